@@ -1,0 +1,37 @@
+"""Price placement, failures and spares on GPU clusters.
+
+The public API is what ``__all__`` lists. Every submodule is private and may change.
+"""
+
+from rackcost.api import (
+    audit,
+    checkpoint,
+    collective,
+    cost,
+    defrag,
+    failures,
+    fragmentation,
+    plan,
+    serve,
+    spares,
+    step_time,
+)
+from rackcost.errors import InputError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "__version__",
+    "audit",
+    "checkpoint",
+    "collective",
+    "cost",
+    "defrag",
+    "failures",
+    "fragmentation",
+    "plan",
+    "serve",
+    "spares",
+    "step_time",
+]

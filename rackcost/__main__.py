@@ -1,0 +1,6 @@
+"""``python -m rackcost``."""
+
+from rackcost.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Errors of a study, fitted and held out, and the bands that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rackcost.calibration.study import Study
+from rackcost.catalog.constants import Constants
+from rackcost.catalog.files import builtin_rows
+from rackcost.catalog.tables import Catalog
+from rackcost.formulas.arrays import Bools, Floats
+
+BAND_QUANTILES = (0.1, 0.9)
+
+
+class Errors(NamedTuple):
+    """Absolute relative errors."""
+
+    median: float
+    p90: float
+
+
+def stored_folds(name: str) -> dict[str, Constants]:
+    """For each fold, the constants that the refit found without it."""
+    rows = builtin_rows(f"constants/{name}_held_out")
+    folds = [column for column in rows[0] if column not in ("name", "owner")]
+    return {
+        fold: Constants({(row["name"], row["owner"]): float(row[fold]) for row in rows})
+        for fold in folds
+    }
+
+
+def held_out(name: str, study: Study, folds: Mapping[str, Constants], catalog: Catalog) -> Floats:
+    """Each measurement, predicted with constants that never saw its fold."""
+    predicted = np.full(len(study.measured), np.nan)
+    for fold in dict.fromkeys(study.fold):
+        members = np.array(study.fold) == fold
+        predicted[members] = study.predict(catalog.with_constants(name, folds[fold]))[members]
+    return predicted
+
+
+def errors(predicted: Floats, measured: Floats) -> Errors:
+    """
+    >>> errors(np.array([1.0, 1.5, 3.0]), np.array([1.0, 1.0, 2.0]))
+    Errors(median=0.5, p90=0.5)
+    """
+    return Errors(*np.quantile(np.abs(predicted / measured - 1), [0.5, 0.9]).tolist())
+
+
+def band(predicted: Floats, measured: Floats) -> tuple[float, float]:
+    """Factors on a prediction that enclose 80% of the measurements, and the prediction."""
+    low, high = np.quantile(measured / predicted, BAND_QUANTILES, method="weibull").tolist()
+    return min(low, 1.0), max(high, 1.0)
+
+
+def band_coverage(study: Study, predicted: Floats, members: Bools) -> float:
+    """Share of measurements inside a band that was drawn from the other folds' errors alone."""
+    folds, inside = np.array(study.fold), []
+    for fold in dict.fromkeys(folds[members]):
+        own, others = members & (folds == fold), members & (folds != fold)
+        if others.any():
+            low, high = band(predicted[others], study.measured[others])
+            ratio = study.measured[own] / predicted[own]
+            inside += ((ratio >= low) & (ratio <= high)).tolist()
+    return float(np.mean(inside)) if inside else np.nan

@@ -1,0 +1,63 @@
+"""A study: published measurements, how to predict them, and how they are scored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+
+from rackcost.catalog.tables import Catalog
+from rackcost.errors import InputError
+from rackcost.estimates.calculator import Calculator, Call
+from rackcost.estimates.rows import Rows
+from rackcost.formulas.arrays import Bools, Floats
+from rackcost.scenarios.sheets import Sheet
+
+# In the order of fitting: the later ones use the collectives' constants.
+STUDIES = ("collectives", "training", "serving")
+
+
+class Score(NamedTuple):
+    """A class of measurements that has its own line in ``validate``, and its own error band."""
+
+    table: str
+    name: str
+    members: Bools
+    target_median: float = nan
+    target_p90: float = nan
+
+
+class Study(NamedTuple):
+    """Every sequence has one item a measurement."""
+
+    measured: Floats
+    unit: Sequence[str]
+    table: Sequence[str]
+    family: Sequence[str]
+    fold: Sequence[str]  # measurements of one fold are held out together
+    description: Sequence[str]
+    weight: Floats  # in the fit; 0 for a figure that is only scored
+    scores: Sequence[Score]
+    predict: Callable[[Catalog], Floats]  # through the command that users run
+    predict_quickly: Callable[[Catalog], Floats] | None = None  # the same, with inputs resolved
+
+
+def load_study(name: str) -> Study:
+    """``calibration/<name>_study.py`` builds it."""
+    study: Study = import_module(f"rackcost.calibration.{name}_study").study()
+    return study
+
+
+def answers(calculator: Calculator, runs: Sequence[Mapping[str, str]], catalog: Catalog) -> Rows:
+    """Measured runs put through a calculator as a sheet. Only their inputs go in."""
+    names = [option.name for option in calculator.options if option.name in runs[0]]
+    columns = [np.array([run[name] for run in runs], object) for name in names]
+    sheet = Sheet("measurements", names, columns, np.arange(len(runs)) + 2)
+    call = Call(calculator, {}, sheet, catalog)
+    rows = call.all_rows()
+    if call.refused_rows:
+        raise InputError(f"a published run is refused: {call.first_refusal}")
+    return rows

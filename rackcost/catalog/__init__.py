@@ -1,0 +1,1 @@
+"""The built-in tables and the user's own, as typed records."""

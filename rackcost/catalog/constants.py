@@ -1,0 +1,34 @@
+"""Fitted constants: data/constants/<study>.csv, a row for each name and owner."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from rackcost.catalog.files import builtin_rows
+
+EVERYONE = "all"
+
+
+class Constants:
+    """Values by name and owner. An owner is a chip family, a stack, an engine or "all"."""
+
+    def __init__(self, values: Mapping[tuple[str, str], float]) -> None:
+        self.values = values
+
+    def get(self, name: str, *owners: str) -> float:
+        """The value of the first owner that has one, or else everyone's."""
+        for owner in owners:
+            if (name, owner) in self.values:
+                return self.values[name, owner]
+        return self.values[name, EVERYONE]
+
+
+@cache
+def fitted_constants(study: str) -> Constants:
+    rows = builtin_rows(f"constants/{study}")
+    return Constants({(row["name"], row["owner"]): float(row["value"]) for row in rows})
+
+
+def error_band(study: str, score: str) -> tuple[float, float]:
+    """Factors on a prediction that enclosed 80% of one class of held-out measurements."""
+    row = next(row for row in builtin_rows(f"constants/{study}_bands") if row["class"] == score)
+    return float(row["low"]), float(row["high"])

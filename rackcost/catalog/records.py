@@ -1,0 +1,103 @@
+"""A typed record for each table's rows. A number's default is what an empty cell means."""
+
+from math import nan
+from typing import NamedTuple
+
+
+class Accelerator(NamedTuple):
+    """One GPU. FLOPS are dense; NaN means that the chip lacks the format."""
+
+    name: str = ""
+    family: str = ""  # the architecture, which fitted constants belong to
+    bf16_tflops: float = nan
+    fp8_tflops: float = nan
+    fp4_tflops: float = nan
+    hbm_gib: float = nan
+    hbm_gb_s: float = nan
+    tdp_w: float = nan
+    achievable_bf16_tflops: float = nan
+    status: str = ""
+    source: str = ""
+    note: str = ""
+
+
+class System(NamedTuple):
+    """Nodes in an NVLink domain. Link rates are for one GPU, in one direction."""
+
+    name: str = ""
+    accelerator: str = ""
+    gpus_per_node: float = nan
+    nodes_per_domain: float = nan
+    scale_up_gb_s: float = nan
+    scale_up_topology: str = "switch"
+    switch_chips: float = nan
+    nic_gbps: float = nan
+    power_kw_per_domain: float = nan
+    # What `calibrate` measures on one cluster. NaN leaves the built-in value in force.
+    scale_up_efficiency: float = nan
+    scale_up_latency_us: float = nan
+    nic_efficiency: float = nan
+    nic_latency_us: float = nan
+    node_mtbf_days: float = nan
+    repair_days: float = nan
+    correlation: float = nan
+    base: str = ""  # the system that a user's row inherits from, prices included
+    aliases: str = ""
+    status: str = ""
+    source: str = ""
+    note: str = ""
+
+
+class Price(NamedTuple):
+    """What one GPU of a system costs for an hour."""
+
+    system: str = ""
+    name: str = ""
+    usd_per_gpu_hour: float = nan
+    provider: str = ""
+    kind: str = ""
+    as_of: str = ""
+    source: str = ""
+    note: str = ""
+
+
+class Model(NamedTuple):
+    """A decoder-only transformer. With MLA, ``head_dim`` leaves out ``rope_head_dim``."""
+
+    name: str = ""
+    layers: float = nan
+    hidden: float = nan
+    heads: float = nan
+    kv_heads: float = nan
+    head_dim: float = nan
+    ffn: float = nan
+    gated: float = 1.0
+    vocab: float = nan
+    tied: float = 0.0
+    experts: float = 0.0
+    top_k: float = 0.0
+    expert_ffn: float = 0.0
+    shared_experts: float = 0.0  # in widths of one routed expert
+    dense_layers: float = 0.0
+    q_lora_rank: float = 0.0
+    kv_lora_rank: float = 0.0
+    rope_head_dim: float = 0.0
+    sliding_window: float = 0.0
+    sliding_layers: float = 0.0
+    expert_groups: float = 0.0  # a token may use only top_groups of them; 0 is no limit
+    top_groups: float = 0.0
+    extra_params: float = 0.0  # biases and learned positions: counted, but no matrix multiply
+    seq_len: float = nan  # of the published recipe
+    global_batch: float = nan
+    listed: float = 1.0  # 0 hides a benchmark-only shape from `show models`
+    aliases: str = ""
+    source: str = ""
+    note: str = ""
+
+
+class Stack(NamedTuple):
+    """Training software that has its own fitted constants."""
+
+    name: str = ""
+    flash_attention: float = 1.0
+    note: str = ""

@@ -1,0 +1,111 @@
+"""A model's dimensions as options, and the rules that make a partial shape whole and sound.
+
+Shape flags and the rows of a user's models table follow the same rules.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from rackcost.formulas.arrays import Bools, Floats
+from rackcost.formulas.transformer import Shape
+from rackcost.scenarios.options import Kind, Option
+
+_LARGEST_WIDTH = 10_000_000
+_PLAIN_MLP_RATIO = 4  # Vaswani et al.; a gated MLP has the same weights at two thirds of it
+_DEFAULT_VOCAB = 128_256  # Llama 3's
+
+
+def _option(name: str, help: str, low: float, high: float, kind: Kind = "count") -> Option:
+    return Option(name, kind, help, low=low, high=high, echo="given", panel="Model shape")
+
+
+SHAPE_OPTIONS = (
+    _option("layers", "Transformer layers.", 1, 10_000),
+    _option("hidden", "Hidden size.", 1, _LARGEST_WIDTH),
+    _option("heads", "Attention heads.", 1, 100_000),
+    _option("kv_heads", "Key-value heads. Without a model: as many as --heads.", 1, 100_000),
+    _option(
+        "head_dim",
+        "Size of a head, less MLA's rope part. Without a model: hidden / heads.",
+        1,
+        100_000,
+    ),
+    _option(
+        "ffn",
+        "Width of a dense MLP. Without a model: 4 x hidden, or 8/3 x if gated.",
+        1,
+        _LARGEST_WIDTH,
+    ),
+    _option("gated", "1 for a gated MLP (SwiGLU), 0 for a plain one. Without a model: 1.", 0, 1),
+    _option("vocab", "Vocabulary size. Without a model: 128256.", 1, 100_000_000),
+    _option("tied", "1 if the output head shares the input embedding.", 0, 1),
+    _option("experts", "Routed experts in a MoE layer; 0 for a dense model.", 0, 1_000_000),
+    _option("top_k", "Routed experts that a token uses.", 0, 10_000),
+    _option(
+        "expert_ffn", "Width of one expert. If unknown: that of the dense MLP.", 0, _LARGEST_WIDTH
+    ),
+    _option("shared_experts", "Shared experts, in widths of a routed one.", 0, 10_000, "number"),
+    _option("dense_layers", "Layers of a MoE model that have a dense MLP.", 0, 10_000),
+    _option("q_lora_rank", "MLA's query rank; 0 for none.", 0, _LARGEST_WIDTH),
+    _option("kv_lora_rank", "MLA's key-value rank; 0 for GQA.", 0, _LARGEST_WIDTH),
+    _option("rope_head_dim", "MLA's rope dimension.", 0, 100_000),
+    _option("sliding_window", "Tokens in a sliding window; 0 for none.", 0, 1e9),
+    _option("sliding_layers", "Layers that use the window. If unknown: all.", 0, 10_000),
+)
+
+
+def complete_shape(base: Shape, given: Mapping[str, Floats]) -> Shape:
+    """``base`` with the ``given`` values in it (NaN is not given), and the rest derived."""
+
+    def either(first: Floats, second: Floats | float) -> Floats:
+        return np.where(np.isnan(first), second, first)
+
+    def unless_given(name: str, derived: Floats | float) -> Floats:
+        return either(given.get(name, np.array(np.nan)), derived)
+
+    new = Shape(*(unless_given(name, old) for name, old in base._asdict().items()))
+    ratio = _PLAIN_MLP_RATIO * 2 / (2 + new.gated)
+    ffn = either(new.ffn, np.round(ratio * new.hidden))
+    is_moe, was_moe, slides = new.experts > 0, base.experts > 0, new.sliding_window > 0
+    sliding_share = np.where(base.sliding_layers > 0, base.sliding_layers / base.layers, 1)
+    sliding_layers = unless_given("sliding_layers", np.round(sliding_share * new.layers))
+    dense_layers = unless_given("dense_layers", np.minimum(was_moe * base.dense_layers, new.layers))
+    one_kv_a_head = np.isnan(base.kv_heads) | (base.kv_heads == base.heads)
+    return new._replace(
+        kv_heads=unless_given("kv_heads", np.where(one_kv_a_head, new.heads, base.kv_heads)),
+        head_dim=either(new.head_dim, np.ceil(new.hidden / new.heads)),
+        ffn=ffn,
+        vocab=either(new.vocab, _DEFAULT_VOCAB),
+        top_k=unless_given("top_k", is_moe * base.top_k),
+        expert_ffn=np.where(is_moe, np.where(new.expert_ffn > 0, new.expert_ffn, ffn), 0.0),
+        dense_layers=np.where(is_moe, dense_layers, new.layers),
+        sliding_layers=slides * sliding_layers,
+    )
+
+
+def shape_faults() -> list[tuple[Callable[[Shape], Bools], str]]:
+    """Each way in which a shape can contradict itself, with a message over its fields."""
+    return [
+        (
+            lambda shape: shape.heads % shape.kv_heads != 0,
+            "kv_heads {kv_heads} does not divide heads {heads}: give one that does",
+        ),
+        (
+            lambda shape: (shape.experts > 0) & (shape.top_k == 0),
+            "a model with {experts} experts needs top_k: give the experts that a token uses",
+        ),
+        (
+            lambda shape: shape.top_k > shape.experts,
+            "top_k {top_k} is more than the {experts} experts: lower it, or give experts",
+        ),
+        (
+            lambda shape: np.maximum(shape.dense_layers, shape.sliding_layers) > shape.layers,
+            "dense_layers {dense_layers} or sliding_layers {sliding_layers} is more than the "
+            "{layers} layers: lower it",
+        ),
+        (
+            lambda shape: (shape.kv_lora_rank == 0) & (shape.q_lora_rank + shape.rope_head_dim > 0),
+            "q_lora_rank and rope_head_dim belong to MLA: give kv_lora_rank too, or set them to 0",
+        ),
+    ]

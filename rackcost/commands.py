@@ -1,0 +1,195 @@
+"""The list of commands. Each names its modules, so that only the one in use is imported."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Command(NamedTuple):
+    """A command: where its calculator lives, and how ``--help`` presents it."""
+
+    name: str
+    calculator_path: str  # "module:ATTRIBUTE", under rackcost
+    view: str  # the module in reports/ and, if it has a picture, in plots/
+    question: str
+    summary: str
+    example: str
+    picture: str = ""
+
+    def calculator(self) -> Any:
+        module, _, attribute = self.calculator_path.partition(":")
+        return getattr(import_module(f"rackcost.{module}"), attribute or "CALCULATOR")
+
+
+_SPEED = "How fast is it, and what does placement cost?"
+_FAILURES = "What do failures cost?"
+_DECIDE = "What should I do?"
+_CLUSTER = "What about my own cluster?"
+_TRUST = "What does it know, and how far can I trust it?"
+
+_COMMANDS = (
+    Command(
+        "step-time",
+        "estimates.step_time",
+        "step_time",
+        _SPEED,
+        "Training step time and memory, packed beside scattered, in dollars a day.",
+        "rackcost step-time --model deepseek-v3 --gpus 256",
+        "stacked step time by placement",
+    ),
+    Command(
+        "serve",
+        "estimates.serve",
+        "serve",
+        _SPEED,
+        "Inference tokens a GPU and their price, at the speed that users need.",
+        "rackcost serve --model deepseek-r1 --system gb200-nvl72,dgx-b200 --precision fp4"
+        " --mtp 3 --min-tokens-per-s-per-user 25,60,125,200",
+        "throughput against interactivity",
+    ),
+    Command(
+        "collective",
+        "estimates.collective",
+        "collective",
+        _SPEED,
+        "Time and bandwidth of one collective, inside and across NVLink domains.",
+        "rackcost collective --op all-reduce,all-to-all --gpus 64 --size 1GiB",
+        "bus bandwidth against size",
+    ),
+    Command(
+        "failures",
+        "estimates.failures",
+        "failures",
+        _FAILURES,
+        "How often a node, a rack, a job or a fleet loses a node.",
+        "rackcost failures --nodes 1,18,2304 --window-days 7",
+        "the chance of a failure against time",
+    ),
+    Command(
+        "spares",
+        "estimates.spares",
+        "spares",
+        _FAILURES,
+        "Usable capacity for each slice size, and how many racks to buy.",
+        "rackcost spares --racks 128",
+        "usable capacity against repair time for each slice",
+    ),
+    Command(
+        "checkpoint",
+        "estimates.checkpoint",
+        "checkpoint",
+        _FAILURES,
+        "The best checkpoint interval, its goodput and the dollars lost.",
+        "rackcost checkpoint --gpus 10000 --checkpoint-s 60",
+        "goodput against interval",
+    ),
+    Command(
+        "cost",
+        "estimates.cost",
+        "cost",
+        _DECIDE,
+        "The day's ledger: where each dollar goes, and which to win back first.",
+        "rackcost cost --model deepseek-v3 --gpus 256 --placement in-order",
+        "the dollar waterfall",
+    ),
+    Command(
+        "plan",
+        "estimates.plan",
+        "plan",
+        _DECIDE,
+        "Layout, slice, spares and checkpoints chosen together, for the cheapest token.",
+        "rackcost plan --model deepseek-v3 --racks 32 --tokens 15T",
+        "dollars a billion tokens for each choice",
+    ),
+    Command(
+        "fragmentation",
+        "estimates.fragmentation",
+        "fragmentation",
+        _CLUSTER,
+        "Free nodes that form no whole slice: as a what-if, or from a snapshot.",
+        "rackcost fragmentation --racks 128 --occupancy 0.8",
+        "whole slices against occupancy, or the racks of a snapshot",
+    ),
+    Command(
+        "defrag",
+        "estimates.defrag",
+        "defrag",
+        _CLUSTER,
+        "The cheapest jobs to preempt so that whole slices come free.",
+        "rackcost defrag --topology topology.conf --node-states sinfo.txt --jobs squeue.txt"
+        " --slice 16 --want 2",
+        "the racks, with the jobs to preempt",
+    ),
+    Command(
+        "calibrate nccl",
+        "calibration.nccl",
+        "calibrate_nccl",
+        _CLUSTER,
+        "Fit your fabric's latency and efficiency to nccl-tests logs.",
+        "rackcost calibrate nccl all_reduce.log --system dgx-h100 --save mydata --name mine",
+        "measured and fitted bus bandwidth",
+    ),
+    Command(
+        "calibrate outages",
+        "calibration.outages",
+        "calibrate_outages",
+        _CLUSTER,
+        "Fit MTBF, repair time and correlation to your outage log.",
+        "rackcost calibrate outages events.txt --fleet-nodes 400",
+        "nodes down over time",
+    ),
+    Command(
+        "validate",
+        "calibration.validate",
+        "validate",
+        _TRUST,
+        "Error against published measurements, fitted and held out.",
+        "rackcost validate",
+        "predicted against measured",
+    ),
+    Command(
+        "audit",
+        "calibration.audit",
+        "audit",
+        _TRUST,
+        "The claims in circulation about NVL72, recomputed.",
+        "rackcost audit",
+    ),
+    Command(
+        "show systems",
+        "estimates.show:SYSTEMS",
+        "show",
+        _TRUST,
+        "The systems in the catalog, with their chips and links.",
+        "rackcost show systems gb200-nvl72",
+    ),
+    Command(
+        "show models",
+        "estimates.show:MODELS",
+        "show",
+        _TRUST,
+        "The models in the catalog, or a config.json, with parameter counts.",
+        "rackcost show models deepseek-v3",
+    ),
+    Command(
+        "show prices",
+        "estimates.show:PRICES",
+        "show",
+        _TRUST,
+        "Prices for a GPU-hour, with provider, date and source.",
+        "rackcost show prices gb200-nvl72",
+    ),
+    Command(
+        "show stacks",
+        "estimates.show:STACKS",
+        "show",
+        _TRUST,
+        "The training software stacks that the step was fitted for.",
+        "rackcost show stacks",
+    ),
+)
+
+COMMANDS = {command.name: command for command in _COMMANDS}
+GROUP_SUMMARIES = {
+    "calibrate": "Fit a system to your own nccl-tests or outage logs.",
+    "show": "The catalog: systems, models, prices and stacks.",
+}

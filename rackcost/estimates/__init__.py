@@ -1,0 +1,1 @@
+"""One module a question: its inputs, its checks and its answer columns."""

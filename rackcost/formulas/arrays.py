@@ -1,0 +1,83 @@
+"""Array types and unit factors. Counts travel as floats too, so that NaN can mean "left out"."""
+
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.float64]]"
+Ints: TypeAlias = "np.ndarray[Any, np.dtype[np.intp]]"
+Bools: TypeAlias = "np.ndarray[Any, np.dtype[np.bool_]]"
+Numbers: TypeAlias = "Floats | float"
+
+SECONDS_PER_HOUR = 3600.0
+HOURS_PER_DAY = 24.0
+SECONDS_PER_DAY = SECONDS_PER_HOUR * HOURS_PER_DAY
+DAYS_PER_YEAR = 365.25
+GIB = 2.0**30
+GIGA = 1e9
+TERA = 1e12
+MICRO = 1e-6
+BITS_PER_BYTE = 8.0
+
+Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+def take(record: Record, index: "Ints | Bools") -> Record:
+    """The same named tuple of arrays, nested or not, holding only the rows at ``index``.
+
+    >>> from collections import namedtuple
+    >>> take(namedtuple("Pair", "a b")(np.array([1, 2]), 5), np.array([1, 1]))
+    Pair(a=array([2, 2]), b=5)
+    """
+    return type(record)(
+        *(
+            take(field, index)
+            if isinstance(field, tuple)
+            else field[index]
+            if np.ndim(field)
+            else field
+            for field in record
+        )
+    )
+
+
+def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
+    """Row ``i`` repeated ``counts[i]`` times, and each copy's position from 0.
+
+    >>> [part.tolist() for part in ragged_range(np.array([2, 0, 1]))]
+    [[0, 0, 2], [0, 1, 0]]
+    """
+    row = np.repeat(np.arange(len(counts)), counts)
+    return row, np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
+
+
+def distinct_rows(*columns: "Floats | Ints") -> tuple[Ints, Ints]:
+    """One row for each distinct combination of values, and every row's place in that list.
+
+    >>> first, place = distinct_rows(np.array([7, 7, 7]), np.array([1, 2, 1]))
+    >>> first.tolist(), place.tolist()
+    ([0, 1], [0, 1, 0])
+    """
+    size = len(columns[0])
+    varying = [np.nan_to_num(c, nan=-np.inf) for c in columns if size and (c != c[0]).any()]
+    if not varying:
+        return np.zeros(min(size, 1), np.intp), np.zeros(size, np.intp)
+    order = np.lexsort(varying[::-1])
+    starts = np.zeros(size, bool)
+    starts[0] = True
+    for column in varying:
+        ordered = column[order]
+        starts[1:] |= ordered[1:] != ordered[:-1]
+    place = np.empty(size, np.intp)
+    place[order] = np.cumsum(starts) - 1
+    return order[starts], place
+
+
+def lowest_in_group(group: Ints, *keys: "Floats | Bools") -> Ints:
+    """For each group, in ascending order, the row with the lowest keys; ties go to the first.
+
+    >>> lowest_in_group(np.array([0, 0, 1]), np.array([5.0, 3.0, 9.0])).tolist()
+    [1, 2]
+    """
+    order = np.lexsort((*keys[::-1], group))
+    return order[np.flatnonzero(np.diff(group[order], prepend=-1))]

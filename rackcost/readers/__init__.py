@@ -1,0 +1,1 @@
+"""Other tools' files: model configs, nccl-tests logs, Slurm, Kubernetes, outage logs."""

@@ -1,0 +1,1 @@
+"""Options, quantities, lists and sheets, turned into columns."""

@@ -1,0 +1,92 @@
+"""A column of names, stored as codes, so that work on a name is done once however many rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rackcost.formulas.arrays import Bools, Floats, Ints
+
+Value: TypeAlias = str | float
+
+
+class Labels:
+    """``values[codes[row]]`` is the row's label. "" is blank; a label may be a number."""
+
+    __slots__ = ("codes", "values")
+
+    def __init__(self, codes: Ints | Bools, values: Sequence[Value]) -> None:
+        self.codes: Ints = np.asarray(codes, np.intp)
+        self.values = tuple(values)
+
+    @classmethod
+    def of(cls, items: Iterable[Value]) -> Labels:
+        """Labels from one item a row.
+
+        >>> Labels.of(["a", "b", "a"]).codes.tolist()
+        [0, 1, 0]
+        """
+        seen: dict[Value, int] = {}
+        codes = np.array([seen.setdefault(item, len(seen)) for item in items], np.intp)
+        return cls(codes, tuple(seen))
+
+    @classmethod
+    def repeat(cls, value: Value, size: int) -> Labels:
+        return cls(np.broadcast_to(np.intp(0), size), (value,))
+
+    @classmethod
+    def join(cls, parts: Sequence[Labels]) -> Labels:
+        """The rows of several columns, one after another."""
+        seen: dict[Value, int] = {}
+        codes = [
+            np.array([seen.setdefault(value, len(seen)) for value in part.values], np.intp)[
+                part.codes
+            ]
+            for part in parts
+        ]
+        return cls(np.concatenate(codes), tuple(seen))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, index: Ints | Bools) -> Labels:
+        return Labels(self.codes[index], self.values)
+
+    def at(self, row: int) -> Value:
+        return self.values[int(self.codes[row])]
+
+    def tolist(self) -> list[Value]:
+        return [self.values[code] for code in self.codes.tolist()]
+
+    def compact(self) -> Labels:
+        """The same rows, without values that no row uses or that stand twice."""
+        if len(self.values) == 1:
+            return self
+        used = np.flatnonzero(np.bincount(self.codes, minlength=len(self.values)))
+        kept = Labels.of(self.values[code] for code in used.tolist())
+        recode = np.zeros(len(self.values), np.intp)
+        recode[used] = kept.codes
+        return Labels(recode[self.codes], kept.values)
+
+    def isin(self, *wanted: Value) -> Bools:
+        return np.array([value in wanted for value in self.values], bool)[self.codes]
+
+    def numbers(self, function: Callable[[Any], float | None]) -> Floats:
+        """A number for each row, from its label. None becomes NaN."""
+        used = self.compact()
+        return np.array([function(value) for value in used.values], float)[used.codes]
+
+    def map(self, function: Callable[[Any], Value]) -> Labels:
+        """A new label for each row, from its label."""
+        used = self.compact()
+        return Labels(used.codes, [function(value) for value in used.values])
+
+    def where(self, mask: Bools, other: Labels | Value) -> Labels:
+        """These labels, with ``other`` in the rows of ``mask``."""
+        new = other if isinstance(other, Labels) else Labels.repeat(other, len(self))
+        if mask.all():
+            return new
+        codes = np.where(mask, new.codes + len(self.values), self.codes)
+        return Labels(codes, self.values + new.values).compact()

@@ -1,0 +1,1 @@
+"""Answers as a terminal table, CSV, TSV, JSON, Markdown, xlsx or scheduler lines."""

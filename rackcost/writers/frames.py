@@ -1,0 +1,76 @@
+"""DataFrames in and out, for the Python API."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rackcost.catalog.tables import open_catalog
+from rackcost.errors import InputError
+from rackcost.estimates.calculator import Calculator, Call
+from rackcost.estimates.rows import join
+from rackcost.scenarios.labels import Labels
+from rackcost.scenarios.sheets import Sheet
+from rackcost.writers.answers import Output, outputs
+
+
+def answer_frame(
+    calculator: Calculator,
+    scenarios: object,
+    options: Mapping[str, object],
+    data: str | os.PathLike[str] | None,
+) -> pd.DataFrame:
+    """Run a calculator and return its output columns."""
+    call = Call(calculator, options, _sheet(scenarios), open_catalog(data))
+    blocks = []
+    for block in call.blocks():
+        block.columns = {
+            c.name: block.columns[c.name] for c in call.columns if c.name in block.columns
+        }
+        blocks.append(block)
+    rows = join(blocks)
+    columns = outputs(call, rows)
+    frame = pd.DataFrame(dict(enumerate(map(_series, columns))), copy=False)
+    frame.columns = pd.Index([column.name for column in columns])
+    if isinstance(scenarios, pd.DataFrame) and len(frame) == len(scenarios):
+        frame.index = scenarios.index
+    frame.attrs["notes"] = list(call.context.notes)
+    return frame
+
+
+def _sheet(scenarios: object) -> Sheet | str | None:
+    if scenarios is None:
+        return None
+    if isinstance(scenarios, str | os.PathLike):
+        return str(os.fspath(scenarios))
+    if not isinstance(scenarios, pd.DataFrame):
+        raise InputError(
+            f"scenarios must be a DataFrame or a path, not {type(scenarios).__name__}: "
+            "give single values as keywords"
+        )
+    columns = [
+        cells.to_numpy()
+        if cells.dtype.kind in "iufb" and isinstance(cells.dtype, np.dtype)
+        else cells.array
+        for _, cells in scenarios.items()
+    ]
+    headers = [str(header) for header in scenarios.columns]
+    return Sheet("the DataFrame", headers, columns, np.arange(len(scenarios)))
+
+
+def _series(column: Output) -> Any:
+    values = column.values
+    if isinstance(values, Labels):
+        return pd.Series(list(values.values)).array.take(values.codes)
+    if column.kind in ("count", "switch"):
+        blank = np.isnan(values)
+        whole = np.where(blank, 0, values).astype(np.int64 if column.kind == "count" else bool)
+        if not blank.any():
+            return whole
+        masked = pd.arrays.IntegerArray if column.kind == "count" else pd.arrays.BooleanArray
+        return masked(whole, blank)
+    return np.require(values, requirements="W") if column.kind else values

@@ -1,0 +1,163 @@
+"""Pages for reading: tables, sentences and lines to paste, 80 columns wide."""
+
+from __future__ import annotations
+
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+WIDTH = 80
+BLANK = "-"
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_TIME_UNITS = (  # the unit, its seconds, and the time from which it is used
+    ("years", 31_557_600.0, 3 * 31_557_600.0),
+    ("days", 86_400.0, 2 * 86_400.0),
+    ("h", 3600.0, 2 * 3600.0),
+    ("min", 60.0, 180.0),
+    ("s", 1.0, 1.0),
+    ("ms", 1e-3, 1e-3),
+    ("us", 1e-6, 0.0),
+)
+
+
+class Grid(NamedTuple):
+    """A table of finished cells. A header may have several lines."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: Sequence[int] = (0,)  # columns of words; the others align right
+
+
+class Lines(NamedTuple):
+    """Text that must not be wrapped: formulas, pictures and lines to paste."""
+
+    lines: Sequence[str]
+
+
+Block: TypeAlias = str | Grid | Lines  # a string is a paragraph; its own newlines are kept
+
+
+def render(blocks: Sequence[Block]) -> str:
+    """The blocks with an empty line between them. Empty paragraphs are dropped."""
+    page = "\n\n".join(text for block in blocks if (text := _render(block)))
+    return printable(page) + "\n"
+
+
+def printable(text: str) -> str:
+    """Text from a file must not be able to drive the terminal."""
+    return _CONTROL.sub("?", text)
+
+
+def _render(block: Block) -> str:
+    if isinstance(block, Lines):
+        return "\n".join(block.lines)
+    if isinstance(block, Grid):
+        return _render_grid(block)
+    return "\n".join(
+        wrapped
+        for line in block.splitlines()
+        for wrapped in wrap(line, "", "  " if line.startswith("- ") else "")
+    )
+
+
+def wrap(text: str, indent: str = "", hanging: str = "") -> list[str]:
+    """Lines that fit the page. Flags and names are never broken."""
+    return textwrap.wrap(
+        text,
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent=hanging,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def _render_grid(grid: Grid) -> str:
+    from tabulate import DataRow, Line, TableFormat, tabulate
+
+    # Headers stand on the rule however many lines they have, and take no padding of their own.
+    parts = [header.split("\n") for header in grid.headers]
+    depth = max(map(len, parts), default=0)
+    head = list(zip(*([""] * (depth - len(part)) + part for part in parts), strict=True))
+    row = DataRow("", "  ", "")
+    form = TableFormat(None, None, None, Line("", "-", "  ", ""), row, row, 0, None)
+    *lines, rule = tabulate(
+        [*head, *grid.rows],
+        tablefmt=form,
+        disable_numparse=True,
+        preserve_whitespace=True,
+        colalign=["left" if at in grid.left else "right" for at in range(len(parts))],
+    ).split("\n")
+    return "\n".join(line.rstrip() for line in [*lines[:depth], rule, *lines[depth:]])
+
+
+def number(value: float, digits: int = 3) -> str:
+    """At least ``digits`` significant digits, with thousands separators.
+
+    >>> number(1234.5), number(0.012345), number(2.0), number(float("nan"))
+    ('1,234', '0.0123', '2.00', '-')
+    """
+    if not math.isfinite(value):
+        return BLANK
+    if value == 0:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e13:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def count(value: float) -> str:
+    """
+    >>> count(2037.3)
+    '2,037'
+    """
+    return f"{value:,.0f}" if math.isfinite(value) else BLANK
+
+
+def percent(value: float, decimals: int = 1, signed: bool = False) -> str:
+    """
+    >>> percent(0.27206), percent(0.27206, 0, signed=True)
+    ('27.2%', '+27%')
+    """
+    return f"{value:{'+' if signed else ''}z.{decimals}%}" if math.isfinite(value) else BLANK
+
+
+def usd(value: float) -> str:
+    """Whole dollars from $100 up, cents below, and more digits under ten cents.
+
+    >>> usd(335698.1), usd(4), usd(0.0432), usd(-250), usd(0)
+    ('$335,698', '$4.00', '$0.043', '-$250', '$0')
+    """
+    if not math.isfinite(value):
+        return BLANK
+    size = abs(value)
+    decimals = 0 if size >= 100 or size < 5e-4 else 2 if size >= 0.1 else 3
+    return f"{'-' if value <= -5e-4 else ''}${size:,.{decimals}f}"
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(0.0123), duration(1385.8), duration(27.222 * 86400)
+    ('12.3 ms', '23.1 min', '27.2 days')
+    """
+    if not math.isfinite(seconds):
+        return BLANK
+    if seconds == 0:
+        return "0 s"
+    unit, size, _ = next(each for each in _TIME_UNITS if abs(seconds) >= each[2])
+    return f"{number(seconds / size)} {unit}"
+
+
+def size(size_bytes: float) -> str:
+    """
+    >>> size(2**28), size(1500)
+    ('256 MiB', '1.46 KiB')
+    """
+    if not math.isfinite(size_bytes):
+        return BLANK
+    power = min(4, int(math.log(max(size_bytes, 1) * 1.000001, 1024)))
+    rounded = float(f"{size_bytes / 1024**power:.3g}")
+    return f"{rounded:g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
