@@ -13,6 +13,7 @@ from rackcost.catalog.records import Accelerator, Model, Price, Stack, System
 from rackcost.errors import InputError, quote, suggest
 
 DATA_VARIABLE = "RACKCOST_DATA"
+TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json")
 
 _Named = TypeVar("_Named", System, Model, Stack)
 
@@ -23,10 +24,11 @@ class Catalog:
     def __init__(
         self,
         user_records: Mapping[str, Mapping[Any, Any]] | None = None,
-        constants: Mapping[str, Constants] | None = None,
+        folder: str = "",
     ) -> None:
         self._user_records = user_records or {}
-        self._constants = constants or {}
+        self._folder = folder
+        self._constants: Mapping[str, Constants] = {}
 
     @cached_property
     def accelerators(self) -> dict[str, Accelerator]:
@@ -74,6 +76,12 @@ class Catalog:
             if priced == owner
         }
 
+    def user_table(self, table: str) -> str:
+        """The path of the user's own file for a table, or "" if there is none."""
+        names = sorted(os.listdir(self._folder)) if self._folder else []
+        files = [f"{table}{extension}" for extension in TABLE_EXTENSIONS]
+        return next((os.path.join(self._folder, n) for n in names if n.lower() in files), "")
+
     def constants(self, study: str) -> Constants:
         return self._constants.get(study) or fitted_constants(study)
 
@@ -95,7 +103,7 @@ def open_catalog(folder: str | os.PathLike[str] | None = None) -> Catalog:
         return Catalog()
     from rackcost.catalog.user_tables import read_user_records
 
-    return Catalog(read_user_records(path, Catalog()))
+    return Catalog(read_user_records(path, Catalog()), path)
 
 
 def _record(record: type[Any], row: Mapping[str, str]) -> Any:

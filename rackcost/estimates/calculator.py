@@ -96,7 +96,7 @@ class Call:
         self.table = ScenarioTable(
             calculator.options, flags, self.sheet, headers, self.context.note
         )
-        self.context.supplied = self.table.supplied
+        self.context.supplied, self.context.from_sheet = self.table.supplied, bool(self.sheet)
         self.columns = calculator.columns(self.table.supplied)
         self.refused_rows = 0
         self.first_refusal = ""

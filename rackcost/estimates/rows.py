@@ -31,6 +31,7 @@ class Context:
     def __init__(self, catalog: Catalog, supplied: frozenset[str] = frozenset()) -> None:
         self.catalog = catalog
         self.supplied = supplied  # options that came as a flag or as a column
+        self.from_sheet = False
         self.notes: dict[str, None] = {}  # an ordered set, for stderr
         self.refused: list[Rows] = []
         self.kept: dict[Any, Any] = {}  # files already read, and details for the report
@@ -208,7 +209,7 @@ class Rows:
         """A copy for a what-if: its origins are this block's row numbers, and its notes and
         refusals stay in a context of their own. Catch ``NoRowsLeft`` around its use."""
         context = Context(self.catalog, self.context.supplied)
-        context.kept = self.context.kept
+        context.from_sheet, context.kept = self.context.from_sheet, self.context.kept
         return Rows(context, np.arange(self.size), self.columns)
 
 
