@@ -25,9 +25,7 @@ def refit(name: str) -> None:
     table = builtin_rows(f"constants/{name}")
     keys = [(row["name"], row["owner"]) for row in table]
     fitted = fit(name, study, np.ones(len(study.measured), bool))
-    folds = {
-        fold: fit(name, study, np.array(study.fold) != fold) for fold in dict.fromkeys(study.fold)
-    }
+    folds = {fold: fit(name, study, study.seen_without(fold)) for fold in dict.fromkeys(study.fold)}
     predicted = scoring.held_out(name, study, folds, Catalog())
     bands = []
     for score in study.scores:

@@ -43,6 +43,10 @@ class Study(NamedTuple):
     scores: Sequence[Score]
     predict: Callable[[Catalog], Floats]  # through the command that users run
     predict_quickly: Callable[[Catalog], Floats] | None = None  # the same, with inputs resolved
+    unseen: Callable[[str], Bools] | None = None  # what a fold's fit may not see, if more than it
+
+    def seen_without(self, fold: str) -> Bools:
+        return ~self.unseen(fold) if self.unseen else np.not_equal(self.fold, fold)
 
 
 def load_study(name: str) -> Study:

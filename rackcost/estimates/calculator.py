@@ -97,6 +97,7 @@ class Call:
             calculator.options, flags, self.sheet, headers, self.context.note
         )
         self.context.supplied, self.context.from_sheet = self.table.supplied, bool(self.sheet)
+        self.context.typed = self.table.typed
         self.columns = calculator.columns(self.table.supplied)
         self.refused_rows = 0
         self.first_refusal = ""

@@ -113,9 +113,16 @@ def placed_spans(
     """
     labels = rows.labels("placement") if labels is None else labels
     node, nodes = whole(rows["gpus_per_node"]), whole(rows["nodes_per_domain"])
+    return spans_under(labels, whole(gpus), node, nodes, groups)
+
+
+def spans_under(
+    labels: Labels, gpus: Ints, node: Ints, nodes: Ints, groups: Sequence[Group]
+) -> list[Span]:
+    """The same, for nodes of ``node`` GPUs in domains of up to ``nodes``."""
     sizes = [column for group in groups for column in group]
     first, place = distinct_rows(gpus, node, nodes, labels.codes, *sizes)
-    job, labels, node = whole(gpus)[first], labels[first], node[first]
+    job, labels, node = gpus[first], labels[first], node[first]
     groups = [take(group, first) for group in groups]
     laid = arrangement(labels, job, node, nodes[first], groups)
     spans = [placement.group_span(job, group, laid) for group in groups]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from string import Formatter
 from typing import Any, TypeVar
 
@@ -31,6 +32,7 @@ class Context:
     def __init__(self, catalog: Catalog, supplied: frozenset[str] = frozenset()) -> None:
         self.catalog = catalog
         self.supplied = supplied  # options that came as a flag or as a column
+        self.typed: frozenset[str] = frozenset()  # those that came as a flag
         self.from_sheet = False
         self.notes: dict[str, None] = {}  # an ordered set, for stderr
         self.refused: list[Rows] = []
@@ -164,11 +166,9 @@ class Rows:
     def sentences(self, template: str) -> Labels:
         """``template`` filled in for each row. A number with no format is shown plainly."""
         fields = {name: spec for _, name, spec, _ in Formatter().parse(template) if name}
-        cells = Labels.of(
-            zip(*(self.columns[name].tolist() for name in fields), strict=True)  # type: ignore[arg-type]
-            if fields
-            else [()] * self.size
-        )
+        columns = [self.columns[name].tolist() for name in fields]
+        tuples: Any = zip(*columns, strict=True) if fields else [()] * self.size
+        cells = Labels.of(tuples)
         return cells.map(
             lambda values: template.format_map(
                 {n: v if fields[n] else plain(v) for n, v in zip(fields, values, strict=True)}
@@ -208,8 +208,8 @@ class Rows:
     def trial(self) -> Rows:
         """A copy for a what-if: its origins are this block's row numbers, and its notes and
         refusals stay in a context of their own. Catch ``NoRowsLeft`` around its use."""
-        context = Context(self.catalog, self.context.supplied)
-        context.from_sheet, context.kept = self.context.from_sheet, self.context.kept
+        context = copy(self.context)
+        context.notes, context.refused = {}, []
         return Rows(context, np.arange(self.size), self.columns)
 
 

@@ -41,6 +41,38 @@ def take(record: Record, index: "Ints | Bools") -> Record:
     )
 
 
+def put(record: Record, index: Ints, rows: Record) -> Record:
+    """A copy of a named tuple of arrays, with ``rows`` in place of the rows at ``index``."""
+
+    def replaced(field: Any, new: Any) -> Any:
+        if isinstance(field, tuple):
+            return put(field, index, new)
+        copy = np.array(field)
+        copy[index] = new
+        return copy
+
+    return type(record)(*map(replaced, record, rows))
+
+
+def squeeze(record: Record) -> Record:
+    """The same record with a single number for each array that holds only one value."""
+
+    def squeezed(field: Any) -> Any:
+        if isinstance(field, tuple):
+            return squeeze(field)
+        if not np.ndim(field) or not (field.strides == (0,) or (field == field[0]).all()):
+            return field
+        return field[0]
+
+    return type(record)(*map(squeezed, record))
+
+
+def columns_of(record: tuple[Any, ...]) -> list[Floats]:
+    """The arrays in a nested record, without its single numbers."""
+    nested = (columns_of(field) if isinstance(field, tuple) else [field] for field in record)
+    return [column for columns in nested for column in columns if np.ndim(column)]
+
+
 def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
     """Row ``i`` repeated ``counts[i]`` times, and each copy's position from 0.
 

@@ -34,6 +34,7 @@ def varying(rows: Rows, options: Iterable[Option]) -> list[Option]:
         for option in options
         if option.name in rows.columns
         and (option.name in rows.context.supplied or option.flag_default)
+        and rows.given(option.name).any()
         and len(set(map(plain, rows.columns[option.name].tolist()))) > 1
     ]
 

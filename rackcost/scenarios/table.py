@@ -18,7 +18,11 @@ MOST_ROWS = 20_000_000
 
 
 class ScenarioTable:
-    """Every sheet row with every combination of the flags; the last option varies fastest."""
+    """Every sheet row with every combination of the flags.
+
+    Later options vary faster, and one that is swept by default fastest, so that the rows which
+    it compares stand together.
+    """
 
     def __init__(
         self,
@@ -33,7 +37,8 @@ class ScenarioTable:
         self._cells: dict[str, Values] = {}
         self._lists: dict[str, Values] = {}
         self.cell_problems: dict[int, str] = {}
-        self.supplied = frozenset(typed) | frozenset(headers.options)
+        self.typed = frozenset(typed)
+        self.supplied = self.typed | frozenset(headers.options)
         for option in options:
             if option.name in typed:
                 values = parse_flag(option, typed[option.name], note)
@@ -44,6 +49,8 @@ class ScenarioTable:
                 self._read_cells(option, sheet, headers.options[option.name])
             elif option.flag_default and not sheet:
                 self._lists[option.name] = option.column(list(option.flag_default))
+        compared = [option.name for option in options if option.flag_default]
+        self._lists = dict(sorted(self._lists.items(), key=lambda item: item[0] in compared))
         self._combinations = math.prod(len(values) for values in self._lists.values())
         self.size = self._sheet_rows * self._combinations
         if self.size > MOST_ROWS:

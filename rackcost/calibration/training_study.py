@@ -1,0 +1,66 @@
+"""The training step against published runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rackcost.calibration.study import Score, Study, answers
+from rackcost.catalog.files import builtin_rows
+from rackcost.catalog.tables import Catalog
+from rackcost.estimates.models import shape_of
+from rackcost.estimates.step_time import CALCULATOR
+from rackcost.estimates.training_bands import DENSE, MOE
+from rackcost.estimates.training_placed import lay_out
+from rackcost.estimates.training_setup import given_layout, setup_of, software_on_chips
+from rackcost.formulas import compute
+from rackcost.formulas.arrays import Bools, Floats
+
+TABLE = "training"
+_Run = Mapping[str, str]
+
+
+def study() -> Study:
+    runs = builtin_rows(f"measurements/{TABLE}")
+    rows = answers(CALCULATOR, runs, Catalog())
+    is_moe = shape_of(rows).experts > 0
+    laid = lay_out(setup_of(rows), given_layout(rows))
+    spans = laid.under(rows.labels("placement")).spans
+    families = [run["family"] for run in runs]
+    pairs = [f"{run['model']} on {run['system']}" for run in runs]
+
+    def predict_quickly(catalog: Catalog) -> Floats:
+        rates, habits = software_on_chips(rows, catalog)
+        setup = laid.setup._replace(rates=rates, habits=habits)
+        work = compute.work(setup.job, laid.layout, rates)
+        return laid._replace(setup=setup, work=work).on(spans).step.total_s
+
+    return Study(
+        measured=np.array([float(run["measured_step_time_s"]) for run in runs]),
+        unit=["s"] * len(runs),
+        table=[TABLE] * len(runs),
+        family=families,
+        fold=np.where(_stands_alone(runs, is_moe), pairs, families).tolist(),
+        description=[_describe(run) for run in runs],
+        weight=np.ones(len(runs)),
+        scores=[Score(TABLE, DENSE, ~is_moe, 0.05, 0.12), Score(TABLE, MOE, is_moe, 0.10, 0.35)],
+        predict=lambda catalog: answers(CALCULATOR, runs, catalog)["step_time_s"],
+        predict_quickly=predict_quickly,
+        unseen=lambda fold: np.equal(families, fold) | np.equal(pairs, fold),
+    )
+
+
+def _stands_alone(runs: Sequence[_Run], is_moe: Bools) -> Bools:
+    """Runs whose family is their stack's only source of dense runs, or of MoE runs. Without it
+    nothing would be known of the stack, so one model on one system is held out instead."""
+    kinds = [(run["stack"], moe) for run, moe in zip(runs, is_moe.tolist(), strict=True)]
+    sources: dict[tuple[str, bool], set[str]] = {}
+    for kind, run in zip(kinds, runs, strict=True):
+        sources.setdefault(kind, set()).add(run["family"])
+    return np.array([len(sources[kind]) == 1 for kind in kinds])
+
+
+def _describe(run: _Run) -> str:
+    layout = " ".join(f"{name}{run[name]}" for name in ("tp", "cp", "pp", "ep") if run[name] != "1")
+    return f"{run['model']} {run['precision']}, {run['gpus']} x {run['system']} {layout}".strip()

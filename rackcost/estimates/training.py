@@ -1,0 +1,185 @@
+"""The step of a language model: layout, memory, and the time packed and as placed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rackcost.estimates import training_bands as bands
+from rackcost.estimates.fabric import fabric_of
+from rackcost.estimates.hardware import MOST_GPUS
+from rackcost.estimates.models import shape_of, with_model
+from rackcost.estimates.placements import PACKED, spine_slowdown
+from rackcost.estimates.rows import Rows
+from rackcost.estimates.tax import off_nvlink, set_tax
+from rackcost.estimates.training_options import RECOMPUTE_LEVELS
+from rackcost.estimates.training_placed import Laid, Placed, lay_out, packed
+from rackcost.estimates.training_search import least_recompute, search, settled
+from rackcost.estimates.training_setup import Setup, check_layout, given_layout, setup_of, with_job
+from rackcost.formulas import layout as grid
+from rackcost.formulas.arrays import GIB, TERA, Floats, put, take
+from rackcost.formulas.layout import Layout
+from rackcost.formulas.step import Step, anchored, model_flops
+from rackcost.scenarios.labels import Labels
+
+_MOST_DOUBLINGS = 14
+_SUSPECT_ANCHOR_RATIO = 3.0  # tuning explains a factor of two; more is usually a wrong input
+
+
+def model_step(rows: Rows) -> Rows:
+    rows = _with_layout(check_layout(with_job(with_model(rows))))
+    setup = setup_of(rows)
+    layout, needed_bytes = least_recompute(setup, given_layout(rows))
+    laid = lay_out(setup, layout)
+    best, fullest_nodes = packed(laid)
+    placed = _as_placed(rows, laid, best)
+    reference = _faster(_faster(best.step, _retuned_packed(rows, best.step)), placed.step)
+    step = _from_anchor(rows, reference, placed.step)
+    step_s, shortfall_bytes = step.total_s, np.maximum(needed_bytes - setup.hbm_bytes, 0)
+    rows.fill(recompute=Labels(layout.recompute.astype(np.intp), RECOMPUTE_LEVELS)).set(
+        **step._asdict(),
+        dp=grid.data_parallel(setup.job, layout),
+        packed_nodes_per_domain=fullest_nodes,
+        off_nvlink=off_nvlink(
+            {n: getattr(placed.spans, n) for n in ("tp", "etp", "cp", "ep", "pp", "dp")}
+        ),
+        tokens_per_s_per_gpu=rows["seq_len"] * rows["global_batch"] / (step_s * rows["gpus"]),
+        mfu=model_flops(setup.job) / (step_s * rows["gpus"] * rows["peak_tflops"] * TERA),
+        memory_gib=needed_bytes / GIB,
+        fits=shortfall_bytes == 0,
+        memory_shortfall_gib=shortfall_bytes / GIB,
+    )
+    rows.set(gpus_to_fit=_gpus_to_fit(rows))
+    set_tax(
+        rows, step, np.where(rows.given("packed_step_s"), rows["packed_step_s"], reference.total_s)
+    )
+    _note_oddities(rows, setup, layout)
+    return _with_bands(rows, placed)
+
+
+def _with_layout(rows: Rows) -> Rows:
+    """Fill in the layout, all but a recompute that is the only thing left out."""
+    setup, given = setup_of(rows), given_layout(rows)
+    left_out = sum(np.isnan(values) << bit for bit, values in enumerate(settled(setup, given)))
+    names = Labels(left_out, range(2 ** len(Layout._fields))).map(  # type: ignore[arg-type]
+        lambda bits: " ".join(name for bit, name in enumerate(Layout._fields) if bits >> bit & 1)
+    )
+    rows.fill(searched=names)
+    retuned = rows["retune"] == 1
+    placements = Labels.repeat(PACKED, rows.size).where(retuned, rows.labels("placement"))
+    if retuned.any():
+        setup = setup._replace(fabric=fabric_of(rows, spine_slowdown(rows, placements)))
+    layout = search(setup, given, placements)
+    found = ~np.isnan(sum(layout[:-1]))
+    rows.fill(**{name: getattr(layout, name) for name in Layout._fields[:-1]})
+    return rows.refuse(
+        ~found,
+        "no layout of {gpus} GPUs gives each replica a micro-batch out of --global-batch "
+        "{global_batch}: raise the batch, or use a GPU count with more divisors",
+    )
+
+
+def _as_placed(rows: Rows, laid: Laid, best: Placed) -> Placed:
+    elsewhere = np.flatnonzero(~rows.labels("placement").isin(PACKED))
+    if not len(elsewhere):
+        return best
+    fabric = take(fabric_of(rows, spine_slowdown(rows)), elsewhere)
+    return put(
+        best, elsewhere, take(laid, elsewhere).under(rows.labels("placement")[elsewhere], fabric)
+    )
+
+
+def _faster(one: Step, other: Step) -> Step:
+    wins = np.flatnonzero(other.total_s < one.total_s) if other is not one else np.zeros(0, np.intp)
+    return put(one, wins, take(other, wins)) if len(wins) else one
+
+
+def _reopened(rows: Rows) -> Layout:
+    """The layout with the options that were searched left out again."""
+    searched = rows.labels("searched")
+    return Layout(
+        *(
+            np.where(searched.numbers(lambda text, name=name: name in text.split()), np.nan, values)  # type: ignore[misc]
+            for name, values in given_layout(rows)._asdict().items()
+        )
+    )
+
+
+def _retuned_packed(rows: Rows, own_layout: Step) -> Step:
+    """With --retune, a placement is compared with packed at packed's own best layout."""
+    index = np.flatnonzero((rows["retune"] == 1) & ~rows.labels("placement").isin(PACKED))
+    if not len(index):
+        return own_layout
+    some = rows.take(index)
+    setup = setup_of(some)
+    layout = search(setup, _reopened(some), Labels.repeat(PACKED, some.size))
+    return put(own_layout, index, packed(lay_out(setup, least_recompute(setup, layout)[0]))[0].step)
+
+
+def _from_anchor(rows: Rows, reference: Step, placed: Step) -> Step:
+    index = np.flatnonzero(rows.given("packed_step_s"))
+    if not len(index):
+        return placed
+    measured_s, predicted = rows["packed_step_s"][index], take(reference, index)
+    rows.note(
+        f"--packed-step-s is over {_SUSPECT_ANCHOR_RATIO:.0f} times off the predicted step: "
+        "check that the batch, precision and layout are those of your run.",
+        np.abs(np.log(measured_s / predicted.total_s)) > np.log(_SUSPECT_ANCHOR_RATIO),
+    )
+    return put(placed, index, anchored(predicted, take(placed, index), measured_s))
+
+
+def _gpus_to_fit(rows: Rows) -> Floats:
+    """Where the search found nothing that fits: the first doubling of the GPUs at which it does."""
+    enough = np.full(rows.size, np.nan)
+    may_spread = rows.labels("searched").numbers(
+        lambda text: bool({"tp", "pp", "ep"} & set(text.split()))
+    )
+    short = np.flatnonzero((rows["fits"] == 0) & (may_spread > 0))
+    for doublings in range(1, _MOST_DOUBLINGS + 1):
+        short = short[rows["gpus"][short] * 2**doublings <= MOST_GPUS]
+        if not len(short):
+            break
+        larger = rows.take(short)
+        larger.set(gpus=larger["gpus"] * 2**doublings)
+        setup = setup_of(larger)
+        _, needed_bytes = least_recompute(setup, search(setup, _reopened(larger), None))
+        fits = needed_bytes <= setup.hbm_bytes
+        enough[short[fits]] = larger["gpus"][fits]
+        short = short[~fits]
+    return enough
+
+
+def _note_oddities(rows: Rows, setup: Setup, layout: Layout) -> None:
+    rows.note(
+        "A layout does not fit in memory: its time stands, with fits false and the gap in "
+        "memory_shortfall_gib.",
+        rows["fits"] == 0,
+    )
+    rows.note(
+        "The global batch does not divide evenly among the replicas; the fullest sets the step.",
+        rows["global_batch"] % rows["dp"] != 0,
+    )
+    rows.note(
+        "--vpp is more chunks than a stage has layers, or there is no pipeline: the extra chunks "
+        "gain nothing.",
+        layout.vpp > grid.chunks(setup.job, layout) + (layout.pp > 1),
+    )
+
+
+def _with_bands(rows: Rows, placed: Placed) -> Rows:
+    """No published run moves only TP or EP off NVLink, except EP between 8-GPU nodes."""
+    spans, hardware = placed.spans, bands.beyond_measured_hardware(rows)
+    cut = (spans.tp.domains > 1) | (spans.etp.domains > 1)
+    cut |= (spans.ep.domains > 1) & (rows["nodes_per_domain"] > 1)
+    cut |= (rows["oversubscription"] > 1) & (rows["throughput_loss"] > 0)
+    rows.note(
+        "Extrapolated, so the band is wider: no published training run in the fit has this chip "
+        f"or over {bands.MOST_MEASURED_GPUS:,} GPUs.",
+        hardware,
+    )
+    rows.set(extrapolated=hardware | cut, extrapolated_links=cut)
+    usual = bands.step_band(shape_of(rows).experts > 0)
+    already_cut = cut & (rows["throughput_loss"] == 0)
+    return bands.set_bands(
+        rows, usual.widened(hardware | already_cut), bands.delay_band(usual).widened(hardware | cut)
+    )

@@ -1,0 +1,188 @@
+"""A training job, its parallel layout, and the groups of ranks that follow from it.
+
+The conventions are Megatron-Core's: attention runs on a grid of tp x cp x dp x pp ranks, and the
+experts fold over the same ranks as etp x ep x expert-dp x pp (Liu et al., arXiv 2504.14960).
+"""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from rackcost.formulas.arrays import Bools, Floats
+from rackcost.formulas.transformer import Shape
+
+NO_RECOMPUTE, SELECTIVE, FULL = 0.0, 1.0, 2.0
+DDP, ZERO1, FSDP = 0.0, 1.0, 2.0
+
+_Each = TypeVar("_Each")
+
+
+class Layout(NamedTuple):
+    """What a search may choose."""
+
+    tp: Floats
+    cp: Floats
+    pp: Floats
+    ep: Floats
+    etp: Floats
+    vpp: Floats
+    micro_batch: Floats
+    recompute: Floats
+
+
+class RankOrder(NamedTuple):
+    """Each dimension's place in the order, from the innermost."""
+
+    tp: Floats
+    cp: Floats
+    ep: Floats
+    dp: Floats
+    pp: Floats
+
+
+class Job(NamedTuple):
+    """What a search may not choose."""
+
+    shape: Shape
+    gpus: Floats
+    seq_len: Floats
+    global_batch: Floats
+    mtp_layers: Floats
+    imbalance: Floats
+    dp_mode: Floats
+    matmul_bytes: Floats  # of one value that enters a matrix multiply
+    flash_attention: Floats
+    order: RankOrder
+
+
+class ByGroup(NamedTuple, Generic[_Each]):
+    """Something for each kind of group, in the order in which packing keeps them whole."""
+
+    tp: _Each
+    etp: _Each
+    ep: _Each
+    cp: _Each
+    dp: _Each
+    expert_dp: _Each
+    pp: _Each
+
+
+def example_job(shape: Shape, gpus: float = 8, **changes: float) -> Job:
+    """bf16, ZeRO-1 and one 4,096-token sequence a GPU, for the worked examples."""
+    values = {"gpus": gpus, "seq_len": 4096, "global_batch": gpus, "mtp_layers": 0, "imbalance": 1}
+    values |= {"dp_mode": ZERO1, "matmul_bytes": 2, "flash_attention": 1} | changes
+    arrays = {name: np.array(float(value)) for name, value in values.items()}
+    return Job(shape=shape, order=RankOrder(*np.arange(5.0)), **arrays)
+
+
+def example_layout(**changes: float) -> Layout:
+    """Plain data parallelism, for the worked examples."""
+    values = dict.fromkeys(Layout._fields, 1.0) | {"recompute": NO_RECOMPUTE} | changes
+    return Layout(**{name: np.array(float(value)) for name, value in values.items()})
+
+
+def data_parallel(job: Job, layout: Layout) -> Floats:
+    """Replicas of the model: gpus / (tp cp pp)."""
+    return job.gpus / (layout.tp * layout.cp * layout.pp)
+
+
+def expert_data_parallel(job: Job, layout: Layout) -> Floats:
+    """Copies of each expert: gpus / (etp ep pp)."""
+    return job.gpus / (layout.etp * layout.ep * layout.pp)
+
+
+def micro_batches(job: Job, layout: Layout) -> Floats:
+    """Micro-batches of the busiest replica in a step; a smaller last one counts as a fraction.
+
+    >>> from rackcost.formulas.transformer import example_shape
+    >>> float(micro_batches(example_job(example_shape(), global_batch=20), example_layout()))
+    3.0
+    """
+    return np.ceil(job.global_batch / data_parallel(job, layout)) / layout.micro_batch
+
+
+def gpu_tokens(job: Job, layout: Layout) -> Floats:
+    """One GPU's share of a micro-batch, with sequence parallelism: b s / (cp tp)."""
+    return layout.micro_batch * job.seq_len / (layout.cp * layout.tp)
+
+
+def stage_layers(job: Job, layout: Layout) -> Floats:
+    """Layers of the fullest pipeline stage: ceil(layers / pp)."""
+    return np.ceil(job.shape.layers / layout.pp)
+
+
+def last_stage_layers(job: Job, layout: Layout) -> Floats:
+    """The last stage also has the head, so it takes what the others leave, and the MTP layers.
+
+    >>> from rackcost.formulas.transformer import example_shape
+    >>> float(last_stage_layers(example_job(example_shape(layers=126)), example_layout(pp=8)))
+    14.0
+    """
+    left = job.shape.layers - (layout.pp - 1) * stage_layers(job, layout)
+    return np.maximum(left, 0) + job.mtp_layers
+
+
+def chunks(job: Job, layout: Layout) -> Floats:
+    """Interleaved chunks of a stage that hold a layer; 1 without a pipeline."""
+    return np.where(layout.pp > 1, np.minimum(layout.vpp, stage_layers(job, layout)), 1.0)
+
+
+def local_experts(job: Job, layout: Layout) -> Floats:
+    """Experts of one layer on the fullest GPU: ceil(experts / ep)."""
+    return np.ceil(job.shape.experts / layout.ep)
+
+
+def expert_load(job: Job, layout: Layout) -> Floats:
+    """Tokens at the busiest GPU's experts, over the mean. With ep = 1 every GPU has them all.
+
+    >>> from rackcost.formulas.transformer import example_shape
+    >>> float(expert_load(example_job(example_shape(experts=256)), example_layout(ep=48)))
+    1.125
+    """
+    uneven = local_experts(job, layout) * layout.ep / np.maximum(job.shape.experts, 1)
+    return np.where(layout.ep > 1, uneven * job.imbalance, 1.0)
+
+
+def cp_adjoins_dp(order: RankOrder, layout: Layout) -> Bools:
+    """Gradients are reduced over dp and cp together. True if those ranks are evenly spaced."""
+    low, high = np.minimum(order.cp, order.dp), np.maximum(order.cp, order.dp)
+    parted = ((low < order.pp) & (order.pp < high)) & (layout.pp > 1)
+    parted |= ((low < order.tp) & (order.tp < high)) & (layout.tp > 1)
+    adjoins: Bools = ~parted
+    return adjoins
+
+
+def strides_and_sizes(job: Job, layout: Layout) -> ByGroup[tuple[Floats, Floats]]:
+    """A group's stride is the product of the sizes that come before it in the rank order.
+
+    >>> from rackcost.formulas.transformer import example_shape
+    >>> groups = strides_and_sizes(example_job(example_shape(), 64), example_layout(tp=4, pp=2))
+    >>> [float(x) for x in (*groups.dp, *groups.pp)]
+    [4.0, 8.0, 32.0, 2.0]
+    """
+    order, dp = job.order, data_parallel(job, layout)
+    expert_dp = np.where(job.shape.experts > 0, expert_data_parallel(job, layout), 1.0)
+    dense = [(order.tp, layout.tp), (order.cp, layout.cp), (order.dp, dp), (order.pp, layout.pp)]
+    expert = [(order.tp, layout.etp), (order.ep, layout.ep), (order.dp, expert_dp), dense[-1]]
+
+    def stride(place: Floats, grid: list[tuple[Floats, Floats]]) -> Floats:
+        product = np.ones_like(layout.tp)
+        for other_place, size in grid:
+            if np.any(other_place < place):
+                product = product * np.where(other_place < place, size, 1.0)
+        return product
+
+    merged = cp_adjoins_dp(order, layout)
+    dp_stride, cp_stride = stride(order.dp, dense), stride(order.cp, dense)
+    return ByGroup(
+        tp=(stride(order.tp, dense), layout.tp),
+        etp=(stride(order.tp, expert), layout.etp),
+        ep=(stride(order.ep, expert), layout.ep),
+        cp=(cp_stride, layout.cp),
+        dp=(
+            np.where(merged, np.minimum(dp_stride, cp_stride), dp_stride),
+            np.where(merged, dp * layout.cp, dp),
+        ),
+        expert_dp=(stride(order.dp, expert), expert_dp),
+        pp=(stride(order.pp, dense), layout.pp),
+    )

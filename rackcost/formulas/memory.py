@@ -1,0 +1,159 @@
+"""Memory of the fullest GPU in training: model states, saved activations and logits.
+
+States follow ZeRO (Rajbhandari et al., arXiv 1910.02054). Activations follow Korthikanti et al.
+(arXiv 2205.05198), counted tensor by tensor so that GQA, MLA, gated MLPs and experts are covered.
+Offloading to the host and optimizers with 16-bit moments are left out; both would need less.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rackcost.formulas import layout as grid
+from rackcost.formulas import transformer
+from rackcost.formulas.arrays import GIB, Floats
+from rackcost.formulas.layout import FSDP, FULL, NO_RECOMPUTE, Job, Layout
+from rackcost.formulas.transformer import Shape
+
+BF16_BYTES = 2.0
+OPTIMIZER_BYTES = 12.0  # an fp32 copy of the weight, and Adam's two moments
+RUNTIME_BYTES = 2 * GIB  # the CUDA context and communication buffers
+_LOGIT_BYTES = 4.0  # the loss is taken in fp32
+_SCORE_BYTES = 5.0  # without flash attention: the softmax, its dropout mask and the result
+_FSDP_GATHERED_LAYERS = 2  # the one in use, and the one being fetched
+
+
+class LocalParams(NamedTuple):
+    """Weights that one GPU of the first pipeline stage computes with."""
+
+    dense: Floats
+    expert: Floats
+
+
+def moe_share(shape: Shape) -> Floats:
+    return shape.moe_layers / shape.layers
+
+
+def dense_width(shape: Shape) -> Floats:
+    """MLP width that every token passes, as a mean over layers: dense MLPs and shared experts."""
+    share = moe_share(shape)
+    return (1 - share) * shape.ffn + share * shape.shared_experts * shape.expert_ffn
+
+
+def layer_params(job: Job, layout: Layout) -> LocalParams:
+    """One GPU's weights in a mean layer. TP does not split MLA's latents or the router.
+
+    >>> job = grid.example_job(transformer.example_shape())
+    >>> float(layer_params(job, grid.example_layout(tp=8)).dense)
+    27262976.0
+    """
+    shape = job.shape
+    whole = transformer.latent_params(shape) + moe_share(shape) * shape.hidden * shape.experts
+    split = transformer.attention_params(shape) - transformer.latent_params(shape)
+    split = split + transformer.mlp_params(shape, dense_width(shape))
+    expert = moe_share(shape) * transformer.mlp_params(shape, shape.expert_ffn)
+    return LocalParams(
+        whole + split / layout.tp, expert * grid.local_experts(job, layout) / layout.etp
+    )
+
+
+def local_params(job: Job, layout: Layout) -> LocalParams:
+    """A stage's layers and an embedding table; both tables and MTP when there is one stage."""
+    shape, alone = job.shape, layout.pp == 1
+    layer = layer_params(job, layout)
+    layers = grid.stage_layers(job, layout) + alone * job.mtp_layers
+    tables = np.where(alone, transformer.embedding_params(shape), shape.vocab * shape.hidden)
+    return LocalParams(layers * layer.dense + tables / layout.tp, layers * layer.expert)
+
+
+def owned_params(job: Job, layout: Layout, params: LocalParams) -> Floats:
+    """Weights whose optimizer state this GPU keeps: all with ddp, else its share of the copies."""
+    copies = grid.data_parallel(job, layout) * layout.cp
+    share = params.dense / copies + params.expert / grid.expert_data_parallel(job, layout)
+    return np.where(job.dp_mode == grid.DDP, params.dense + params.expert, share)
+
+
+def state_bytes(job: Job, layout: Layout) -> Floats:
+    """Weights and gradients (2 + 2 bytes) and optimizer state (12 bytes).
+
+    ddp: 16 P. zero1: 4 P + 12 P / d. fsdp: 16 P / d, and the layers that are gathered; under a
+    pipeline it keeps the stage's weights gathered through the step.
+
+    >>> job = grid.example_job(transformer.example_shape())  # 8.03e9 x (4 + 12 / 8)
+    >>> round(float(state_bytes(job, grid.example_layout())) / 1e9, 1)
+    44.2
+    """
+    params = local_params(job, layout)
+    local, owned = params.dense + params.expert, owned_params(job, layout, params)
+    replicated = 2 * BF16_BYTES * local + OPTIMIZER_BYTES * owned
+    if not np.any(job.dp_mode == FSDP):
+        return replicated
+    in_use = _FSDP_GATHERED_LAYERS * sum(layer_params(job, layout))
+    gathered = BF16_BYTES * np.where(layout.pp > 1, local, in_use)
+    sharded = np.minimum((2 * BF16_BYTES + OPTIMIZER_BYTES) * owned + gathered, replicated)
+    return np.where(job.dp_mode == FSDP, sharded, replicated)
+
+
+def qkv_values(shape: Shape) -> Floats:
+    """Queries, keys and values of one token, as the attention kernel gets them."""
+    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
+    key_dim = shape.head_dim + shape.rope_head_dim
+    return shape.heads * key_dim + kv_heads * (key_dim + shape.head_dim)
+
+
+def saved_bytes_per_token(job: Job, recompute: Floats) -> Floats:
+    """What one layer keeps for the backward pass, for each token.
+
+    For a GPT layer this is 34 h + 5 heads s; 34 h with selective recompute; 2 h with full.
+    Selective also rebuilds MLA's up-projections and the experts' activations, which is cheap.
+
+    >>> gpt = transformer.example_shape(gated=0, ffn=4 * 4096, kv_heads=32)
+    >>> float(saved_bytes_per_token(grid.example_job(gpt), grid.SELECTIVE)) / 4096
+    34.0
+    """
+    shape, stored = job.shape, np.maximum(job.matmul_bytes, 1)  # FP4 keeps a copy for each way
+    routed = moe_share(shape) * shape.top_k * job.imbalance
+    dropout_masks = 2 * shape.hidden * (1 - shape.gated)  # GPT-style models train with dropout
+    latent_qkv = (shape.kv_lora_rank > 0) * BF16_BYTES * qkv_values(shape)
+    norms_and_inputs = 2 * shape.hidden * (BF16_BYTES + stored) + dropout_masks
+    attention = BF16_BYTES * (qkv_values(shape) + shape.heads * shape.head_dim)
+    attention = attention + BF16_BYTES * (shape.q_lora_rank + shape.kv_lora_rank)
+    mlp_bytes_per_width = BF16_BYTES * (1 + shape.gated) + stored
+    mlp = dense_width(shape) * mlp_bytes_per_width
+    experts = routed * (stored * shape.hidden + shape.expert_ffn * mlp_bytes_per_width)
+    scores = (1 - job.flash_attention) * _SCORE_BYTES * shape.heads * job.seq_len
+    selective = norms_and_inputs + attention + mlp + experts
+    selective = selective - latent_qkv - routed * shape.expert_ffn * stored
+    everything = norms_and_inputs + attention + mlp + experts + scores
+    partial = np.where(recompute == NO_RECOMPUTE, everything, selective)
+    return np.where(recompute == FULL, BF16_BYTES * shape.hidden, partial)
+
+
+def micro_batches_in_flight(job: Job, layout: Layout) -> Floats:
+    """Micro-batches that the first stage holds: pp, and (pp - 1) / vpp more when interleaved.
+
+    >>> job = grid.example_job(transformer.example_shape(), global_batch=64)
+    >>> float(micro_batches_in_flight(job, grid.example_layout(pp=8, vpp=2)))
+    11.5
+    """
+    chunks = grid.chunks(job, layout)
+    started = layout.pp + np.where(chunks > 1, (layout.pp - 1) / chunks, 0.0)
+    return np.minimum(started, np.ceil(grid.micro_batches(job, layout)))
+
+
+def activation_bytes(job: Job, layout: Layout) -> Floats:
+    """Saved activations of the first stage or, if more, of the last with its logits.
+
+    Under full recompute, one layer at a time is rebuilt on top.
+
+    >>> job = grid.example_job(transformer.example_shape())
+    >>> round(float(activation_bytes(job, grid.example_layout())) / GIB, 1)
+    19.0
+    """
+    saved = saved_bytes_per_token(job, layout.recompute)
+    rebuilt = (layout.recompute == FULL) * saved_bytes_per_token(job, np.array(NO_RECOMPUTE))
+    first = grid.stage_layers(job, layout) * micro_batches_in_flight(job, layout) * saved
+    logits = _LOGIT_BYTES * job.shape.vocab * (1 + job.mtp_layers)
+    last = grid.last_stage_layers(job, layout) * saved + logits
+    peak: Floats = grid.gpu_tokens(job, layout) * (np.maximum(first, last) + rebuilt)
+    return peak

@@ -1,0 +1,91 @@
+"""The arrangements that could beat the aligned one, so that packed can be the fastest of all.
+
+A step never slows when a group gains local GPUs or loses a domain. So the aligned arrangement is
+best wherever it gives each group the best span that the group could have alone. Elsewhere two
+groups pull different ways, and the rivals found here have to be timed.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rackcost.formulas.arrays import Bools, Floats, Ints, ragged_range, take
+from rackcost.formulas.layout import ByGroup
+from rackcost.formulas.placement import Arrangement, Group, Span, balanced, best_span, group_span
+
+_MOST_EVEN_FILLS = 72  # a vast domain would otherwise bring thousands of near-equal rivals
+
+
+def fullest_nodes(gpus: Ints, node_gpus: Ints, arrangement: Arrangement) -> Floats:
+    """Nodes in the fullest domain.
+
+    >>> one = np.array([1])
+    >>> fullest_nodes(160 * one, 4 * one, balanced(16 * one, 160 * one, 72 * one)).tolist()
+    [16.0]
+    """
+    fullest_gpus = arrangement.unit_gpus * np.ceil(arrangement.units / arrangement.parts)
+    return np.ceil(np.minimum(fullest_gpus, gpus) / node_gpus)
+
+
+def rivals(
+    gpus: Ints,
+    node_gpus: Ints,
+    nodes_per_domain: Ints,
+    groups: ByGroup[Group],
+    aligned: Arrangement,
+    spans: ByGroup[Span],
+) -> tuple[Ints, Arrangement, ByGroup[Span]]:
+    """Arrangements that serve some group better than ``aligned``, with their rows, ascending."""
+    capacity = node_gpus * nodes_per_domain
+    bounds = ByGroup(*(best_span(group, node_gpus, capacity) for group in groups))
+    doubtful = np.flatnonzero(_serves_some_group_better(bounds, spans) & (nodes_per_domain > 1))
+    if not len(doubtful):
+        return doubtful, aligned, spans
+    which, candidates = _candidates(
+        gpus[doubtful], node_gpus[doubtful], nodes_per_domain[doubtful], take(groups, doubtful)
+    )
+    owner = doubtful[which]
+    theirs = ByGroup(*(group_span(gpus[owner], take(g, owner), candidates) for g in groups))
+    better = _serves_some_group_better(theirs, take(spans, owner))
+    return owner[better], take(candidates, better), take(theirs, better)
+
+
+def pair_up(place: Ints, owner: Ints) -> tuple[Ints, Ints]:
+    """Every pair of a row and a rival for which place[row] = owner[rival].
+
+    >>> [part.tolist() for part in pair_up(np.array([1, 0, 1]), np.array([1, 1]))]
+    [[0, 0, 2, 2], [0, 1, 0, 1]]
+    """
+    start, end = (np.searchsorted(owner, place, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    row, position = ragged_range(end - start)
+    return row, start[row] + position
+
+
+def _serves_some_group_better(one: ByGroup[Span], other: ByGroup[Span]) -> Bools:
+    better: Bools = (one.pp.domains == 1) & (other.pp.domains > 1)  # one slow hop sets the pace
+    for mine, theirs in zip(one[:-1], other[:-1], strict=True):
+        better = better | (mine.local_gpus > theirs.local_gpus) | (mine.domains < theirs.domains)
+    return better
+
+
+def _candidates(
+    gpus: Ints, node_gpus: Ints, nodes_per_domain: Ints, groups: ByGroup[Group]
+) -> tuple[Ints, Arrangement]:
+    """Every even fill, and every group's block balanced in units of every other's."""
+    capacity = (node_gpus * nodes_per_domain)[:, None]
+    blocks = np.lcm(
+        np.stack([np.ones_like(gpus), *(g.block for g in groups)], 1), node_gpus[:, None]
+    )
+    blocks.sort(axis=1)
+    is_new = np.diff(blocks, axis=1, prepend=0) > 0
+    pairs = (is_new & (blocks <= capacity))[:, :, None] & (is_new & (blocks > capacity))[:, None, :]
+    row, inner, outer = np.nonzero(pairs)
+    unit = blocks[row, inner]
+    spread = balanced(unit, np.lcm(unit, blocks[row, outer]), capacity[row, 0])
+    even_row, fewer = ragged_range(np.minimum(nodes_per_domain, _MOST_EVEN_FILLS))
+    ones = np.ones_like(fewer)
+    even = (node_gpus[even_row] * (nodes_per_domain[even_row] - fewer), ones, ones)
+    which = np.concatenate([row, even_row])
+    order = np.argsort(which, kind="stable")
+    both = Arrangement(*(np.concatenate(pair) for pair in zip(spread, even, strict=True)))
+    return which[order], take(both, order)

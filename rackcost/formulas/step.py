@@ -1,0 +1,265 @@
+"""The training step: compute, and the communication that it cannot hide.
+
+The pipeline is the interleaved 1F1B schedule of Narayanan et al. (arXiv 2104.04473). Each
+transfer is priced by the same formulas as ``rackcost collective``.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rackcost.formulas import collectives, compute, dispatch, memory, transformer
+from rackcost.formulas import layout as grid
+from rackcost.formulas.arrays import Floats
+from rackcost.formulas.collectives import Fabric
+from rackcost.formulas.compute import Work
+from rackcost.formulas.layout import FSDP, FULL, ByGroup, Job, Layout
+from rackcost.formulas.memory import BF16_BYTES
+from rackcost.formulas.placement import Span
+
+
+class Habits(NamedTuple):
+    """How a software stack schedules a step. An overlap is the share of a transfer that hides."""
+
+    tp_overlap: Floats
+    cp_overlap: Floats
+    ep_overlap: Floats
+    pp_overlap: Floats
+    dp_overlap: Floats
+    fsdp_overlap: Floats
+    optimizer_s_per_param: Floats
+    step_overhead_s: Floats
+    jitter_per_doubling: Floats
+
+
+class Step(NamedTuple):
+    """Exposed seconds of one step. The first seven add up to it; the bubble is part of pp_s."""
+
+    compute_s: Floats
+    tp_s: Floats
+    cp_s: Floats
+    ep_s: Floats
+    pp_s: Floats
+    dp_s: Floats
+    other_s: Floats
+    bubble_s: Floats
+
+    @property
+    def communication_s(self) -> Floats:
+        return self.tp_s + self.cp_s + self.ep_s + (self.pp_s - self.bubble_s) + self.dp_s
+
+    @property
+    def total_s(self) -> Floats:
+        return (
+            self.compute_s
+            + self.tp_s
+            + self.cp_s
+            + self.ep_s
+            + self.pp_s
+            + self.dp_s
+            + self.other_s
+        )
+
+
+def exposed_s(transfer_s: Floats, cover_s: Floats, overlap: Floats) -> Floats:
+    """A transfer hides only behind work that is there: t - overlap x min(t, cover).
+
+    So a share that hides on NVLink does not go on hiding once the link is ten times slower.
+
+    >>> float(exposed_s(1.0, 4.0, 0.75)), float(exposed_s(10.0, 4.0, 0.75))
+    (0.25, 7.0)
+    """
+    return transfer_s - overlap * np.minimum(transfer_s, cover_s)
+
+
+def _gather_and_scatter_s(size_bytes: Floats, span: Span, fabric: Fabric) -> Floats:
+    return collectives.all_gather_s(size_bytes, span, fabric) + collectives.reduce_scatter_s(
+        size_bytes, span, fabric
+    )
+
+
+def _both_ways(layout: Layout) -> Floats:
+    """Forward and backward, and forward again under full recompute."""
+    return 2.0 + (layout.recompute == FULL)
+
+
+def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """An all-gather and a reduce-scatter of b s h values around attention and around the MLP,
+    each way. Routed experts need no second pair, unless expert TP splits them."""
+    shape = job.shape
+    size_bytes = grid.gpu_tokens(job, layout) * layout.tp * shape.hidden * BF16_BYTES
+    blocks = 2 - memory.moe_share(shape) * (shape.shared_experts == 0)
+    return _both_ways(layout) * blocks * _gather_and_scatter_s(size_bytes, spans.tp, fabric)
+
+
+def etp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """The same pair around experts that are split, on top_k copies of each token."""
+    shape = job.shape
+    size_bytes = grid.gpu_tokens(job, layout) * layout.etp * shape.top_k * shape.hidden * BF16_BYTES
+    pair_s = _gather_and_scatter_s(size_bytes, spans.etp, fabric)
+    return _both_ways(layout) * memory.moe_share(shape) * pair_s
+
+
+def cp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """Keys and values go round the ring each way, and their gradients come back once."""
+    shape = job.shape
+    queries = shape.heads * (shape.head_dim + shape.rope_head_dim)
+    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
+    values = (memory.qkv_values(shape) - queries) / np.minimum(layout.tp, kv_heads)
+    size_bytes = layout.micro_batch * job.seq_len * values * BF16_BYTES
+    return (_both_ways(layout) + 1) * collectives.all_gather_s(size_bytes, spans.cp, fabric)
+
+
+def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """A dispatch and a combine each way. Dispatch is in FP8 when the job's precision allows."""
+    shape = job.shape
+    tokens = grid.gpu_tokens(job, layout) * grid.expert_load(job, layout)
+    reach = np.where(
+        shape.expert_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1.0
+    )
+    out_bytes = shape.hidden * np.maximum(job.matmul_bytes, 1)
+    out_s = dispatch.dispatch_s(tokens, out_bytes, shape.top_k, spans.ep, fabric, reach=reach)
+    back_bytes = shape.hidden * BF16_BYTES
+    back_s = dispatch.combine_s(tokens, back_bytes, shape.top_k, spans.ep, fabric, reach=reach)
+    return _both_ways(layout) * memory.moe_share(shape) * (out_s + back_s)
+
+
+def pp_hop_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """One micro-batch's activations, from a stage to the next."""
+    size_bytes = grid.gpu_tokens(job, layout) * job.shape.hidden * BF16_BYTES
+    neighbours = spans.pp._replace(gpus=np.minimum(layout.pp, 2))
+    return collectives.send_recv_s(size_bytes, neighbours, fabric)
+
+
+def gradient_span(job: Job, layout: Layout, spans: ByGroup[Span]) -> Span:
+    """The dp and cp ranks together, where the rank order does not already join them."""
+    apart = ~grid.cp_adjoins_dp(job.order, layout)
+    if not apart.any():
+        return spans.dp
+    return Span(*(dp * np.where(apart, cp, 1.0) for dp, cp in zip(spans.dp, spans.cp, strict=True)))
+
+
+def dp_pass_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """All of a GPU's weights, or its gradients, once round their copies."""
+    params = memory.local_params(job, layout)
+    dense_s = collectives.all_gather_s(
+        params.dense * BF16_BYTES, gradient_span(job, layout, spans), fabric
+    )
+    return dense_s + collectives.all_gather_s(params.expert * BF16_BYTES, spans.expert_dp, fabric)
+
+
+def dp_exposed_s(
+    job: Job, layout: Layout, pass_s: Floats, stage_s: Floats, habits: Habits
+) -> Floats:
+    """Gradients are scattered and weights gathered once a step, behind the last and first
+    micro-batches. FSDP without a pipeline gathers twice and scatters once in every micro-batch."""
+    micro_batches = grid.micro_batches(job, layout)
+    chunks = grid.chunks(job, layout)
+    cover_s = stage_s * np.minimum(1 + (layout.pp - 1) * (1 - 1 / chunks), micro_batches)
+    once_s = exposed_s(2 * pass_s, cover_s, habits.dp_overlap)
+    always_s = np.ceil(micro_batches) * exposed_s(3 * pass_s, stage_s, habits.fsdp_overlap)
+    return np.where((job.dp_mode == FSDP) & (layout.pp == 1), always_s, once_s)
+
+
+def pipeline_idle_s(job: Job, layout: Layout, layer_s: Floats, head_s: Floats) -> Floats:
+    """Filling and draining, (pp - 1) chunks, and every micro-batch's wait for the slowest stage.
+
+    >>> job = grid.example_job(transformer.example_shape(), global_batch=16)
+    >>> float(pipeline_idle_s(job, grid.example_layout(pp=8, vpp=2), 1.0, 0.0))  # 7 x 2 layers
+    14.0
+    """
+    layers = grid.stage_layers(job, layout)
+    slowest_s = np.maximum(layers * layer_s, grid.last_stage_layers(job, layout) * layer_s + head_s)
+    mean_s = ((job.shape.layers + job.mtp_layers) * layer_s + head_s) / layout.pp
+    micro_batches = grid.micro_batches(job, layout)
+    # Interleaving shortens the bubble only as far as there are micro-batches to fill it.
+    chunk_share = np.ceil(layers / grid.chunks(job, layout)) / layers
+    filling = np.maximum(
+        (layout.pp - 1) * chunk_share, layout.pp - micro_batches * (1 - chunk_share) - chunk_share
+    )
+    idle_s: Floats = filling * mean_s + micro_batches * np.maximum(slowest_s - mean_s, 0)
+    return np.where(layout.pp > 1, idle_s, 0.0)
+
+
+def step(
+    job: Job, layout: Layout, work: Work, spans: ByGroup[Span], fabric: Fabric, habits: Habits
+) -> Step:
+    """Every part of the step, for a mean stage."""
+    links = (job, layout, spans, fabric)
+    zero = np.zeros_like(work.layer_s)
+    tp_s, cp_s, ep_s, hop_s = zero, zero, zero, zero
+    if np.any(layout.tp > 1):
+        tp_s = exposed_s(tp_layer_s(*links), work.layer_s - work.attention_s, habits.tp_overlap)
+    if np.any(layout.etp > 1):
+        tp_s = tp_s + etp_layer_s(*links)
+    if np.any(layout.cp > 1):
+        cp_s = exposed_s(cp_layer_s(*links), work.attention_s, habits.cp_overlap)
+    if np.any(layout.ep > 1):
+        ep_s = exposed_s(ep_layer_s(*links), work.layer_s, habits.ep_overlap)
+    if np.any(layout.pp > 1):
+        hop_s = pp_hop_s(*links)
+    micro_batches, chunks = grid.micro_batches(job, layout), grid.chunks(job, layout)
+    layers = (job.shape.layers + job.mtp_layers) / layout.pp
+    stage_s = layers * work.layer_s + work.head_s / layout.pp
+    hops_s = exposed_s(2 * chunks * hop_s, stage_s, habits.pp_overlap)
+    bubble_s = pipeline_idle_s(
+        job, layout, work.layer_s + work.host_wait_s + tp_s + cp_s + ep_s, work.head_s
+    )
+    owned = memory.owned_params(job, layout, memory.local_params(job, layout))
+    layer_runs, compute_s = micro_batches * layers, micro_batches * stage_s
+    return Step(
+        compute_s=compute_s,
+        tp_s=layer_runs * tp_s,
+        cp_s=layer_runs * cp_s,
+        ep_s=layer_runs * ep_s,
+        pp_s=bubble_s + micro_batches * hops_s + 2 * (layout.pp - 1) * hop_s,
+        dp_s=dp_exposed_s(job, layout, dp_pass_s(*links), stage_s, habits),
+        other_s=layer_runs * work.host_wait_s
+        + owned * habits.optimizer_s_per_param
+        + habits.step_overhead_s
+        + compute_s * habits.jitter_per_doubling * np.log2(job.gpus),
+        bubble_s=bubble_s,
+    )
+
+
+def model_flops(job: Job) -> Floats:
+    """FLOPs of one step without recompute: 6 for each active weight in a matrix multiply, and
+    three passes of causal attention (Chowdhery et al., arXiv 2204.02311, halved for the mask).
+
+    >>> round(float(model_flops(grid.example_job(transformer.example_shape(), 1))) / 4096e9, 1)
+    48.3
+    """
+    shape = job.shape
+    table = shape.vocab * shape.hidden
+    in_layers = transformer.active_params(shape) - transformer.embedding_params(shape)
+    keys = transformer.attended_keys(shape, job.seq_len)
+    layers = 2 * in_layers + shape.layers * keys * transformer.attention_flops_per_key(shape)
+    per_token = layers * (1 + job.mtp_layers / shape.layers) + 2 * table * (1 + job.mtp_layers)
+    return compute.PASSES * per_token * job.seq_len * job.global_batch
+
+
+def anchored(packed: Step, placed: Step, measured_s: Floats) -> Step:
+    """A placed step that starts from a measured packed one.
+
+    The packed parts are scaled to the measurement. The seconds that the placement adds are kept,
+    because they come from the links and not from how well the job is tuned.
+    """
+    scale = measured_s / packed.total_s
+    delay_s = placed.total_s - packed.total_s
+    # A part may shrink, when the layout is retuned; it must not go below zero.
+    parts = Step(
+        *(np.maximum(new + (scale - 1) * old, 0) for old, new in zip(packed, placed, strict=True))
+    )
+    return Step(*(part * (measured_s + delay_s) / parts.total_s for part in parts))
+
+
+def compute_behind_s(step_s: Floats, transfer_s: Floats, overlap: Floats) -> Floats:
+    """The compute time c for which c + exposed_s(transfer, c, overlap) is the step. It needs
+    transfer < step.
+
+    >>> float(compute_behind_s(4.25, 1.0, 0.75)), float(compute_behind_s(11.0, 10.0, 0.75))
+    (4.0, 4.0)
+    """
+    all_covered_s = step_s - (1 - overlap) * transfer_s
+    partly_covered_s = (step_s - transfer_s) / np.where(overlap < 1, 1 - overlap, 1.0)
+    return np.where(all_covered_s >= transfer_s, all_covered_s, partly_covered_s)
