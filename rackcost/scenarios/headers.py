@@ -3,13 +3,14 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from rackcost.errors import InputError, quote
+from rackcost.errors import InputError, listing, quote
+from rackcost.scenarios.header_names import Vocabulary, column_name, header_suffix, split_unit
 from rackcost.scenarios.options import Option
-from rackcost.scenarios.sheets import Sheet, column_name
+from rackcost.scenarios.sheets import Sheet
 
-_EVIDENCE_PREFIXES = ("measured_", "run_")
-_EVIDENCE = ("date", "note", "notes", "source", "name", "label")
-_MISSPELLING_SIMILARITY = 0.8
+_STATUS = "status"
+_PASS_PREFIX = "run_"
+_MOST_HEADERS_NAMED = 6
 
 
 class Headers(NamedTuple):
@@ -17,6 +18,7 @@ class Headers(NamedTuple):
 
     options: dict[str, list[int]]
     passed: list[int]
+    renamed: tuple[tuple[int, str], ...] = ()  # passed columns whose header an answer needs
 
 
 def sort_headers(
@@ -25,31 +27,62 @@ def sort_headers(
     answers: Collection[str],
     other_commands_columns: Callable[[], Collection[str]],
 ) -> Headers:
-    """Old answer columns are dropped, since they are computed again."""
-    names = {name: option.name for option in options for name in (option.name, *option.aliases)}
-    found = Headers({}, [])
-    for position, header in enumerate(sheet.headers):
-        name = column_name(header)
-        if name in names:
-            found.options.setdefault(names[name], []).append(position)
-        elif name not in answers:
-            found.passed.append(position)
-    for position in found.passed:
-        _refuse_misspelling(sheet, sheet.headers[position], names, other_commands_columns)
-    return found
+    """An earlier run's answers are dropped, since they are computed again. A column of the user's
+    own that has an answer's name is kept, under another."""
+    answered = [at for at, header in enumerate(sheet.headers) if column_name(header) in answers]
+    found = option_positions(sheet, options, answered)
+    taken = {at for positions in found.values() for at in positions}.union(answered)
+    passed = [at for at in range(len(sheet.headers)) if at not in taken]
+    if passed:
+        from rackcost.scenarios.misspellings import meant_option
 
-
-def _refuse_misspelling(
-    sheet: Sheet, header: str, names: Collection[str], known: Callable[[], Collection[str]]
-) -> None:
-    from difflib import get_close_matches
-
-    name = column_name(header)
-    if name in _EVIDENCE or name.startswith(_EVIDENCE_PREFIXES):
-        return
-    near = get_close_matches(name, names, n=1, cutoff=_MISSPELLING_SIMILARITY)
-    if near and name not in known():
+        for header in (sheet.headers[at] for at in passed):
+            meant = meant_option(header, [option for option in options if option.name not in found])
+            if meant and column_name(header) not in other_commands_columns():
+                raise InputError(
+                    f"{sheet.name}: column {quote(header)} looks like a misspelling of {meant}: "
+                    f"correct it, or call it {_PASS_PREFIX}{column_name(header)} to pass it through"
+                )
+    if not found:
         raise InputError(
-            f"{sheet.name}: column {quote(header)} looks like a misspelling of {near[0]}: "
-            f"correct it, or call it run_{name} to pass it through"
+            f"{sheet.name}: no column ({listing(map(quote, sheet.headers[:_MOST_HEADERS_NAMED]))}) "
+            f"names an option: add a header with names such as "
+            f"{listing((option.name for option in options[:3]), 'or')}"
         )
+    own = [] if _is_earlier_output(sheet, answered) else answered
+    renamed = tuple((at, _PASS_PREFIX + column_name(sheet.headers[at])) for at in own)
+    return Headers(found, sorted(passed + own), renamed)
+
+
+def option_positions(
+    sheet: Sheet, options: Sequence[Option], ignored: Collection[int] = ()
+) -> dict[str, list[int]]:
+    """The columns that name each option. Beside "gpus", "gpus (old)" is not one of them."""
+    by_name = {name: option for option in options for name in (option.name, *option.aliases)}
+    known = Vocabulary(by_name)
+    found: dict[str, list[int]] = {}
+    qualified: dict[str, list[int]] = {}
+    for at, header in enumerate(sheet.headers):
+        if at not in ignored and (name := known.find(header)[0]):
+            option = by_name[name]
+            (found if _is_plain(option, header) else qualified).setdefault(option.name, []).append(
+                at
+            )
+    return qualified | found
+
+
+def _is_plain(option: Option, header: str) -> bool:
+    """Whether the header adds nothing to the name but a unit."""
+    try:
+        header_suffix(option, header)
+    except InputError:
+        return False
+    return bool(option.unit) or not split_unit(header)[1]
+
+
+def _is_earlier_output(sheet: Sheet, answered: Sequence[int]) -> bool:
+    """Output has a status of "ok" in some row; one that was cut down has several answers."""
+    statuses = [sheet.columns[at] for at in answered if column_name(sheet.headers[at]) == _STATUS]
+    if statuses:
+        return len(answered) > 2 or any("ok" in map(str, cells) for cells in statuses)
+    return len(answered) > 1

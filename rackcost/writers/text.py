@@ -140,7 +140,8 @@ def _lines(
         pieces += [prefix, _cells(column, style)]
     merged: list[Iterable[str]] = []
     for is_constant, run in groupby([*pieces, end], lambda piece: isinstance(piece, str)):
-        merged += [repeat("".join(run), size)] if is_constant else run
+        alike = list(run)
+        merged += [repeat("".join(alike), size)] if is_constant else alike
     return map("".join, zip(*merged, strict=True))
 
 

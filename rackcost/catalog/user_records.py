@@ -1,0 +1,227 @@
+"""The rows of the user's tables as whole records: each laid over its base or its built-in row."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from rackcost.catalog.records import Accelerator, Model, Price, System
+from rackcost.catalog.shape_options import complete_shape, shape_faults
+from rackcost.catalog.table_formats import CHIP_COLUMNS, FORMATS, TableFormat
+from rackcost.catalog.tables import Catalog
+from rackcost.catalog.user_rows import UserRow, checked_rows
+from rackcost.errors import InputError, listing, quote, suggest
+from rackcost.formulas.transformer import Shape
+from rackcost.scenarios.quantities import plain
+from rackcost.scenarios.sheets import Sheet
+
+# Changed figures must not go out under the name and date of the figures that they replace.
+_PROVENANCE = ("source", "note", "provider", "as_of")
+_IDENTITY = ("aliases", "listed")  # a base keeps these to itself
+
+_Finish = Callable[[Any, Any, UserRow, Catalog], Any]
+
+
+def records_of(sheets: Mapping[str, Sheet], builtin: Catalog) -> dict[str, dict[Any, Any]]:
+    """Each table may refer to those before it: systems to accelerators, prices to systems."""
+    finishes: dict[str, _Finish] = {
+        "accelerators": _accelerator,
+        "systems": _system,
+        "prices": _price,
+        "models": _model,
+    }
+    records: dict[str, dict[Any, Any]] = {}
+    for table, form in FORMATS.items():
+        if table not in sheets:
+            continue
+        catalog = Catalog(dict(records))
+        rows = _by_key(checked_rows(sheets[table], form), form, catalog)
+        known = dict(getattr(builtin, table))
+        _check_aliases(rows, known)
+        for key, base in _bases_first(rows, known, form):
+            row = rows[key]
+            parent = _parent(row, form, known.get(key), known[base] if base else None)
+            known[key] = finishes[table](_overlay(parent, row, form), parent, row, catalog)
+            if base and table == "systems":
+                known[key] = known[key]._replace(base=known[base].name)
+        records[table] = {key: known[key] for key in rows}
+    return records
+
+
+def _by_key(rows: list[UserRow], form: TableFormat, catalog: Catalog) -> dict[Any, UserRow]:
+    keyed: dict[Any, UserRow] = {}
+    for row in rows:
+        for column in ("name", "system"):
+            if column in form.names and column not in row.cells:
+                raise row.error(column, f"is empty: give each {form.noun} a {column}")
+        key: Any = row.cells["name"].lower()
+        if form.record is Price:
+            try:
+                row.cells["system"] = catalog.system(row.cells["system"]).name
+            except InputError as error:
+                raise row.error("system", str(error)) from None
+            key = (row.cells["system"].lower(), key)
+        if (first := keyed.setdefault(key, row)) is not row:
+            raise row.error(
+                "name", f"{quote(row.cells['name'])} is a duplicate of row {first.number}: keep one"
+            )
+    return keyed
+
+
+def _check_aliases(rows: Mapping[Any, UserRow], known: Mapping[Any, Any]) -> None:
+    owners = _alias_owners(known)
+    for key, row in rows.items():
+        for alias in row.cells.get("aliases", "").lower().replace(",", " ").split():
+            if owners.get(alias) != key:
+                owner = alias if alias in known or alias in rows else owners.setdefault(alias, key)
+                if owner != key:
+                    raise row.error("aliases", f"{quote(alias)} already means {owner}: drop it")
+
+
+def _alias_owners(known: Mapping[Any, Any]) -> dict[str, Any]:
+    return {
+        alias: key
+        for key, record in known.items()
+        for alias in getattr(record, "aliases", "").lower().split()
+    }
+
+
+def _bases_first(
+    rows: Mapping[Any, UserRow], known: Mapping[Any, Any], form: TableFormat
+) -> Iterator[tuple[Any, Any]]:
+    """Each row's key with that of its base, or None; after the rows that it inherits from."""
+    aliases = _alias_owners(known) | {
+        alias: key
+        for key, row in rows.items()
+        for alias in row.cells.get("aliases", "").lower().replace(",", " ").split()
+    }
+    bases = {key: _base_key(key, rows, known, aliases, form) for key in rows}
+    done: set[Any] = set()
+    for key in rows:
+        chain: dict[Any, None] = {}
+        while key in rows and key not in done:
+            if key in chain:
+                circle = " -> ".join(rows[each].cells["name"] for each in (*chain, key))
+                raise rows[key].error("base", f"{circle} is a circle: end it at a row with no base")
+            chain[key] = None
+            key = bases[key]
+        done.update(chain)
+        yield from ((each, bases[each]) for each in reversed(chain))
+
+
+def _base_key(
+    key: Any,
+    rows: Mapping[Any, UserRow],
+    known: Mapping[Any, Any],
+    aliases: Mapping[str, Any],
+    form: TableFormat,
+) -> Any:
+    typed = rows[key].cells.get("base", "")
+    if not typed:
+        return None
+    base = (key[0], typed.lower()) if form.record is Price else typed.lower()
+    if base not in rows and base not in known:
+        base = aliases.get(base)
+    if base is None:
+        names = [each[1] if form.record is Price else each for each in (*known, *rows)]
+        fix = suggest(typed, (name for name in names if name != typed.lower()), "name another row")
+        raise rows[key].error("base", f"{quote(typed)} is not a known {form.noun} here: {fix}")
+    if base == key and key in known:  # it adjusts the built-in row, whatever else it gives
+        return None
+    return base
+
+
+def _parent(row: UserRow, form: TableFormat, replaced: Any, base: Any) -> Any:
+    """The record that shows through the row's empty cells."""
+    empty = form.record()
+    parent = base or replaced or empty
+    reset = set(_PROVENANCE)
+    is_complete = all(column.name in row.cells for column in form.columns if column.required)
+    if is_complete and "base" not in row.cells:
+        reset |= set(row.headers) - set(form.kept)
+    changes = {name: getattr(empty, name) for name in empty._fields if name in reset}
+    if base:
+        own = replaced or empty
+        changes |= {name: getattr(own, name) for name in _IDENTITY if name in empty._fields}
+    return parent._replace(**changes)
+
+
+def _overlay(parent: Any, row: UserRow, form: TableFormat) -> Any:
+    given = {name: cell for name, cell in row.cells.items() if name in parent._fields}
+    given.pop("base", None)
+    if "aliases" in given:
+        aliases = f"{parent.aliases} {given['aliases']}".replace(",", " ").split()
+        given["aliases"] = " ".join(dict.fromkeys(aliases))
+    if given["name"].lower() == parent.name.lower():
+        given["name"] = parent.name
+    record = parent._replace(**({"source": os.path.basename(row.sheet.name)} | given))
+    values = {
+        column.name: getattr(record, column.name) for column in form.columns if column.required
+    }
+    if lacking := [name for name, value in values.items() if value != value or value == ""]:
+        raise row.error(
+            lacking[0],
+            f"{quote(record.name)} is a new {form.noun}, so it needs {listing(lacking)}: "
+            "fill that in, or name a row to inherit from under base",
+        )
+    return record
+
+
+def _accelerator(chip: Accelerator, parent: Accelerator, row: UserRow, catalog: Catalog) -> Any:
+    families = sorted({each.family for each in catalog.accelerators.values()})
+    if chip.family and chip.family.lower() not in families:
+        fix = suggest(chip.family, families)
+        raise row.error("family", f"{quote(chip.family)} has no fitted constants: {fix}")
+    achievable = row.cells.get(
+        "achievable_bf16_tflops",  # if inherited, it stays the same share of the peak
+        parent.achievable_bf16_tflops * (chip.bf16_tflops / parent.bf16_tflops),
+    )
+    if achievable > chip.bf16_tflops:
+        raise row.error(
+            "achievable_bf16_tflops",
+            f"{plain(achievable)} is above the peak of {plain(chip.bf16_tflops)}: lower it",
+        )
+    return chip._replace(
+        family=chip.family.lower(),
+        achievable_bf16_tflops=achievable,
+        fp8_tflops=chip.fp8_tflops or math.nan,
+        fp4_tflops=chip.fp4_tflops or math.nan,
+    )
+
+
+def _system(system: System, parent: System, row: UserRow, catalog: Catalog) -> Any:
+    chip = catalog.accelerators.get(system.accelerator.lower())
+    if chip is None:
+        fix = suggest(system.accelerator, catalog.accelerators)
+        raise row.error(
+            "accelerator",
+            f"{quote(system.accelerator)} is not built in, nor in accelerators.csv: {fix}",
+        )
+    for column in CHIP_COLUMNS:
+        if column in row.cells and row.cells[column] != getattr(chip, column):
+            raise row.error(
+                column,
+                f"{plain(row.cells[column])} is not the figure of {chip.name}: chips are "
+                "described in accelerators.csv, so change it there and empty this cell",
+            )
+    return system._replace(accelerator=chip.name)
+
+
+def _price(price: Price, parent: Price, row: UserRow, catalog: Catalog) -> Any:
+    return price._replace(system=price.system.lower())
+
+
+def _model(model: Model, parent: Model, row: UserRow, catalog: Catalog) -> Any:
+    given = {name: np.array(row.cells[name]) for name in Shape._fields if name in row.cells}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shape = complete_shape(Shape(*(np.array(getattr(parent, n)) for n in Shape._fields)), given)
+    sizes: dict[str, Any] = {name: float(value) for name, value in shape._asdict().items()}
+    for is_faulty, message in shape_faults():
+        if is_faulty(shape):
+            cause = message.format_map({name: plain(size) for name, size in sizes.items()})
+            raise row.error(next(word for word in cause.split() if word in sizes), cause)
+    if model.top_groups > model.expert_groups:
+        raise row.error("top_groups", "is more than expert_groups: lower it")
+    return model._replace(**sizes)
