@@ -1,0 +1,114 @@
+"""A config.json's keys, under any of their spellings, checked as they are read."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from rackcost.errors import InputError, listing, quote
+
+_LARGEST = 10**9  # bounds the arithmetic; the shape options set the real limits
+
+# The usual name of a key, and what other families call it.
+_SPELLINGS = {
+    "num_hidden_layers": ("n_layer", "n_layers", "num_layers"),
+    "hidden_size": ("n_embd", "n_embed", "d_model"),
+    "num_attention_heads": ("n_head", "n_heads", "num_heads", "attention_heads"),
+    "num_key_value_heads": ("num_kv_heads", "n_kv_heads", "n_head_kv", "kv_n_heads"),
+    "head_dim": ("attention_head_dim", "kv_channels"),
+    "intermediate_size": ("ffn_hidden_size", "ffn_dim", "n_inner"),
+    "vocab_size": ("padded_vocab_size",),
+    "hidden_act": ("hidden_activation", "activation_function", "activation"),
+    "max_position_embeddings": ("n_positions", "max_seq_len"),
+    "num_experts": ("num_local_experts", "n_routed_experts", "moe_num_experts"),
+    "num_experts_per_tok": (
+        "num_experts_per_token",
+        "experts_per_token",
+        "moe_top_k",
+        "moe_topk",
+        "moe_k",
+    ),
+    "n_shared_experts": ("num_shared_experts", "num_shared_expert", "moe_num_shared_experts"),
+    "shared_expert_intermediate_size": (
+        "shared_intermediate_size",
+        "moe_shared_expert_intermediate_size",
+    ),
+    "first_k_dense_replace": ("num_dense_layers", "moe_layer_start_index"),
+    "decoder_sparse_step": ("interleave_moe_layer_step", "moe_layer_interval"),
+    "layer_types": ("attention_layers",),
+    "sliding_window": ("sliding_window_size", "window_size", "attention_chunk_size"),
+    "sliding_window_pattern": ("global_attn_every_n_layers", "no_rope_layer_interval"),
+    "attention_bias": ("use_bias", "bias", "enable_bias"),
+    "mlp_bias": ("use_bias", "bias", "enable_bias"),
+    "qkv_bias": ("use_qkv_bias", "add_qkv_bias"),
+}
+
+
+class Keys:
+    """The file's values, with ``defaults`` for the keys that it lacks. A null counts as given."""
+
+    def __init__(self, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+        self.values = dict(values)
+        self.defaults = defaults
+        self.read: set[str] = set()
+        self.defaulted: dict[str, Any] = {}
+
+    def spellings(self, key: str) -> list[str]:
+        """The names under which the file has this key."""
+        return [name for name in (key, *_SPELLINGS.get(key, ())) if name in self.values]
+
+    def get(self, key: str) -> Any:
+        spellings = self.spellings(key)
+        self.read.update(spellings)
+        if not spellings and key in self.defaults:
+            self.defaulted[key] = self.defaults[key]
+            return self.defaults[key]
+        return next((self.values[n] for n in spellings if self.values[n] is not None), None)
+
+    def count(self, key: str, otherwise: int = 0) -> int:
+        """A whole number, or ``otherwise`` for a null. A list must hold one value throughout."""
+        value = self.get(key)
+        if isinstance(value, list) and value:
+            if any(item != value[0] for item in value):
+                raise InputError(
+                    f"{self._spelt(key)} differs from layer to layer, which the formulas do not "
+                    "cover: describe an average layer with --layers, --hidden and the like"
+                )
+            value = value[0]
+        if value is None:
+            return otherwise
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if not (is_number and 0 <= value <= _LARGEST and value == int(value)):
+            raise self.wrong(key, f"a whole number from 0 to {_LARGEST}")
+        return int(value)
+
+    def size(self, key: str, otherwise: int | None = None) -> int:
+        """A count above zero. Without ``otherwise`` the file must have it."""
+        if self.get(key) is not None:
+            if not self.count(key):
+                raise self.wrong(key, "a whole number above 0")
+        elif otherwise is None:
+            names = listing((key, *_SPELLINGS.get(key, ())), "or")
+            raise InputError(f"it has no {names}: give a language model's whole config.json")
+        return self.count(key, otherwise or 0)
+
+    def switch(self, key: str, otherwise: bool = False) -> bool:
+        value = self.get(key)
+        if value not in (None, True, False):
+            raise self.wrong(key, "true or false")
+        return otherwise if value is None else bool(value)
+
+    def items(self, key: str, length: int | None = None) -> list[Any]:
+        """A list, which is empty if the key is absent."""
+        value = self.get(key) or []
+        if not isinstance(value, list):
+            raise self.wrong(key, "a list")
+        if value and length is not None and len(value) < length:
+            raise self.wrong(key, f"an entry for each of the {length} layers")
+        return value[:length]  # MTP layers may follow
+
+    def wrong(self, key: str, wanted: str) -> InputError:
+        shown = quote(json.dumps(self.get(key)))[1:-1]
+        return InputError(f"{self._spelt(key)} is {shown}: give {wanted}")
+
+    def _spelt(self, key: str) -> str:
+        return next(iter(self.spellings(key)), key)
