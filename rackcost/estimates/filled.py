@@ -10,7 +10,7 @@ import numpy as np
 
 from rackcost.errors import InputError, quote
 from rackcost.estimates.rows import Rows
-from rackcost.formulas.arrays import Floats, distinct_rows
+from rackcost.formulas.arrays import Floats, Numbers, distinct_rows
 from rackcost.scenarios.labels import Labels
 from rackcost.scenarios.options import Option
 
@@ -61,7 +61,7 @@ def forget_filled(rows: Rows, *names: str) -> Rows:
     return rows.set(filled_in=Labels(listed.codes, rest))
 
 
-def fill_and_list(rows: Rows, **values: Floats | float) -> Rows:
+def fill_and_list(rows: Rows, **values: Numbers) -> Rows:
     """``rows.fill``, with each value that it puts in listed in ``filled_in``."""
     new = {name: np.where(rows.blank(name), value, np.nan) for name, value in values.items()}
     listed = rows.labels(FILLED_IN.name)
@@ -74,10 +74,11 @@ def fill_and_list(rows: Rows, **values: Floats | float) -> Rows:
     texts = [" ".join(filter(None, parts)) for parts in zip(earlier, *entries, strict=True)]
     for name, column in new.items():
         holds_names = isinstance(rows.columns.get(name), Labels)
-        rows.fill(**{name: _as_labels(column) if holds_names else column})
+        rows.fill(**{name: as_labels(column) if holds_names else column})
     return rows.set(filled_in="").fill(filled_in=Labels(place, texts))
 
 
-def _as_labels(numbers: Floats) -> Labels:
+def as_labels(numbers: Floats) -> Labels:
+    """Numbers, for a column that may also hold names."""
     first, place = distinct_rows(numbers)
     return Labels(place, [value if value == value else "" for value in numbers[first].tolist()])

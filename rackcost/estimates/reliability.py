@@ -1,14 +1,16 @@
 """How often nodes fail and how long they stay down: the inputs that several calculators share."""
 
+from typing import Any
+
 import numpy as np
 
-from rackcost.estimates.calculator import Column
+from rackcost.estimates.calculator import Calculator, Column
 from rackcost.estimates.field_rates import field_rate
-from rackcost.estimates.filled import FILLED_IN, fill_and_list, forget_filled, numbers_in
+from rackcost.estimates.filled import FILLED_IN, as_labels, fill_and_list, forget_filled, numbers_in
 from rackcost.estimates.hardware import of_system
-from rackcost.estimates.rows import Rows
+from rackcost.estimates.rows import NoRowsLeft, Rows
 from rackcost.formulas import failures
-from rackcost.formulas.arrays import Floats
+from rackcost.formulas.arrays import Floats, Numbers
 from rackcost.scenarios.options import Option
 
 REFERENCE_NODE_GPUS = 4  # the node that the default and the field's range are stated for
@@ -97,6 +99,21 @@ def with_repairs(rows: Rows) -> Rows:
     )
 
 
+def what_if(calculator: Calculator, answered: Rows, **changes: Any) -> Rows:
+    """The first answered row again, once for each of the changed values, out of the user's sight.
+
+    Every other input stays as it was, except that the unavailability follows. A case that
+    cannot run is left out; ``origin`` tells which remain.
+    """
+    cases = max((np.size(values) for values in changes.values()), default=1)
+    rows = answered.take(np.zeros(cases, np.intp)).trial()
+    rows.set(filled_in="", node_mtbf_days=rows["mtbf_days"], unavailability=np.nan)
+    try:
+        return calculator.evaluate(rows.set(**changes))
+    except NoRowsLeft:
+        return rows.take(np.zeros(0, np.intp))
+
+
 def rack_faults_per_day(rows: Rows) -> Floats:
     """The rate for one rack; 0 where whole-rack faults are off."""
     return np.nan_to_num(1 / rows[RACK_MTBF.name])
@@ -105,8 +122,8 @@ def rack_faults_per_day(rows: Rows) -> Floats:
 def _with_stated_mtbf(rows: Rows) -> Rows:
     """mtbf_days from a number or a cluster's name; blank where neither is given."""
     name = NODE_MTBF.name
-    if name in rows.columns and isinstance(rows.columns[name], np.ndarray):
-        rows.set(**{name: NODE_MTBF.column([v if v == v else "" for v in rows[name].tolist()])})
+    if isinstance(rows.columns.get(name), np.ndarray):
+        rows.set(**{name: as_labels(rows[name])})
     stated = rows.labels(name)
     rows.set(**{name: stated}, cluster=stated.map(lambda v: v if isinstance(v, str) else ""))
     rows, rates = rows.look_up("cluster", lambda cluster: field_rate(rows, cluster))
@@ -141,7 +158,7 @@ def _refuse_contradictions(rows: Rows) -> Rows:
     )
 
 
-def _or_else(values: Floats, *fallbacks: Floats | float) -> Floats:
+def _or_else(values: Floats, *fallbacks: Numbers) -> Floats:
     """In each row, the first value that is not blank."""
     for fallback in fallbacks:
         values = np.where(np.isnan(values), fallback, values)

@@ -33,8 +33,8 @@ def down_distribution(
     (Griffiths, Biometrics 29, 1973). Valid for u and rho in [0, 1). ``states`` cuts off a tail
     that is known to be empty. Working in logarithms keeps small chances accurate.
 
-    >>> down_distribution(2, 0.1).round(3).tolist(), down_distribution(2, 0.1, 0.5).round(3).tolist()
-    ([0.81, 0.18, 0.01], [0.855, 0.09, 0.055])
+    >>> down_distribution(2, 0.1, np.array([0, 0.5])).round(3).tolist()
+    [[0.81, 0.18, 0.01], [0.855, 0.09, 0.055]]
     """
     n, u, rho = per_state(nodes), per_state(unavailability), per_state(correlation)
     spread = rho / (1 - rho)
