@@ -47,11 +47,10 @@ def forget_filled(rows: Rows, *names: str) -> Rows:
     if listed.values == ("",):
         return rows
     entries = [dict(entry.split("=") for entry in str(text).split()) for text in listed.values]
-    typed = getattr(rows.context, "typed", ())
     for name in names:
         earlier = np.array([entry.pop(name, "nan") for entry in entries], float)[listed.codes]
         stale = np.isclose(numbers_in(rows, name), earlier, rtol=_SAME, atol=0)
-        if stale.any() and name not in typed:
+        if stale.any() and name not in rows.context.typed:
             old = rows.columns[name]
             blanked = (
                 old.where(stale, "") if isinstance(old, Labels) else np.where(stale, np.nan, old)

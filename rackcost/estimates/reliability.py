@@ -114,9 +114,21 @@ def what_if(calculator: Calculator, answered: Rows, **changes: Any) -> Rows:
         return rows.take(np.zeros(0, np.intp))
 
 
+def field_mtbfs_days(rows: Rows) -> list[Floats]:
+    """The worst and the best MTBF that clusters report, for each row's node."""
+    node_gpus = rows["gpus_per_node"]
+    return [failures.scaled_mtbf(days, REFERENCE_NODE_GPUS, node_gpus) for days in FIELD_MTBF_DAYS]
+
+
+def field_unavailabilities(rows: Rows) -> list[Floats]:
+    """The unavailability at those two MTBFs, with each row's own repair time."""
+    repair = rows["repair_days"]
+    return [failures.unavailability_of(mtbf, repair) for mtbf in field_mtbfs_days(rows)]
+
+
 def rack_faults_per_day(rows: Rows) -> Floats:
-    """The rate for one rack; 0 where whole-rack faults are off."""
-    return np.nan_to_num(1 / rows[RACK_MTBF.name])
+    """The rate for one rack; 0 where whole-rack faults are off, or a rack is one node."""
+    return np.where(rows["nodes_per_domain"] > 1, np.nan_to_num(1 / rows[RACK_MTBF.name]), 0)
 
 
 def _with_stated_mtbf(rows: Rows) -> Rows:
