@@ -1,0 +1,25 @@
+"""The picture of ``defrag``: the racks, with the jobs to preempt."""
+
+from typing import Any
+
+from rackcost.estimates.defrag import plan_of, planned
+from rackcost.estimates.fragmentation_snapshot import cluster_of
+from rackcost.estimates.rows import Rows
+from rackcost.plots.rack_map import BUSY, PREEMPT, draw_racks, node_kinds
+from rackcost.reports.rack_map import counted
+from rackcost.writers.terminal import usd
+
+
+def draw(rows: Rows, figure: Any) -> None:
+    scenarios = planned(rows)
+    rows.note("The picture shows the first plan only.", scenarios.size > 1)
+    row, cluster, plan = scenarios.row(), cluster_of(scenarios), plan_of(scenarios)
+    kinds = node_kinds(cluster, int(row["slice"]))
+    for each in plan.preemptions:
+        kinds.update({node: PREEMPT for node in each.job.nodes if kinds[node] == BUSY})
+    cost = f", for {usd(row['plan_cost_usd'])}" if row["plan_cost_usd"] > 0 else ""
+    title = (
+        f"To have {counted(row['want'], 'free slice')} of {counted(row['slice'], 'node')}, "
+        f"preempt {counted(len(plan.preemptions), 'job')}{cost}"
+    )
+    draw_racks(cluster, kinds, title, figure)
