@@ -17,7 +17,7 @@ from rackcost.scenarios.options import Option
 
 NIC_GBPS = Option(
     "nic_gbps",
-    "number",
+    "gbps",
     "The network rate of one GPU, in gigabits a second and one direction, in place of the "
     "system's own.",
     low=1,
@@ -41,7 +41,7 @@ _FOLLOWERS = {
     ),
     "scale_up_latency_us": ("launch_s", "hop_s", "tree_level_s", "peer_s", "ramp_s"),
     "nic_efficiency": ("nic_efficiency", "peer_nic_efficiency", "dispatch_nic_efficiency"),
-    "nic_latency_us": ("nic_hop_s", "nic_ring_hop_s", "nic_peer_s"),
+    "nic_latency_us": ("nic_hop_s", "nic_ring_hop_s", "nic_peer_s", "dispatch_nic_hop_s"),
 }
 MEASURED_FIELDS = tuple(_FOLLOWERS)
 

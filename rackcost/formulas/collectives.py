@@ -2,7 +2,11 @@
 
 Sizes are those of nccl-tests: the whole buffer. Each algorithm gives a ``Route``: its latency, and
 the time that its bytes need on each kind of link. No term falls when a group loses local GPUs or
-gains domains, so one domain is never slower than several.
+gains domains, so one domain is never slower than several. The form follows NCCL's own cost model
+(src/graph/tuning.cc); it was checked from 2 to 1,440 GPUs and from 1 KiB to 16 GiB.
+
+Below, n is the group's GPUs, g the fewest of them in a domain, and d its domains. The examples use
+ideal links of 900 and 50 GB/s.
 """
 
 from __future__ import annotations
@@ -43,9 +47,11 @@ class Fabric(NamedTuple):
     nic_peer_s: Numbers = 0.0
     dispatch_launch_s: Numbers = 0.0
     low_latency_launch_s: Numbers = 0.0
+    dispatch_nic_hop_s: Numbers = 0.0
     ramp_s: Numbers = 0.0
     tree_ramp: Numbers = 0.0
     tree_relay: Numbers = 0.0
+    tree_fork: Numbers = 0.0
     send_recv_gpus: Numbers = np.inf
     send_recv_floor: Numbers = 1.0
     combine_slowdown: Numbers = 1.0
@@ -59,36 +65,74 @@ class Route(NamedTuple):
     nic_s: Numbers
     ramp_s: Numbers
 
+    def wire_s(self) -> Floats:
+        """Both links work at once, so the slower sets the pace: (scale-up^8 + NIC^8)^(1/8).
+
+        That is the larger of the two, and 9% more where they are equal and so wait for each other.
+
+        >>> round(float(Route(0, 1.0, 1.0, 0).wire_s()), 2)
+        1.09
+        """
+        if not np.ndim(self.nic_s) and not self.nic_s:
+            return self.scale_up_s
+        powers = _eighth_power(self.scale_up_s) + _eighth_power(self.nic_s)
+        wire_s: Floats = np.sqrt(np.sqrt(np.sqrt(powers)))
+        return wire_s
+
     def time_s(self) -> Floats:
-        """latency + wire + sqrt(ramp x wire), where wire is the time on the slower link."""
-        wire_s = slower_link_s(self.scale_up_s, self.nic_s)
+        """latency + wire + sqrt(ramp x wire), and 0 if nothing is sent.
+
+        The root is what it costs to fill and drain a pipeline whose chunks have the best size.
+
+        >>> float(Route(latency_s=1.0, scale_up_s=16.0, nic_s=0.0, ramp_s=4.0).time_s())
+        25.0
+        """
+        wire_s = self.wire_s()
         time_s: Floats = self.latency_s + wire_s + np.sqrt(self.ramp_s * wire_s)
         return time_s * (wire_s > 0)
 
 
-def slower_link_s(scale_up_s: Floats, nic_s: Numbers) -> Floats:
-    """Both links work at once, so the slower sets the pace: (a^8 + b^8)^(1/8)."""
-    if not np.ndim(nic_s) and not nic_s:
-        return scale_up_s
-    powers = np.square(np.square(np.square(scale_up_s))) + np.square(np.square(np.square(nic_s)))
-    slower_s: Floats = np.sqrt(np.sqrt(np.sqrt(powers)))
-    return slower_s
+def all_reduce_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
+    """The faster of two passes round a ring, and a tree.
+
+    >>> round(float(all_reduce_s(8e9, Span(16, 4, 4), Fabric(900e9, 50e9))), 4)
+    0.075
+    """
+    if is_alone(span):
+        return no_time(size_bytes, span)
+    by_ring, by_tree = ring(size_bytes, span, fabric, passes=2), tree(size_bytes, span, fabric)
+    return np.minimum(by_ring.time_s(), by_tree.time_s())
 
 
-def scale_up_rate(span: Span, fabric: Fabric) -> Numbers:
-    """Bytes a second that a member can send inside its domain."""
-    if not np.any(fabric.mesh_peers):
-        return fabric.scale_up_bytes_s
-    links = np.clip(span.gpus - 1, 1, fabric.mesh_peers + 1)
-    share = np.where(fabric.mesh_peers > 0, links / np.maximum(fabric.mesh_peers, 1), 1.0)
-    return fabric.scale_up_bytes_s * share
+def all_gather_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
+    """One pass round a ring. The size is that of the gathered buffer."""
+    return no_time(size_bytes, span) if is_alone(span) else ring(size_bytes, span, fabric).time_s()
 
 
-def crosses(span: Span) -> bool:
-    return bool(np.any(span.domains > 1))
+def reduce_scatter_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
+    """An all-gather run backwards. The size is that of the buffer before it is scattered."""
+    return all_gather_s(size_bytes, span, fabric)
+
+
+def all_to_all_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
+    """Each GPU sends 1/n of its buffer to each other one."""
+    if is_alone(span):
+        return no_time(size_bytes, span)
+    return exchange(size_bytes, span, fabric).time_s()
+
+
+def send_recv_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
+    """Each GPU sends its buffer to the next."""
+    return no_time(size_bytes, span) if is_alone(span) else shift(size_bytes, span, fabric).time_s()
 
 
 def ring(size_bytes: Numbers, span: Span, fabric: Fabric, passes: float = 1.0) -> Route:
+    """A pass sends size x (n-1)/n in n-1 steps. Parallel rings pool a domain's g NICs.
+
+    >>> route = ring(3.2e9, Span(16, 4, 4), Fabric(900e9, 50e9))
+    >>> round(float(route.scale_up_s), 5), float(route.nic_s)
+    (0.00333, 0.015)
+    """
     steps = passes * (span.gpus - 1)
     sent = size_bytes * steps / span.gpus
     latency_s = fabric.launch_s + steps * fabric.hop_s
@@ -102,21 +146,38 @@ def ring(size_bytes: Numbers, span: Span, fabric: Fabric, passes: float = 1.0) -
 
 
 def tree(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
+    """An all-reduce up a tree and down again, in 2 log2(n) steps.
+
+    A switch that reduces (NVLS) takes size x (1 + 1/n) from each GPU; without one, each sends the
+    buffer twice. The g NICs of a domain send it once to one other domain, and twice among more.
+
+    >>> float(tree(8e9, Span(16, 8, 2), Fabric(900e9, 50e9)).nic_s)
+    0.02
+    """
     in_switch = fabric.switch_efficiency / (1 + 1 / np.minimum(span.gpus, _SWITCH_SHARDS))
     efficiency = np.maximum(in_switch, fabric.scale_up_efficiency / 2)
     scale_up_s = size_bytes * (span.gpus > 1) / (scale_up_rate(span, fabric) * efficiency)
-    latency_s = fabric.launch_s + 2 * fabric.tree_level_s * np.log2(span.gpus)
-    if not crosses(span):
-        return Route(latency_s, scale_up_s, 0.0, fabric.tree_ramp * latency_s)
-    levels = np.log2(span.domains)
-    sent = size_bytes * np.minimum(span.domains - 1, 2)
-    nic_s = sent / (span.local_gpus * fabric.nic_bytes_s * fabric.nic_efficiency)
-    latency_s = latency_s + 2 * fabric.nic_hop_s * levels
-    scale_up_s = scale_up_s * (1 + fabric.tree_relay * levels)
-    return Route(latency_s, scale_up_s, nic_s, fabric.tree_ramp * latency_s)
+    levels = np.log2(span.gpus)
+    latency_s = fabric.launch_s + 2 * fabric.tree_level_s * levels
+    nic_s: Numbers = 0.0
+    if crosses(span):
+        sent = size_bytes * np.minimum(span.domains - 1, 2)
+        nic_s = sent / (span.local_gpus * fabric.nic_bytes_s * fabric.nic_efficiency)
+        latency_s = latency_s + 2 * fabric.nic_hop_s * np.log2(span.domains)
+        relayed = fabric.tree_relay * (span.domains > 1) + fabric.tree_fork * (span.domains > 2)
+        scale_up_s = scale_up_s * (1 + relayed)
+    return Route(latency_s, scale_up_s, nic_s, fabric.tree_ramp * levels * latency_s)
 
 
 def exchange(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
+    """An all-to-all. Nothing can be pooled: size x (n-g)/n leaves through each GPU's own NIC.
+
+    Those bytes also count on the scale-up link, as NCCL first hands them to the GPU on the
+    receiver's rail.
+
+    >>> float(exchange(1e9, Span(64, 32, 2), Fabric(900e9, 50e9)).nic_s)
+    0.01
+    """
     peers, share_bytes = span.gpus - 1, size_bytes / span.gpus
     latency_s = fabric.launch_s + peers * fabric.peer_s
     scale_up_s = share_bytes * peers / (scale_up_rate(span, fabric) * fabric.all_to_all_efficiency)
@@ -129,19 +190,47 @@ def exchange(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
 
 
 def shift(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
-    pair = Span(np.minimum(span.gpus, 2), span.local_gpus, span.domains)
+    """A send-recv: the whole buffer on one link, which is one NIC where a domain ends.
+
+    In a large group NCCL gives each peer too few channels to fill that NIC.
+
+    >>> float(shift(1e9, Span(16, 8, 2), Fabric(900e9, 50e9)).nic_s)
+    0.02
+    """
+    pair = span._replace(gpus=np.minimum(span.gpus, 2))
     rate = scale_up_rate(pair, fabric) * fabric.scale_up_efficiency
     scale_up_s = size_bytes * (span.gpus > 1) / rate
     latency_s = fabric.launch_s + fabric.hop_s
     if not crosses(span):
         return Route(latency_s, scale_up_s, 0.0, fabric.ramp_s)
     leaves = span.domains > 1
-    channels = np.clip(fabric.send_recv_gpus / span.gpus, fabric.send_recv_floor, 1)
-    nic_s = size_bytes * leaves / (fabric.nic_bytes_s * fabric.peer_nic_efficiency * channels)
+    filled = np.clip(fabric.send_recv_gpus / span.gpus, fabric.send_recv_floor, 1)
+    nic_s = size_bytes * leaves / (fabric.nic_bytes_s * fabric.peer_nic_efficiency * filled)
     return Route(latency_s + leaves * fabric.nic_hop_s, scale_up_s, nic_s, fabric.ramp_s)
 
 
-def alone(span: Span) -> bool:
+def scale_up_rate(span: Span, fabric: Fabric) -> Numbers:
+    """Bytes a second inside a domain. In a mesh of 8, a group of n has only (n-1)/7 of the links.
+
+    A group that is larger than the mesh gets 8/7, as one step in 8 leaves through a NIC instead.
+
+    >>> float(scale_up_rate(Span(2, 2, 1), Fabric(448e9, 50e9, mesh_peers=7))) / 1e9
+    64.0
+    """
+    if not np.any(fabric.mesh_peers):
+        return fabric.scale_up_bytes_s
+    links = np.clip(span.gpus - 1, 1, fabric.mesh_peers + 1)
+    share = np.where(fabric.mesh_peers > 0, links / np.maximum(fabric.mesh_peers, 1), 1.0)
+    return fabric.scale_up_bytes_s * share
+
+
+def crosses(span: Span) -> bool:
+    """Whether any row needs the network."""
+    return bool(np.any(span.domains > 1))
+
+
+def is_alone(span: Span) -> bool:
+    """Whether every row is a group of one."""
     return not np.any(span.gpus > 1)
 
 
@@ -149,24 +238,6 @@ def no_time(size_bytes: Numbers, span: Span) -> Floats:
     return np.zeros(np.broadcast(size_bytes, span.gpus).shape)
 
 
-def all_reduce_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    if alone(span):
-        return no_time(size_bytes, span)
-    by_ring, by_tree = ring(size_bytes, span, fabric, passes=2), tree(size_bytes, span, fabric)
-    return np.minimum(by_ring.time_s(), by_tree.time_s())
-
-
-def all_gather_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    return no_time(size_bytes, span) if alone(span) else ring(size_bytes, span, fabric).time_s()
-
-
-def reduce_scatter_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    return all_gather_s(size_bytes, span, fabric)
-
-
-def all_to_all_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    return no_time(size_bytes, span) if alone(span) else exchange(size_bytes, span, fabric).time_s()
-
-
-def send_recv_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    return no_time(size_bytes, span) if alone(span) else shift(size_bytes, span, fabric).time_s()
+def _eighth_power(values: Numbers) -> Floats:
+    power: Floats = np.square(np.square(np.square(values)))  # several times quicker than ** 8
+    return power

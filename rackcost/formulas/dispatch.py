@@ -1,48 +1,19 @@
-"""MoE dispatch and combine: each GPU's tokens go to their experts, and the results come back."""
+"""MoE dispatch and combine: each GPU's tokens go to their experts, and the results come back.
+
+The kernels are those of DeepEP and its peers, with balanced routing. They were checked for 8 to
+256 GPUs and 1 to 8,192 tokens a GPU, all at top 8. n is the group's GPUs, and g the fewest of them
+in a domain.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from rackcost.formulas.arrays import Floats, Numbers
-from rackcost.formulas.collectives import Fabric, Route, alone, crosses, no_time, scale_up_rate
+from rackcost.formulas.collectives import Fabric, Route, crosses, is_alone, no_time, scale_up_rate
 from rackcost.formulas.placement import Span
 
-_EXPERT_GROUPS = 8.0  # of DeepSeek-V2 and V3, whose routing the other group-limited models copy
-
-
-def copies(share: Floats, top_k: Numbers, reach: Numbers = 1.0) -> Floats:
-    in_reach: Numbers = 1.0
-    if np.any(reach < 1):
-        in_reach = 1 - (1 - reach) ** np.maximum(_EXPERT_GROUPS * share, 1)
-    hit = np.minimum(share / in_reach, 1)
-    arriving: Floats = (1 - share) * (1 - (1 - hit) ** top_k) / hit
-    return arriving
-
-
-def throughput_route(
-    size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric, reach: Numbers = 1.0
-) -> Route:
-    rate = scale_up_rate(span, fabric) * fabric.dispatch_efficiency
-    scale_up_s = size_bytes * copies(1 / span.gpus, top_k, reach) / rate
-    if not crosses(span):
-        return Route(fabric.dispatch_launch_s, scale_up_s, 0.0, 0.0)
-    sent = size_bytes * copies(span.local_gpus / span.gpus, top_k, reach)
-    nic_s = sent / (fabric.nic_bytes_s * fabric.dispatch_nic_efficiency)
-    latency_s = fabric.dispatch_launch_s + (span.domains > 1) * fabric.nic_hop_s
-    return Route(latency_s, scale_up_s, nic_s, 0.0)
-
-
-def low_latency_route(size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric) -> Route:
-    share_bytes = size_bytes * top_k / span.gpus
-    rate = scale_up_rate(span, fabric) * fabric.low_latency_efficiency
-    scale_up_s = share_bytes * (span.gpus - 1) / rate
-    if not crosses(span):
-        return Route(fabric.low_latency_launch_s, scale_up_s, 0.0, 0.0)
-    sent = share_bytes * (span.gpus - span.local_gpus)
-    nic_s = sent / (fabric.nic_bytes_s * fabric.dispatch_nic_efficiency)
-    latency_s = fabric.low_latency_launch_s + (span.domains > 1) * fabric.nic_hop_s
-    return Route(latency_s, scale_up_s, nic_s, 0.0)
+_EXPERT_GROUPS = 8.0  # as in DeepSeek-V2 and V3; it matters only when reach is under 1
 
 
 def dispatch_s(
@@ -55,12 +26,18 @@ def dispatch_s(
     reach: Numbers = 1.0,
     low_latency: bool = False,
 ) -> Floats:
+    """Sending each GPU's ``tokens`` to ``top_k`` experts, chosen among a share ``reach`` of all.
+
+    >>> links = Fabric(900e9, 50e9)
+    >>> round(float(dispatch_s(1000, 5000, 8, Span(32, 8, 4), links, low_latency=True)), 6)
+    0.0006
+    """
     size_bytes = tokens * token_bytes
-    if alone(span):
+    if is_alone(span):
         return no_time(size_bytes, span)
     if low_latency:
-        return low_latency_route(size_bytes, top_k, span, fabric).time_s()
-    return throughput_route(size_bytes, top_k, span, fabric, reach).time_s()
+        return every_copy(size_bytes, top_k, span, fabric).time_s()
+    return once_a_place(size_bytes, top_k, span, fabric, reach).time_s()
 
 
 def combine_s(
@@ -73,5 +50,58 @@ def combine_s(
     reach: Numbers = 1.0,
     low_latency: bool = False,
 ) -> Floats:
+    """A dispatch run backwards, a little slower because the copies are summed on the way."""
     slowed = token_bytes * fabric.combine_slowdown
     return dispatch_s(tokens, slowed, top_k, span, fabric, reach=reach, low_latency=low_latency)
+
+
+def once_a_place(
+    size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric, reach: Numbers = 1.0
+) -> Route:
+    """A throughput kernel: a token crosses to a domain once, and goes on to each GPU once.
+
+    The smallest domain sets the pace, as it has the fewest NICs to receive through.
+    """
+    rate = scale_up_rate(span, fabric) * fabric.dispatch_efficiency
+    scale_up_s = size_bytes * copies_received(1 / span.gpus, top_k, reach) / rate
+    if not crosses(span):
+        return Route(fabric.dispatch_launch_s, scale_up_s, 0.0, 0.0)
+    nic_bytes = size_bytes * copies_received(span.local_gpus / span.gpus, top_k, reach)
+    return _across(fabric.dispatch_launch_s, scale_up_s, nic_bytes, span, fabric)
+
+
+def every_copy(size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric) -> Route:
+    """A low-latency kernel: top_k copies of each token, of which (n-g)/n leave the domain."""
+    share_bytes = size_bytes * top_k / span.gpus
+    rate = scale_up_rate(span, fabric) * fabric.low_latency_efficiency
+    scale_up_s = share_bytes * (span.gpus - 1) / rate
+    if not crosses(span):
+        return Route(fabric.low_latency_launch_s, scale_up_s, 0.0, 0.0)
+    nic_bytes = share_bytes * (span.gpus - span.local_gpus)
+    return _across(fabric.low_latency_launch_s, scale_up_s, nic_bytes, span, fabric)
+
+
+def copies_received(share: Floats, top_k: Numbers, reach: Numbers = 1.0) -> Floats:
+    """Tokens that each GPU of a place receives from outside, for each token that a GPU routes.
+
+    A place (a GPU or a domain) holds ``share`` f of the group. For each of its GPUs there are
+    (1-f)/f outside, and a token of theirs wants it with chance r x (1 - (1 - f/r)^top_k), where r
+    is the chance that the place is within the token's reach. At top 8, each of two even domains
+    receives about one copy, not four; but the small side of 8+24 GPUs receives 2.7.
+
+    >>> copies_received(np.array([16 / 32, 8 / 32]), 8).round(2).tolist()
+    [1.0, 2.7]
+    """
+    in_reach: Numbers = 1.0
+    if np.any(reach < 1):
+        in_reach = 1 - (1 - reach) ** np.maximum(_EXPERT_GROUPS * share, 1)
+    one_choice = np.minimum(share / in_reach, 1)
+    copies: Floats = (1 - share) * (1 - (1 - one_choice) ** top_k) / one_choice
+    return copies
+
+
+def _across(
+    launch_s: Numbers, scale_up_s: Floats, nic_bytes: Floats, span: Span, fabric: Fabric
+) -> Route:
+    nic_s = nic_bytes / (fabric.nic_bytes_s * fabric.dispatch_nic_efficiency)
+    return Route(launch_s + (span.domains > 1) * fabric.dispatch_nic_hop_s, scale_up_s, nic_s, 0.0)
