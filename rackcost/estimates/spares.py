@@ -21,6 +21,7 @@ from rackcost.estimates.reliability import (
     with_repairs,
 )
 from rackcost.estimates.rows import Rows
+from rackcost.formulas.arrays import Bools
 from rackcost.formulas.dollars import usd_per_day
 from rackcost.formulas.fleet import MOST_RACKS
 from rackcost.scenarios.options import Option
@@ -41,7 +42,7 @@ SLICE = Option(
     "count",
     "Nodes that a job needs in one rack (Slurm's --segment). Every size if left out.",
     low=1,
-    high=spares_racks.MOST_RACK_NODES,
+    high=MOST_GPUS,
 )
 RACK_REPAIR = Option(
     "rack_repair_days",
@@ -120,7 +121,7 @@ _ANSWERS = (
 )
 
 
-def has_pool(rows: Rows) -> "np.ndarray":
+def has_pool(rows: Rows) -> Bools:
     """Where the NVLink domain is one node, so that slices do not apply."""
     return np.asarray(rows["nodes_per_domain"] == 1)
 

@@ -9,18 +9,11 @@ from rackcost.formulas.arrays import DAYS_PER_YEAR, Floats, ragged_range, take
 from rackcost.formulas.batches import in_batches
 from rackcost.formulas.fleet import MOST_RACKS, Rack
 
-MOST_RACK_NODES = 1024  # seven times the largest NVLink domain announced
 NEAR_BEST = 0.01  # capacity that is worth giving up for a larger slice
 
 
 def check_groups(rows: Rows) -> Rows:
     """Refuse groups that no slice can hold. The default shrinks to a node instead."""
-    rows = rows.refuse(
-        rows["nodes_per_domain"] > MOST_RACK_NODES,
-        "{system} has {nodes_per_domain} nodes in a rack, over the limit of {most}: "
-        "check its nodes_per_domain",
-        most=MOST_RACK_NODES,
-    )
     too_large = group_nodes(rows) > rows["nodes_per_domain"]
     node_gpus = rows["gpus_per_node"]
     shrinks = too_large & ~rows.given("group_gpus")
