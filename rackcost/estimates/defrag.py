@@ -143,8 +143,8 @@ def _with_plans(rows: Rows) -> Rows:
         cluster, row = cluster_of(rows, row_of[origin]), rows.row(row_of[origin])
         if not cluster.snapshot.knows_jobs and row["want"] > row["free_slices"]:
             raise InputError(
-                f"{row['free_slices']:.0f} of the {row['want']:.0f} slices are free, and no file "
-                "lists the jobs that could go: add --jobs, with squeue's output or kubectl's pods"
+                f"--want {row['want']:.0f} is more than the {row['free_slices']:.0f} free, and no "
+                "file lists jobs that could go: add --jobs, with squeue's output or kubectl's pods"
             )
         sizes = (int(row["slice"]), int(row["want"]))
         request = Request(*sizes, row["interval_s"], row["restart_s"], row["protect"])

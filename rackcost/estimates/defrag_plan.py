@@ -43,7 +43,7 @@ class Preemption(NamedTuple):
 
 
 class Plan(NamedTuple):
-    preemptions: list[Preemption]
+    preemptions: list[Preemption]  # the dearest first
     free_after: Ints  # for each rack
     gap: float
     wait_s: float  # until time limits free the slices; NaN if they never do
@@ -68,6 +68,7 @@ def make_plan(cluster: Cluster, request: Request, note: Callable[[str], None]) -
         Preemption(jobs[at], racks, float(lost_s[at]), float(restart_s[at]), moved)
         for at, racks, moved in zip(chosen, spreads, moves, strict=True)
     ]
+    preemptions.sort(key=lambda each: -each.node_hours)
     split = cluster.split(slice_nodes)
     gained = (request.want - split.slices.sum()) * slice_nodes
     displaced = sum(len(each.job.nodes) for each in preemptions if not each.moves)

@@ -71,7 +71,7 @@ _ANSWERS = (
     Column("down_nodes", "count", "Nodes that are down, draining or reserved.", needs=FILES),
     Column("free_nodes", "number", "The others: in whole slices, spare or stranded."),
     Column("free_slices", "number", "Whole slices that are free; in a what-if, the mean."),
-    Column("spare_nodes", "number", "Free spares, which `spares` and `cost` price as idle."),
+    Column("spare_nodes", "number", "Free spares beside a slice, which `spares` prices as idle."),
     Column("stranded_nodes", "number", "Free nodes that are in no whole slice, and no spares."),
     Column(
         "rounding_nodes",

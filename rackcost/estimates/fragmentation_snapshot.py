@@ -50,10 +50,12 @@ class Cluster(NamedTuple):
     nodes: Ints
     free: Ints
     busy: Ints
+    largest_job: Ints  # the most nodes that one job has there; all busy ones if no file says
 
     def split(self, slice_nodes: int) -> Split:
         lost = self.nodes - self.free - self.busy
-        return split_free_nodes(self.free, lost, self.nodes, slice_nodes)
+        spares = np.maximum(self.nodes % slice_nodes - lost, 0)
+        return split_free_nodes(self.free, spares, self.largest_job >= slice_nodes, slice_nodes)
 
     def racks_of(self, nodes: tuple[str, ...]) -> dict[str, int]:
         """How many of these nodes each rack has, for the racks that have any."""
@@ -69,7 +71,11 @@ def count_racks(snapshot: Snapshot) -> Cluster:
     )
     rack_of = {node: place for place, rack in enumerate(racks) for node in rack}
     nodes = np.array([len(rack) for rack in racks])
-    return Cluster(snapshot, list(snapshot.racks), rack_of, nodes, free, busy)
+    largest = np.zeros_like(busy) if snapshot.knows_jobs else busy
+    for job in snapshot.jobs:
+        for rack, held in Counter(rack_of[node] for node in job.nodes).items():
+            largest[rack] = max(largest[rack], held)
+    return Cluster(snapshot, list(snapshot.racks), rack_of, nodes, free, busy, largest)
 
 
 def has_files(rows: Rows) -> Bools:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas.arrays import HOURS_PER_DAY, Floats, Ints
+from rackcost.formulas.arrays import HOURS_PER_DAY, Bools, Floats, Ints
 
 DAYS_PER_WEEK = 7.0
 
@@ -31,17 +31,18 @@ class Footprint(NamedTuple):
     variance: Floats  # of the nodes held by jobs that can share a rack
 
 
-def split_free_nodes(free: Ints, lost: Ints, rack_nodes: Ints, slice_nodes: Ints | int) -> Split:
+def split_free_nodes(free: Ints, spares: Ints, runs_slice: Bools, slice_nodes: int) -> Split:
     """Each rack's free nodes as slices, spares and stranded nodes. A definition.
 
-    ``lost`` nodes are down or reserved, and use up the rack's spares first.
+    ``spares`` are those that failures have left the rack. They stand by only where there is a
+    slice to stand by for: a free one, or one that a job runs on.
 
-    >>> [int(part) for part in split_free_nodes(np.array(11), np.array(1), np.array(18), 16)]
-    [0, 1, 10]
+    >>> split = split_free_nodes(np.array([18, 11, 2]), 2, np.array([False, False, True]), 16)
+    >>> [part.tolist() for part in split]
+    [[1.0, 0.0, 0.0], [2.0, 0.0, 2.0], [0.0, 11.0, 0.0]]
     """
     slices, left_over = np.divmod(free, slice_nodes)
-    spares = np.where(rack_nodes >= slice_nodes, np.maximum(rack_nodes % slice_nodes - lost, 0), 0)
-    spare_nodes = np.minimum(left_over, spares)
+    spare_nodes = np.where((slices > 0) | runs_slice, np.minimum(left_over, spares), 0)
     return Split(slices * 1.0, spare_nodes * 1.0, (left_over - spare_nodes) * 1.0)
 
 
@@ -59,7 +60,7 @@ def blind_split(rack_nodes: int, slice_nodes: int, occupancy: Floats) -> Split:
     log_ways = log_factorial[-1] - log_factorial - log_factorial[::-1]
     busy = occupancy[:, None]
     chance = np.exp(log_ways + _log_power(1 - busy, free) + _log_power(busy, rack_nodes - free))
-    each = split_free_nodes(free, 0 * free, np.array(rack_nodes), slice_nodes)
+    each = split_free_nodes(free, np.array(rack_nodes % slice_nodes), np.array(False), slice_nodes)
     return Split(*((chance * part).sum(axis=1) for part in each))
 
 
@@ -129,11 +130,11 @@ def packed_split(
     """
     slices_a_rack, spares = np.divmod(rack_nodes, slice_nodes)
     work = racks * rack_nodes * occupancy
-    opened = np.minimum(work * (taken.segment_racks + taken.shared_racks), racks)
-    slices = np.maximum(slices_a_rack * (racks - opened) - holes, 0)
+    empty_racks = racks - work * (taken.segment_racks + taken.shared_racks)
+    slices = np.maximum(slices_a_rack * empty_racks - holes, 0)
     left_over = np.maximum(racks * rack_nodes - work - slices * slice_nodes, 0)
-    filled = np.minimum(work * taken.filler_nodes, opened * spares)
-    spare_nodes = np.minimum(racks * spares - filled, left_over)
+    beside_jobs = work * np.maximum(taken.segment_racks * spares - taken.filler_nodes, 0)
+    spare_nodes = np.minimum(beside_jobs + slices / slices_a_rack * spares, left_over)
     return Split(slices, spare_nodes, left_over - spare_nodes)
 
 

@@ -59,6 +59,9 @@ def read_snapshot(topology_path: str, states_path: str, jobs_path: str) -> Snaps
     if empty := len(racks_file.racks or {}) - len(racks):
         notes.append(f"Blocks without nodes are left out: {empty:,}.")
     states = _states_in_racks(racks, states_file.states, shown_name(sources["states"]), notes)
+    outside = len((states_file.states or {}).keys() - states.keys())
+    if outside and states_file is not racks_file:
+        notes.append(f"Nodes that are in no rack are left out: {outside:,}.")
     jobs = _jobs_in_racks(jobs_file.jobs or [], states, states_file.states or {}, notes)
     if jobs_file.jobs is None and State.BUSY not in states.values():
         notes.append("No file says which nodes run jobs, so none is taken to: add --jobs.")
@@ -133,8 +136,6 @@ def _states_in_racks(
             f"{name} lacks {len(unlisted):,} of the racks' nodes, such as {quote(unlisted[0])}, "
             "so they count as down: is it cut off, or is a partition hidden?"
         )
-    if outside := len(listed) - len(nodes) + len(unlisted):
-        notes.append(f"{name} has nodes that are in no rack, which are left out: {outside:,}.")
     return {node: listed.get(node, State.DOWN) for node in nodes}
 
 

@@ -17,6 +17,7 @@ from rackcost.writers.scontrol import preemption_lines
 from rackcost.writers.terminal import Block, Grid, Lines, count, duration, number, percent, usd
 
 _MOST_JOBS = 40
+_NAME_WIDTH = 18
 _MOST_EXPLAINED = 5
 
 
@@ -64,10 +65,9 @@ def _comparison(rows: Rows, ran: Rows) -> list[Block]:
     gap = float(ran["optimality_gap"].max())
     return [
         *table(rows, CALCULATOR.options, fields),
-        "Each line is the cheapest plan for its inputs"
-        + (f", to within {percent(gap, 2)}" if gap else "")
-        + ". It pays back once the stranded nodes that it puts to work have earned its cost; the "
-        "wait is until time limits free the slices. Run one alone for its jobs and its commands; --csv lists the jobs of all.",
+        f"Each line is the cheapest plan{f', to within {percent(gap, 2)}' if gap else ''}. It pays "
+        "back once the stranded nodes that it puts to work have earned its cost; the wait is until "
+        "time limits free the slices. Run one alone for its commands; --csv lists every job.",
         price_line(ran),
     ]
 
@@ -88,22 +88,21 @@ def _racks(rows: Rows, plan: Plan) -> list[Block]:
 
 
 def _jobs(plan: Plan, row: dict[str, Any]) -> list[Block]:
-    dearest = sorted(plan.preemptions, key=lambda each: -each.node_hours)
     lines = [
         [
             short(each.job.id),
-            short("" if each.job.pods else each.job.name)[:16],
+            short("" if each.job.pods else each.job.name, _NAME_WIDTH),
             count(len(each.job.nodes)),
             duration(each.lost_work_s),
             usd(each.node_hours * row["usd_per_node_hour"]),
             MOVE if each.moves else WAIT,
         ]
-        for each in dearest[:_MOST_JOBS]
+        for each in plan.preemptions[:_MOST_JOBS]
     ]
-    cut = f"These are the {_MOST_JOBS} dearest of {len(dearest):,} jobs; --csv lists them all."
+    cut = f"These are the {_MOST_JOBS} dearest of {count(row['plan_jobs'])}; --csv lists them all."
     return [
         Grid(["preempt", "name", "nodes", "work lost", "cost", "then"], lines, (0, 1, 5)),
-        cut if len(dearest) > _MOST_JOBS else "",
+        cut if row["plan_jobs"] > _MOST_JOBS else "",
     ]
 
 
@@ -119,10 +118,11 @@ def _conclusion(plan: Plan, row: dict[str, Any]) -> str:
     )
     waiting = sum(not each.moves for each in plan.preemptions)
     room = f"{counted(waiting, 'job')} must then wait for room; that delay is not priced."
+    room = room if waiting else "What is preempted can move to other free nodes."
     return (
         f"{counted(row['free_slices'], 'slice').capitalize()} of {count(row['slice'])} nodes "
         f"{'are' if row['free_slices'] > 1 else 'is'} free. To have {count(row['want'])}, preempt "
-        f"{jobs}, for {price}. {proof} {room if waiting else 'Other free nodes can take what is preempted.'}"
+        f"{jobs}, for {price}. {proof} {room}"
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from rackcost.estimates.fragmentation import BLIND, CALCULATOR, PACKING, straddlers
 from rackcost.estimates.fragmentation_snapshot import Cluster, cluster_of, has_files
 from rackcost.estimates.rows import Rows
+from rackcost.readers.captures import Job
 from rackcost.reports.common import Field, price_line, table, working
 from rackcost.reports.rack_map import MOST_RACKS, counted, letters, rack_map, short, spread
 from rackcost.scenarios.quantities import plain
@@ -74,7 +75,7 @@ def _what_if_conclusion(rows: Rows) -> str:
         for row in each
     ]
     if (rounding := each[-1]["rounding_nodes"]) >= 0.5:
-        sentences.append(f"Of these, {count(rounding)} go to jobs that do not fill their slices.")
+        sentences.append(f"Of these, {count(rounding)} are rounding: room that no job fills.")
     return " ".join(sentences)
 
 
@@ -96,7 +97,8 @@ def _snapshot(rows: Rows) -> list[Block]:
     cluster, row = cluster_of(rows), rows.row()
     split = cluster.split(int(row["slice"]))
     worst_first = np.argsort(-split.stranded_nodes, kind="stable").tolist()
-    marks = letters(sorted(cluster.snapshot.jobs, key=lambda job: -len(job.nodes)))
+    needless = straddlers(rows)
+    jobs = sorted(cluster.snapshot.jobs, key=lambda job: (job.id not in needless, -len(job.nodes)))
     counts: dict[str, Any] = {
         "free": cluster.free,
         "slices": split.slices,
@@ -104,11 +106,11 @@ def _snapshot(rows: Rows) -> list[Block]:
     }
     cut = f"These are the {MOST_RACKS} racks with the most stranded nodes; --plot draws them all."
     return [
-        *rack_map(cluster, marks, worst_first, counts),
+        *rack_map(cluster, letters(jobs), worst_first, counts),
         cut if len(worst_first) > MOST_RACKS else "",
         _totals(row),
         _why_it_waits(cluster, row),
-        _straddling(rows),
+        _straddling(cluster, jobs, needless),
     ]
 
 
@@ -153,11 +155,8 @@ def _why_it_waits(cluster: Cluster, row: dict[str, Any]) -> str:
     )
 
 
-def _straddling(rows: Rows) -> str:
-    """Jobs on more racks than they need, and then those that span racks by their size."""
-    cluster, needless = cluster_of(rows), straddlers(rows)
-    jobs = [job for job in cluster.snapshot.jobs if len({*map(cluster.rack_of.get, job.nodes)}) > 1]
-    jobs.sort(key=lambda job: (job.id not in needless, -len(job.nodes)))
+def _straddling(cluster: Cluster, running: list[Job], needless: set[str]) -> str:
+    jobs = [job for job in running if len(cluster.racks_of(job.nodes)) > 1]
     lines = [
         f"- {short(job.id)}{f' ({short(job.name)})' if job.name not in job.id else ''}: "
         f"{spread(cluster.racks_of(job.nodes))}"
@@ -167,7 +166,7 @@ def _straddling(rows: Rows) -> str:
     if len(jobs) > _MOST_STRADDLERS:
         lines.append(f"- and {len(jobs) - _MOST_STRADDLERS:,} more")
     if not jobs:
-        return "No running job straddles racks." if cluster.snapshot.jobs else ""
+        return "No running job straddles racks." if running else ""
     return "\n".join(["Running jobs that straddle racks:", *lines])
 
 
@@ -191,7 +190,8 @@ def _snapshot_steps(row: dict[str, Any]) -> list[tuple[str, str]]:
             f"{count(row['slice'])}",
         ),
         (
-            "free spares = sum over racks of min(free mod slice, nodes mod slice - nodes down)",
+            "free spares = sum over racks with a whole slice, free or in use, of "
+            "min(free mod slice, nodes mod slice - nodes down)",
             count(row["spare_nodes"]),
         ),
     ]
@@ -206,7 +206,7 @@ def _blind_steps(row: dict[str, Any]) -> list[tuple[str, str]]:
             + number(row["free_slices"]),
         ),
         (
-            "free spares = racks x E[min(free mod slice, nodes mod slice)]",
+            "free spares = racks x E[min(free mod slice, nodes mod slice), if a slice is free]",
             f"{count(row['racks'])} x {number(row['spare_nodes'] / row['racks'])} = "
             + number(row["spare_nodes"]),
         ),
@@ -216,7 +216,7 @@ def _blind_steps(row: dict[str, Any]) -> list[tuple[str, str]]:
 def _packing_steps(row: dict[str, Any]) -> list[tuple[str, str]]:
     work, nodes = row["busy_nodes"], row["nodes_per_domain"]
     segments, shared = work * row["segment_racks"], work * row["shared_racks"]
-    spares = row["racks"] * (nodes % row["slice"])
+    beside_free = row["free_slices"] / (nodes // row["slice"]) * (nodes % row["slice"])
     return [
         (
             "racks taken = those of jobs of a slice or more + those that smaller jobs share",
@@ -235,8 +235,8 @@ def _packing_steps(row: dict[str, Any]) -> list[tuple[str, str]]:
             + number(row["free_slices"]),
         ),
         (
-            "free spares = all spares - those that jobs run on",
-            f"{count(spares)} - {number(spares - row['spare_nodes'])} = "
+            "free spares = those beside free slices + those beside running ones, less small jobs",
+            f"{number(beside_free)} + {number(round(row['spare_nodes'] - beside_free, 6))} = "
             + number(row["spare_nodes"]),
         ),
     ]

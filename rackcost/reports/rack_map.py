@@ -24,11 +24,11 @@ class Marks(NamedTuple):
     of_node: dict[str, str]
 
 
-def short(name: str) -> str:
+def short(name: str, width: int = _LONGEST_NAME) -> str:
     """A name for a narrow column. Both ends stay, since cliques differ at either."""
     name = " ".join(name.split())
-    half = _LONGEST_NAME // 2 - 1
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}..{name[-half:]}"
+    half = width // 2 - 1
+    return name if len(name) <= width else f"{name[:half]}..{name[-half:]}"
 
 
 def counted(count: float, noun: str) -> str:
