@@ -22,6 +22,10 @@ class TableFormat(NamedTuple):
     def names(self) -> frozenset[str]:
         return frozenset(column.name for column in self.columns)
 
+    @property
+    def required(self) -> list[str]:
+        return [column.name for column in self.columns if column.required]
+
 
 def usable_name(text: str) -> str:
     """A name that can be typed in a flag, where a comma makes a list and two dots a range."""
@@ -91,9 +95,9 @@ FORMATS = {
             _number("scale_up_latency_us", "number", 0, 1e6),
             _number("nic_efficiency", "share", 0.001, 1),
             _number("nic_latency_us", "number", 0, 1e6),
-            _number("node_mtbf_days", "days", 0.01, 1e6),
-            _number("repair_days", "days", 1e-4, 3650),
-            _number("correlation", "share", 0, 1),
+            _number("node_mtbf_days", "days", 0.001, 1e9),
+            _number("repair_days", "days", 0, 100_000),
+            _number("correlation", "share", 0, 0.99),
             *(column._replace(required=False) for column in _CHIP_FIGURES),
             *_texts("aliases", "status"),
             *_SHARED,

@@ -121,7 +121,7 @@ def _base_key(
     typed = rows[key].cells.get("base", "")
     if not typed:
         return None
-    base = (key[0], typed.lower()) if form.record is Price else typed.lower()
+    base: Any = (key[0], typed.lower()) if form.record is Price else typed.lower()
     if base not in rows and base not in known:
         base = aliases.get(base)
     if base is None:
@@ -138,9 +138,8 @@ def _parent(row: UserRow, form: TableFormat, replaced: Any, base: Any) -> Any:
     empty = form.record()
     parent = base or replaced or empty
     reset = set(_PROVENANCE)
-    is_complete = all(column.name in row.cells for column in form.columns if column.required)
-    if is_complete and "base" not in row.cells:
-        reset |= set(row.headers) - set(form.kept)
+    if row.cells.keys() >= set(form.required) and "base" not in row.cells:
+        reset |= row.headers.keys() - row.cells.keys() - set(form.kept)
     changes = {name: getattr(empty, name) for name in empty._fields if name in reset}
     if base:
         own = replaced or empty
@@ -157,9 +156,7 @@ def _overlay(parent: Any, row: UserRow, form: TableFormat) -> Any:
     if given["name"].lower() == parent.name.lower():
         given["name"] = parent.name
     record = parent._replace(**({"source": os.path.basename(row.sheet.name)} | given))
-    values = {
-        column.name: getattr(record, column.name) for column in form.columns if column.required
-    }
+    values = {name: getattr(record, name) for name in form.required}
     if lacking := [name for name, value in values.items() if value != value or value == ""]:
         raise row.error(
             lacking[0],

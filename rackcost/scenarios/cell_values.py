@@ -13,6 +13,7 @@ from rackcost.scenarios.typed_cells import Formatted, UnsavedFormula
 
 _TIME_UNITS = ("seconds", "hours", "days")
 _CLOCK = re.compile(r"(\d{1,9}):([0-5]\d):([0-5]\d)")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
 _YES_OR_NO = Option("", "switch", "")
 # TRUE and FALSE, as Excel saves them in German, French, Spanish, Italian, Portuguese and Dutch.
 _TRUTHS = dict.fromkeys(("wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"), "true") | (
@@ -78,6 +79,7 @@ def _parse_text(option: Option, text: str, decimal: str, suffix: str) -> Value:
     if option.kind in _TIME_UNITS and (clock := _CLOCK.fullmatch(text)):
         hours, minutes, seconds = map(int, clock.groups())
         return option.parse(f"{(hours * 60 + minutes) * 60 + seconds} s")
+    text = text.translate(_FULL_WIDTH)
     number = read_number(re.sub(PER_GPU_HOUR, "", text) if option.kind == "usd" else text)
     if number is None:
         return option.parse(text)

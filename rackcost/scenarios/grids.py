@@ -17,6 +17,11 @@ Row: TypeAlias = list[Any]  # a blank cell is ""
 
 _TOTAL = re.compile(r"(?i)(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|average|mean):?")
 _FOOTNOTE = re.compile(r"(?i)\*|(?:notes?|sources?)\s*:|\(\d+ rows?\)")
+_RULE = re.compile(r"|```\w*|:?[-=]{2,}:?")
+_UNIT = re.compile(
+    r"(?i)%|(?:\$|usd)(?:/.*)?|[mu]?s|sec(?:ond)?s?|min(?:ute)?s?|h|hrs?|hours?|d|days?|weeks?"
+    r"|years?|[kmgt]i?b(?:ps|/s)?|bytes|tokens|count|k?w|tflops"
+)
 _LONGEST_FOOTER_ROWS = 5
 _MOST_ROWS_NAMED = 5
 
@@ -81,10 +86,31 @@ def skipped_note(name: str, rows: Sequence[Row], skipped: Sequence[int]) -> str:
     return f"{name}: skipped {noun} {listing(named + more)} as not part of the table."
 
 
+def headers_with_units(header: Row, row: Row, known: Vocabulary) -> Row | None:
+    """The header with the units that ``row`` gives, if that is all it holds.
+
+    >>> headers_with_units(["gpus", "repair_days"], ["-", "[h]"], Vocabulary(["repair_days"]))
+    ['gpus', 'repair_days (h)']
+    """
+    merged = list(header)
+    for at, (title, cell) in enumerate(zip(header, row, strict=False)):
+        if re.search(r"^\W*\d", str(cell)):
+            return None
+        if known.find(title)[0] and cell not in ("", "-"):
+            if not _UNIT.fullmatch(unit := str(cell).strip("[]()")):
+                return None
+            merged[at] = f"{title} ({unit})"
+    return merged if merged != header or "-" in row else None
+
+
 def _is_comment(row: Row, header: Row) -> bool:
-    """Not "#1" or "#N/A", and not a full row, whose label merely starts that way."""
-    starts = isinstance(row[0], str) and row[0][:2] in ("# ", "##", "#")
-    return starts and (len(row) != len(header) or _filled(row) == 1)
+    """A rule, a code fence or a remark. Not "#1" or "#N/A", nor a full row with such a label."""
+    first = _first(row)
+    if not isinstance(first, str) or first[0] not in "#`-=:":
+        return False
+    if all(_RULE.fullmatch(str(cell)) for cell in row):
+        return True
+    return first[:2] in ("# ", "##", "#") and (len(row) != len(header) or _filled(row) == 1)
 
 
 def _is_footer(row: Row, header: Row, kept: Sequence[int]) -> bool:
@@ -105,4 +131,4 @@ def _filled(row: Row) -> int:
 
 
 def _first(row: Row) -> Any:
-    return next(cell for cell in row if cell != "")
+    return row[0] if row[0] != "" else next(cell for cell in row if cell != "")

@@ -10,8 +10,7 @@ from rackcost.scenarios.options import Option
 _EVIDENCE_PREFIXES = ("measured_", "run_")
 # Everyday labels that lie one slip away from some option.
 _LABELS = (
-    "base|case|code|comment|date|kind|label|name|notes?|player|ranks?|site|side|source|stock|tier|"
-    "time|top|tracks?"
+    "case|code|job|label|name|notes?|player|project|ranks?|site|side|stock|time|top|tracks?|type"
 )
 # What other tools call an option, as squashed patterns.
 _OTHER_NAMES = {
@@ -24,6 +23,9 @@ _OTHER_NAMES = {
     "cp": "contextparallel(ism|size)?",
     "ep": "expert(model)?parallel(ism|size)?",
     "gpus": "worldsize",
+    "system": "gpu(type|model)",
+    "size": "(message|msg)size",
+    "recompute": "recomputation",
     "input_len": "isl|(input|prompt)(tokens|len|length)",
     "output_len": "osl|outputtokens",
     "node_mtbf_days": "(node)?mt[bt]f(days|hours|years)?",
@@ -35,6 +37,7 @@ _OTHER_NAMES = {
 _FILLER = r"^(?:num|number_of|no_of|n|total)_|_(?:count|size|degree|time|name|usd|pct|percent)$"
 _UNIT_ENDING = r"_(?:s|us|days|hours|gbps|gb_s|gib|tflops|w)$"
 _SHORTEST_SLIP = 3  # any two letters are one slip away from tp, pp, cp or ep
+_LONG_NAME = 6  # letters; in a shorter one, two slips make another word
 _SIMILARITY = 0.8
 
 
@@ -67,10 +70,10 @@ def is_misspelling(typed: str, name: str) -> bool:
     if len(one) < _SHORTEST_SLIP or len(one) > 2 * len(two):
         return False
     if len(two) < _SHORTEST_SLIP:
-        return re.sub(r"(.)\1", r"\1", one) == re.sub(r"(.)\1", r"\1", two)
+        return re.sub(r"(.)\1+", r"\1", one) == re.sub(r"(.)\1+", r"\1", two)
     words, named = typed.split("_"), name.split("_")
     adds_word = len(words) > len(named) and set(named) <= set(words)  # model_id, old_gpus
-    is_long = len(two) > 2 * _SHORTEST_SLIP - 1
+    is_long = len(two) >= _LONG_NAME
     return _is_one_slip(one, two) or (
         is_long and not adds_word and similarity(one, two) >= _SIMILARITY
     )
@@ -84,10 +87,8 @@ def _is_other_name(typed: str, name: str) -> bool:
     """Such as num_gpus, gpu_count, repair_time and sequence_length."""
     if name in _OTHER_NAMES and re.fullmatch(_OTHER_NAMES[name], squashed(typed)):
         return True
-    core = re.sub(_FILLER, "", typed)
-    return (bool(core) and name.removesuffix("s") == core.removesuffix("s")) or (
-        core == re.sub(_UNIT_ENDING, "", name)
-    )
+    core = re.sub(_FILLER, "", typed).removesuffix("s")
+    return core in (name.removesuffix("s"), re.sub(_UNIT_ENDING, "", name))
 
 
 def _is_one_slip(one: str, two: str) -> bool:

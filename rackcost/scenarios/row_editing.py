@@ -46,9 +46,10 @@ def with_row(
     headers += added
     row = (rows[row_number - 1] if row_number else []) + [""] * width
     decimal = sheet.decimal or ("," if delimiter == ";" else ".")
+    units = {name: sheet.headers[at] for name, (at, *_) in option_positions(sheet, columns).items()}
     for column, cell in cells.items():
         at = found[column][0] if column in found else headers.index(column)
-        row[at] = _spelt(cell, options[column], headers[at], decimal)
+        row[at] = _spelt(cell, options[column], units.get(column, column), decimal)
     line = io.StringIO()
     csv.writer(line, delimiter=delimiter, lineterminator="\n").writerow(row[:width])
     if row_number:
@@ -62,7 +63,7 @@ def _spelt(cell: str | float, option: Option, header: str, decimal: str) -> str:
     if isinstance(cell, str):
         return guard(cell)
     if option.unit and (suffix := header_suffix(option, header)):
-        cell /= parse_quantity(f"1 {suffix}", option.unit)
+        cell = float(f"{cell / parse_quantity(f'1 {suffix}', option.unit):.12g}")
     # A fourth decimal keeps 1.234 from being taken for a thousand and more.
     digits = re.sub(r"^[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", repr(cell).removesuffix(".0"))
     return digits.replace(".", decimal)

@@ -84,6 +84,9 @@ def _from_grid(
     if delimiter:
         notes = [*notes, *delimited.check_widths(name, rows, header.at, kept, delimiter)]
     table = [rows[at] for at in (header.at, *kept)]
+    if len(kept) > 1 and (with_units := grids.headers_with_units(table[0], table[1], known)):
+        notes = [*notes, f"{name}: read row {kept.pop(0) + 1} as the units of the header."]
+        table[:2] = [with_units]
     grids.check_size(name, len(table), max(map(len, table)))
     all_headers, all_columns = _columns(table)
     used = [at for at, text in enumerate(all_headers) if text or (all_columns[at] != "").any()]

@@ -1,5 +1,6 @@
 """Cells of a workbook that are more than their value."""
 
+import re
 from typing import Self
 
 
@@ -12,6 +13,18 @@ class Formatted(float):
         cell = super().__new__(cls, value)
         cell.number_format = number_format
         return cell
+
+    def padded(self) -> str:
+        """The number with the zeros that its format adds, or "" if the format does more.
+
+        >>> Formatted(7, "000").padded(), Formatted(25.1, "0.00").padded()
+        ('007', '25.10')
+        """
+        if not re.fullmatch(r"0+(?:\.0+)?", self.number_format):
+            return ""
+        decimals = len(self.number_format.partition(".")[2])
+        text = f"{self:0{len(self.number_format)}.{decimals}f}"
+        return text if float(text) == self else ""
 
 
 class UnsavedFormula(str):

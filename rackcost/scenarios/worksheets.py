@@ -14,7 +14,9 @@ from rackcost.scenarios.header_names import Vocabulary
 from rackcost.scenarios.text_files import MOST_BYTES
 from rackcost.scenarios.typed_cells import Formatted, UnsavedFormula
 
-ASSUMPTIONS_TITLE = "Assumptions"  # of the worksheet that goes out beside the answers
+# By these, a workbook that is fed back shows which of its worksheets to leave aside.
+CREATOR = "rackcost"
+ASSUMPTIONS_TITLE = "Assumptions"
 
 
 class Worksheet(NamedTuple):
@@ -76,7 +78,7 @@ def _named(sheets: list[Any], name: str, title: str) -> Any:
 
 def _visible(book: Any) -> list[Any]:
     """Less the assumptions that rackcost itself wrote."""
-    ours = book.properties.creator == "rackcost"
+    ours = book.properties.creator == CREATOR
     shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     return [s for s in shown if not (ours and s.title == ASSUMPTIONS_TITLE)] or book.worksheets
 

@@ -10,7 +10,7 @@ import datetime
 import math
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, repeat
 from typing import Any, NamedTuple, TextIO
 
@@ -19,6 +19,7 @@ import numpy as np
 from rackcost.formulas.arrays import Floats
 from rackcost.scenarios.formula_guard import guard
 from rackcost.scenarios.labels import Labels
+from rackcost.scenarios.typed_cells import Formatted
 from rackcost.writers.answers import Output
 
 _ROWS_AT_ONCE = 16_384  # bounds the text in memory, when a sort makes one block of all rows
@@ -31,13 +32,14 @@ class _Style(NamedTuple):
     text: Callable[[str], str]
     blank: str = ""
     decimal: str = "."
+    pads: bool = True  # whether a number may keep leading zeros
 
 
 def write_text(
     blocks: Iterable[Sequence[Output]], file: TextIO, form: str, decimal_comma: bool
 ) -> None:
     """Write "csv", "tsv", "json" or "markdown". Every block has the same columns."""
-    parts = (part for block in blocks for part in _parts(block))
+    parts: Iterator[Sequence[Output]] = (part for block in blocks for part in _parts(block))
     first = next(parts, [])
     parts = chain([first], parts)
     decimal = "," if decimal_comma else "."
@@ -79,7 +81,7 @@ def _write_delimited(
 def _write_json(columns: Sequence[Output], parts: Iterable[Sequence[Output]], file: TextIO) -> None:
     import json
 
-    style = _Style(json.JSONEncoder(ensure_ascii=False).encode, "null")
+    style = _Style(json.JSONEncoder(ensure_ascii=False).encode, "null", pads=False)
     keys = [style.text(name) for name in _unique_names(columns)]
     before = [f"{', ' if at else '  {'}{key}: " for at, key in enumerate(keys)]
     opening = "[\n"
@@ -184,6 +186,8 @@ def _cell(cell: object, style: _Style) -> str:
         return style.blank
     if isinstance(cell, bool):
         return "true" if cell else "false"
+    if isinstance(cell, Formatted) and style.pads and cell.padded():
+        return cell.padded().replace(".", style.decimal)
     if isinstance(cell, int | float):
         whole = abs(cell) < _EXACT_INTEGERS and cell == int(cell)
         return str(int(cell) if whole else cell).replace(".", style.decimal)
