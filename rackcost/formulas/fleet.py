@@ -54,7 +54,19 @@ def racks_needed(rack: Rack, slices: Floats, availability: Floats) -> Floats:
         (short,) = in_batches(_p_short, width, racks, slices[rows], mean[rows], *chosen)
         return short <= 1 - availability[rows] + TIE
 
-    return least_count(is_enough, np.ceil(slices / (rack.nodes // rack.slice_nodes)), MOST_RACKS)
+    if_healthy = np.ceil(slices / (rack.nodes // rack.slice_nodes))
+    low = np.maximum(if_healthy, markov_bound(slices, mean, availability))
+    return least_count(is_enough, low, MOST_RACKS)
+
+
+def markov_bound(wanted: Floats, mean_each: Floats, availability: Floats) -> Floats:
+    """Fewer racks than this cannot do, since P(sum >= wanted) <= N mean / wanted.
+
+    >>> float(markov_bound(np.array(100.0), np.array(0.25), np.array(0.5)))
+    200.0
+    """
+    with np.errstate(divide="ignore"):
+        return np.minimum(np.floor(availability * wanted / mean_each), MOST_RACKS + 1)
 
 
 def shortfalls_per_day(
@@ -102,7 +114,7 @@ def _fleet_law(width: int, rack: Rack, racks: Floats, mean: Floats) -> tuple[Flo
     cells = (np.arange(len(racks))[:, np.newaxis] * width + held).astype(np.intp)
     weights = chances * per_state(rack.up_share)
     one = np.bincount(cells.ravel(), weights.ravel(), len(racks) * width).reshape(-1, width)
-    one[:, 0] += 1 - rack.up_share
+    one = one + per_state(1 - rack.up_share) * (np.arange(width) == 0)
     wrapped = np.fft.irfft(np.fft.rfft(one) ** per_state(racks), width)
     highest = racks * (rack.nodes // rack.slice_nodes)
     lowest = np.maximum(np.minimum(np.floor(racks * mean - width / 2), highest - width + 1), 0)

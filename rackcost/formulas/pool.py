@@ -9,7 +9,7 @@ import numpy as np
 
 from rackcost.formulas.arrays import Bools, Floats, Ints
 from rackcost.formulas.batches import in_batches, least_count, power_of_two
-from rackcost.formulas.fleet import MOST_RACKS, TIE
+from rackcost.formulas.fleet import MOST_RACKS, TIE, markov_bound
 from rackcost.formulas.spares import (
     down_distribution,
     failures_per_mtbf,
@@ -54,7 +54,8 @@ def nodes_needed(
         columns = (nodes, unavailability[rows], correlation[rows], availability[rows])
         return spares_needed(*columns) <= nodes - working[rows]
 
-    return least_count(is_enough, working, MOST_RACKS)
+    low = np.maximum(working, markov_bound(working, 1 - unavailability, availability))
+    return least_count(is_enough, low, MOST_RACKS)
 
 
 def spares_needed(

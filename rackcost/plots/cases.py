@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from rackcost.estimates.rows import Rows
-from rackcost.reports.common import input_field, varying
+from rackcost.reports.reliability import case_names
 from rackcost.scenarios.options import Option
 
 
@@ -16,17 +16,9 @@ def distinct_cases(
 
     Of more than ``most`` groups an even spread is kept, and a note says so.
     """
-    fields = [input_field(o) for o in varying(rows, options) if o.name not in ignored]
-    cells = [
-        [
-            value if isinstance(value, str) else f"{field.name} {field.show(value)}"
-            for value in rows.columns[field.name].tolist()
-        ]
-        for field in fields
-    ]
     groups: dict[str, list[int]] = {}
-    for at in range(rows.size):
-        groups.setdefault(", ".join(filter(None, (cell[at] for cell in cells))), []).append(at)
+    for at, name in enumerate(case_names(rows, (o for o in options if o.name not in ignored))):
+        groups.setdefault(name, []).append(at)
     names = list(groups)
     if len(names) > most:
         rows.note(f"The picture shows {most} of the {len(names):,} cases, evenly spread.")

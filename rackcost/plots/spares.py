@@ -1,5 +1,7 @@
 """Usable capacity against repair time, a line for each slice."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,7 +18,7 @@ from rackcost.reports.reliability import counted, days, figure
 _MOST_PANELS = 4
 _POINTS = 60
 _USUAL_REPAIR_DAYS = (0.25, 45.0)
-_FAINT = "#D5D5D5"
+_FAINT: Any = {"color": "#C4C4C4", "linewidth": 0.7, "linestyle": "--", "zorder": 1}
 _ON_THE_AXES = ("slice", "repair_days", "unavailability")
 _NOT_DRAWN = ("price", "backfill")
 _FOR_POOLS_ONLY = ("racks", "need_gpus", "availability")
@@ -72,14 +74,16 @@ def _draw_slices(axes: Axes, case: Rows, grid: Floats) -> None:
         curve = curves.take(curves["slice"] == size)
         line = (curve["repair_days"], curve["usable_fraction"])
         if size not in colours:
-            axes.plot(*line, color=_FAINT, linewidth=0.7, zorder=1)
+            axes.plot(*line, **_FAINT)
             continue
         role = {whole: ", the whole rack", best: ", recommended"}.get(size, "")
-        style = {"linewidth": 2.8, "zorder": 3} if size == best else {"linewidth": 1.5}
-        axes.plot(*line, color=colours[size], label=f"{counted(size, 'node')}{role}", **style)  # type: ignore[arg-type]
+        width, layer = (2.8, 3) if size == best else (1.5, 2)
+        label = counted(size, "node") + role
+        axes.plot(*line, color=colours[size], label=label, linewidth=width, zorder=layer)
         here = case.take(case["slice"] == size)
-        axes.plot(here["repair_days"], here["usable_fraction"], "o", color=colours[size], zorder=4)
-    axes.plot([], [], color=_FAINT, linewidth=0.7, label="other slices")
+        dots = (here["repair_days"], here["usable_fraction"])
+        axes.plot(*dots, "o", color=colours[size], zorder=layer + 2)
+    axes.plot([], [], label="other slices", **_FAINT)
     lowest = min(0.5, *(0.9 * case["usable_fraction"][np.isin(case["slice"], named)]))
     axes.set(ylabel="share of nodes in whole slices", ylim=(lowest, 1.005))
     _mark_break_even(axes, curves.take(curves["slice"] == best), grid)

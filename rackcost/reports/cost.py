@@ -6,10 +6,11 @@ from rackcost.estimates.cost import CALCULATOR
 from rackcost.estimates.cost_placement import MEASURED, NONE, PREDICTED
 from rackcost.estimates.rows import Rows
 from rackcost.reports.checkpoint import goodput_steps, save_facts
-from rackcost.reports.common import Field, table, varying, working
+from rackcost.reports.common import Field, table, working
 from rackcost.reports.cost_advice import remedy
 from rackcost.reports.reliability import (
     Row,
+    case_names,
     counted,
     failure_facts,
     figure,
@@ -19,7 +20,7 @@ from rackcost.reports.reliability import (
     share,
     unavailability_step,
 )
-from rackcost.writers.terminal import Block, Grid, count, duration, percent, usd
+from rackcost.writers.terminal import WIDTH, Block, Grid, count, duration, percent, render, usd
 
 PART_NAMES = {
     "useful": "useful work",
@@ -102,22 +103,6 @@ def explain(rows: Rows) -> list[Block]:
     return working("Dollars a day, and times in seconds:", steps)
 
 
-def _case_names(rows: Rows) -> list[str]:
-    """What tells each row from the others, a line for each input that varies."""
-    names = [option.name for option in varying(rows, CALCULATOR.options)]
-    return [
-        "\n".join(_named(rows.row(at), name) for name in names) or f"row {at + 1}"
-        for at in range(rows.size)
-    ]
-
-
-def _named(row: Row, name: str) -> str:
-    value = row[name]
-    if isinstance(value, str):
-        return f"{name} {value}" if value.isdigit() else value
-    return f"{name.replace('_', ' ')} {figure(value, 6)}"
-
-
 def _gpus(row: Row) -> float:
     return float(np.fmax(row["gpus"], row.get("fleet_gpus", np.nan)))
 
@@ -184,11 +169,16 @@ def _two_readings(row: Row) -> str:
 
 def _several(rows: Rows) -> list[Block]:
     """A few ledgers stand side by side; more take a line each."""
-    if rows.size > _MOST_SIDE_BY_SIDE or rows.ok().size < rows.size:
-        names = ("checkpoint", "rework", "restart")
-        failures = sum(rows[f"{name}_usd_per_day"] for name in names)
-        shown = rows.take(np.arange(rows.size)).set(failures_usd_per_day=failures)
-        return table(shown, CALCULATOR.options, _FIELDS)
+    if rows.size <= _MOST_SIDE_BY_SIDE and rows.ok().size == rows.size:
+        grid = _side_by_side(rows)
+        if max(map(len, render([grid]).splitlines())) <= WIDTH:
+            return [grid]
+    failures = sum(rows[f"{name}_usd_per_day"] for name in ("checkpoint", "rework", "restart"))
+    shown = rows.take(np.arange(rows.size)).set(failures_usd_per_day=failures)
+    return table(shown, CALCULATOR.options, _FIELDS)
+
+
+def _side_by_side(rows: Rows) -> Grid:
     lines = {f"{part}_usd_per_day": name for part, name in PART_NAMES.items()}
     lines["total_usd_per_day"] = "total"
     if rows["backfill"].any():
@@ -197,7 +187,7 @@ def _several(rows: Rows) -> list[Block]:
     cells.append(("useful share", *map(percent, rows["useful_fraction"].tolist())))
     if not is_common(rows, "slice"):
         cells.append(("slice, nodes", *map(count, rows["slice"].tolist())))
-    return [Grid(("a day", *_case_names(rows)), cells)]
+    return Grid(("a day", *case_names(rows, CALCULATOR.options, "\n")), cells)
 
 
 def _comparison(rows: Rows) -> str:
@@ -207,7 +197,7 @@ def _comparison(rows: Rows) -> str:
     if best == worst:
         return _advice(rows)
     ends = rows.take(np.array([best, worst]))
-    first, last = (name.replace("\n", ", ") for name in _case_names(ends))
+    first, last = case_names(ends, CALCULATOR.options)
     high, low = map(percent, ends["useful_fraction"].tolist())
     advice = _advice(ends.take(np.array([1]))).replace("part:", "part there:", 1)
     return f"The useful share runs from {high} ({first}) down to {low} ({last}). {advice}"

@@ -84,8 +84,10 @@ def _use_spares(rows: Rows) -> str:
         return f"{backfill} A pool shared with other jobs is smaller for each."
     step = spares_racks.group_nodes(rows)[0]
     sizes = np.arange(step, rows["nodes_per_domain"][0] + 1, step)
-    cases = what_if(_LEDGER, rows, slice=sizes) if sizes.size else rows
-    best = cases.take(np.argsort(-cases["useful_fraction"])[:1])
+    cases = what_if(_LEDGER, rows, slice=sizes)
+    useful = cases["useful_fraction"]
+    near_best = np.flatnonzero(useful >= (1 - spares_racks.NEAR_BEST) * useful.max(initial=0))
+    best = cases.take(near_best[-1:])
     if not best.size or best["idle_fraction_paid"] > _WORTH_SAYING * rows["idle_fraction_paid"]:
         return f"{backfill} A job with smaller groups can also use a smaller --slice."
     return (

@@ -1,11 +1,14 @@
 """What the pages about failures share: their assumptions, and small chances and long times."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY
-from rackcost.reports.common import price_line
+from rackcost.reports.common import price_line, varying
+from rackcost.scenarios.labels import Value
+from rackcost.scenarios.options import Option
 from rackcost.writers.terminal import BLANK, duration, number, percent
 
 Row = dict[str, Any]
@@ -65,6 +68,22 @@ def counted(value: float, noun: str) -> str:
 def is_common(rows: Rows, *names: str) -> bool:
     """Whether all rows have the same value in each of these columns."""
     return all(len(set(map(str, rows.columns[name].tolist()))) == 1 for name in names)
+
+
+def case_names(rows: Rows, options: Iterable[Option], joint: str = ", ") -> list[str]:
+    """What tells each row from the others: its values of the inputs that vary."""
+
+    def named(option: Option, value: Value) -> str:
+        if isinstance(value, str):
+            return f"{option.name} {value}" if value[:1].isdigit() else value
+        shown = share(value) if option.kind == "share" else figure(value, 6)
+        return f"{option.name.replace('_', ' ')} {shown}" if value == value else ""
+
+    columns = [
+        [named(option, value) for value in rows.columns[option.name].tolist()]
+        for option in varying(rows, options)
+    ]
+    return [joint.join(filter(None, (cells[at] for cells in columns))) for at in range(rows.size)]
 
 
 def failure_facts(rows: Rows, repairs: bool = True) -> list[str]:

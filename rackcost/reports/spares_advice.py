@@ -136,23 +136,26 @@ def _field_range(rows: Rows, noun: str) -> str:
         for needed in (row["racks_needed_low"], row["racks_needed_high"])
     )
     return (
-        f"Clusters report MTBFs from {best} down to {worst} days for such a "
-        f"node, which takes from {low} to {high} {noun}. `rackcost calibrate outages` measures yours."
+        f"Clusters report MTBFs from {best} down to {worst} days for such a node, which takes "
+        f"from {low} to {high} {noun}. `rackcost calibrate outages` measures yours."
     )
 
 
 def _why(row: Row, slices: Rows) -> str:
     legal = slices.take(slices["holds_groups"] == 1)
     top = legal.row(int(np.argmax(legal["usable_fraction"])))
-    groups = f"whole groups of {count(row['group_gpus'])} GPUs on NVLink (--group-gpus)"
+    text = (
+        f"Why: to stay on NVLink, the job's tensor- or expert-parallel groups of "
+        f"{count(row['group_gpus'])} GPUs (--group-gpus) must fill a slice exactly. "
+    )
     if legal.size == 1:
-        return f"Why: it is the only slice that keeps {groups}."
-    text = f"Why: of the slices that keep {groups}, it "
+        return text + "No other slice holds whole groups."
+    text += f"Of the slices that hold groups, {count(row['slice'])} "
     if top["slice"] == row["slice"]:
         return text + "has the most usable nodes."
     return text + (
-        f"is the largest within {share(NEAR_BEST)} of the best ({counted(top['slice'], 'node')}, "
-        f"{percent(top['usable_fraction'])})."
+        f"is the largest within {share(NEAR_BEST)} of the best "
+        f"({count(top['slice'])}, with {percent(top['usable_fraction'])} usable)."
     )
 
 
@@ -177,8 +180,8 @@ def _running_out(row: Row) -> str:
         return ""
     return (
         f"A rack is a slice short {chance(row['p_out_of_spares'])} of the time; a healthy one "
-        f"runs out of spares after {days(row['days_to_out_of_spares'])} on average. Spares do not make failures "
-        "rarer: the job still restarts, but without waiting for a repair."
+        f"runs out of spares after {days(row['days_to_out_of_spares'])} on average. Spares do not "
+        "make failures rarer: the job still restarts, but without waiting for a repair."
     )
 
 
