@@ -3,6 +3,8 @@
 Shape flags and the rows of a user's models table follow the same rules.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -81,6 +83,8 @@ def complete_shape(base: Shape, given: Mapping[str, Floats]) -> Shape:
         expert_ffn=np.where(is_moe, np.where(new.expert_ffn > 0, new.expert_ffn, ffn), 0.0),
         dense_layers=np.where(is_moe, dense_layers, new.layers),
         sliding_layers=slides * sliding_layers,
+        expert_groups=np.where(new.experts >= new.expert_groups, new.expert_groups, 0.0),
+        extra_params=np.round(new.extra_params * either(new.hidden / base.hidden, 1.0)),
     )
 
 

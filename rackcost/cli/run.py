@@ -16,9 +16,9 @@ from rackcost.errors import InputError, listing, quote
 from rackcost.estimates.calculator import Call
 from rackcost.estimates.rows import Rows, join
 from rackcost.reports.common import chosen_columns, defaults_used
+from rackcost.scenarios.replacing import replacing
 from rackcost.scenarios.sweeps import parse_flag
 from rackcost.writers.answers import outputs, sort_order
-from rackcost.writers.files import replacing
 from rackcost.writers.terminal import Block, printable, render
 
 MOST_TABLE_ROWS = 20_000

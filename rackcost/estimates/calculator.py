@@ -92,7 +92,7 @@ class Call:
         self.context = Context(catalog)
         self.sheet = read_sheet(sheet, calculator.names()) if isinstance(sheet, str) else sheet
         headers = self._sort_headers(self.sheet) if self.sheet else Headers({}, [])
-        self.passed_positions = headers.passed
+        self._passed = self._passed_names(self.sheet, headers) if self.sheet else {}
         self.table = ScenarioTable(
             calculator.options, flags, self.sheet, headers, self.context.note
         )
@@ -134,8 +134,7 @@ class Call:
         if not self.sheet:
             return []
         index = self.table.sheet_row(rows.origin)
-        sheet = self.sheet
-        return [(sheet.headers[at], sheet.columns[at][index]) for at in self.passed_positions]
+        return [(name, self.sheet.columns[at][index]) for at, name in self._passed.items()]
 
     def _answer(self, scenarios: Ints) -> Rows:
         rows = Rows(self.context, scenarios, self.table.block(scenarios))
@@ -156,11 +155,16 @@ class Call:
         if not len(sheet.row_numbers):
             raise InputError(f"{sheet.name} has no rows: add a scenario under the header")
         answers = {column.name for column in (*self.calculator.answers, STATUS)}
-        headers = sort_headers(sheet, self.calculator.options, answers, _all_names)
-        if headers.passed:
-            passed = listing(sheet.headers[at] for at in headers.passed)
+        for note in sheet.notes:
+            self.context.note(note)
+        return sort_headers(sheet, self.calculator.options, answers, _all_names)
+
+    def _passed_names(self, sheet: Sheet, headers: Headers) -> dict[int, str]:
+        names = {at: sheet.headers[at] for at in headers.passed} | dict(headers.renamed)
+        if names:
+            passed = listing(name or "(no header)" for name in names.values())
             self.context.note(f"Not options, so passed through unchanged: {passed}.")
-        return headers
+        return names
 
 
 def _column_kind(option: Option) -> ColumnKind:

@@ -29,6 +29,10 @@ def find_model(rows: Rows, name: str) -> Model:
     if key not in rows.context.kept:
         try:
             rows.context.kept[key] = rows.catalog.model(name)
+            rows.note(
+                f"{name} was read from the catalog; for the folder of that name write ./{name}.",
+                os.path.exists(os.path.join(name, "config.json")),
+            )
         except InputError:
             if not (os.path.exists(name) or "/" in name or name.lower().endswith(".json")):
                 raise

@@ -93,7 +93,10 @@ def _systems(rows: Rows) -> Rows:
 
 def _models(rows: Rows) -> Rows:
     names = _named(rows) or [name for name, model in rows.catalog.models.items() if model.listed]
-    records = [find_model(rows, name)._asdict() for name in names]
+    models = [find_model(rows, name) for name in names]
+    records = [
+        m._replace(name=m.name or name)._asdict() for m, name in zip(models, names, strict=True)
+    ]
     shape = shape_of(
         with_model(rows.take(np.zeros(len(names), np.intp)).set(model=Labels.of(names)))
     )

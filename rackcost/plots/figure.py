@@ -9,7 +9,7 @@ from typing import Any
 
 from rackcost.errors import InputError, quote
 from rackcost.estimates.rows import Rows
-from rackcost.writers.files import replacing
+from rackcost.scenarios.replacing import replacing
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#999999", "#000000")
