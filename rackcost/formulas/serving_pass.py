@@ -1,0 +1,245 @@
+"""The time of one forward pass of a serving replica, on its busiest GPU.
+
+A pass carries decoding requests, new prompts, or both. Each kernel is bound by the bytes that it
+reads or by its arithmetic (Williams et al., "Roofline", CACM 2009), and kernels run one after
+another. The constants are fitted: docs/serving.md gives the range that they were fitted on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rackcost.formulas import collectives, dispatch, serving_experts, transformer
+from rackcost.formulas import serving_memory as memory
+from rackcost.formulas.arrays import Floats, Numbers
+from rackcost.formulas.collectives import Fabric
+from rackcost.formulas.placement import Span
+from rackcost.formulas.serving_memory import BF16_BYTES, Layout, Workload
+
+_CUSTOM_ALL_REDUCE_GPUS = 8.0  # the saving was measured up to here, so it grows no further
+
+
+class Kernels(NamedTuple):
+    """What a chip sustains under an engine. data/constants/serving.csv explains each."""
+
+    hbm_bytes_s: Floats
+    kv_bytes_s: Floats
+    bf16_flops_s: Floats
+    projection_flops_s: Floats
+    mlp_flops_s: Floats
+    expert_flops_s: Floats
+    attention_flops_s: Floats
+    dispatch_bytes: Floats  # for a value of a token on its way to an expert
+    activation_passes: Floats
+    layer_s: Floats
+    moe_layer_s: Floats
+    mla_layer_s: Floats
+    draft_s: Floats
+    request_s: Floats
+    launch_s: Floats
+    all_reduce_latency: Floats
+    four_bit_read_efficiency: Floats
+    exchange_overlap: Floats
+    routing_skew: Floats
+    load_spread: Floats
+    prompt_stagger: Floats
+    draft_acceptance: Floats
+
+
+class Replica(NamedTuple):
+    """One copy of a model, on its GPUs."""
+
+    work: Workload
+    kernels: Kernels
+    fabric: Fabric
+    layout: Layout
+    tp_span: Span
+    span: Span  # of all its GPUs
+
+
+class Load(NamedTuple):
+    """What one pass carries."""
+
+    requests: Floats  # decoding on the busiest attention rank
+    prompts: Numbers  # being read on that rank
+    tokens: Floats  # on that rank
+    replica_tokens: Floats
+
+
+class Pass(NamedTuple):
+    """Seconds of one pass, by cause."""
+
+    weights_s: Floats
+    experts_s: Floats
+    attention_s: Floats
+    activations_s: Floats
+    latency_s: Floats
+    tp_s: Floats
+    ep_s: Floats
+
+    @property
+    def time_s(self) -> Floats:
+        return np.asarray(sum(self))
+
+
+def roofline_s(read_s: Floats, arithmetic_s: Floats) -> Floats:
+    """sqrt(read^2 + arithmetic^2): the larger of the two, rounded off where they meet.
+
+    >>> float(roofline_s(3.0, 4.0))
+    5.0
+    """
+    return np.sqrt(read_s * read_s + arithmetic_s * arithmetic_s)
+
+
+def matmul_s(
+    weights: Floats, weight_bytes: Numbers, tokens: Floats, hbm_bytes_s: Floats, flops_s: Floats
+) -> Floats:
+    """Each weight is read once, and costs 2 FLOPs a token.
+
+    >>> float(matmul_s(1e9, 2, 0, 4e12, 1e15))
+    0.0005
+    """
+    return weights * roofline_s(weight_bytes / hbm_bytes_s, 2 * tokens / flops_s)
+
+
+def weights_s(replica: Replica, load: Load) -> Floats:
+    """The matrices that every token passes: projections, and dense or shared MLPs."""
+    work, rates, tp = replica.work, replica.kernels, replica.layout.tp
+    projections = work.shape.layers * memory.attention_weights(work.shape, tp)
+    mlps = transformer.mlp_params(work.shape, memory.unrouted_width(work.shape)) / tp
+
+    def multiply_s(weights: Floats, weight_bytes: Floats, flops_s: Floats) -> Floats:
+        read_rate = rates.hbm_bytes_s * np.where(
+            weight_bytes < 1, rates.four_bit_read_efficiency, 1
+        )
+        return matmul_s(weights, weight_bytes, load.tokens, read_rate, flops_s)
+
+    projections_s = multiply_s(projections, work.attention_bytes, rates.projection_flops_s)
+    return projections_s + multiply_s(mlps, work.mlp_bytes, rates.mlp_flops_s)
+
+
+def head_s(replica: Replica, load: Load) -> Floats:
+    """The output head, in 16 bits: once for the pass, and once more for each draft."""
+    work, rates = replica.work, replica.kernels
+    head = work.shape.vocab * work.shape.hidden / replica.layout.tp
+    rows = load.requests + load.prompts
+    return (1 + work.mtp) * matmul_s(head, BF16_BYTES, rows, rates.hbm_bytes_s, rates.bf16_flops_s)
+
+
+def busiest_experts(replica: Replica, tokens: Floats) -> tuple[Floats, Floats]:
+    """The experts that the busiest group reads in a layer, and the token copies that it gets."""
+    shape, rates, ep = replica.work.shape, replica.kernels, replica.layout.ep
+    local = memory.local_experts(shape, replica.layout)
+    chance = shape.top_k / np.maximum(shape.experts, 1)
+    share = serving_experts.hit_share(tokens, chance, rates.routing_skew)
+    return (
+        serving_experts.busiest_hits(local, share, ep),
+        serving_experts.busiest_copies(tokens * shape.top_k, local, ep, rates.load_spread),
+    )
+
+
+def experts_s(replica: Replica, hits: Floats, copies: Floats) -> Floats:
+    """Routed experts: only those that get a token are read, so wide EP leaves few to each GPU."""
+    work, rates = replica.work, replica.kernels
+    expert = transformer.mlp_params(work.shape, work.shape.expert_ffn) / replica.layout.expert_tp
+    read_s = hits * work.mlp_bytes / rates.hbm_bytes_s
+    return work.shape.moe_layers * expert * roofline_s(read_s, 2 * copies / rates.expert_flops_s)
+
+
+def attention_s(replica: Replica, load: Load) -> Floats:
+    """Decoding reads each request's cache once, drafts included; a prompt meets its own keys.
+
+    MLA decodes in its latent space: 2 heads (2 rank + rope) FLOPs a key.
+    """
+    work, rates, tp = replica.work, replica.kernels, replica.layout.tp
+    shape = work.shape
+    flops_per_key = transformer.attention_flops_per_key(shape)
+    latent_flops = 2 * shape.heads * (2 * shape.kv_lora_rank + shape.rope_head_dim)
+    decode_flops = np.where(shape.kv_lora_rank > 0, latent_flops, flops_per_key) * (1 + work.mtp)
+    decode_flops = decode_flops * memory.cached_tokens(shape, work.context_len)
+    request_s = roofline_s(
+        memory.request_kv_bytes(work, tp, work.context_len) / rates.kv_bytes_s,
+        decode_flops / tp / rates.attention_flops_s,
+    )
+    keys = shape.layers * work.input_len * transformer.attended_keys(shape, work.input_len)
+    prompt_s = keys * flops_per_key / tp / rates.attention_flops_s
+    return load.requests * request_s + load.prompts * prompt_s
+
+
+def activations_s(replica: Replica, load: Load, copies: Floats) -> Floats:
+    """Norms, rotations, quantisation and sorting: memory traffic that grows with the tokens."""
+    shape, layout, rates = replica.work.shape, replica.layout, replica.kernels
+    split = shape.layers * shape.heads * shape.head_dim + memory.unrouted_width(shape)
+    values = load.tokens * (2 * shape.layers * shape.hidden + split / layout.tp)
+    routed = copies * shape.moe_layers * (shape.hidden + shape.expert_ffn / layout.expert_tp)
+    return (values + routed) * BF16_BYTES * rates.activation_passes / rates.hbm_bytes_s
+
+
+def latency_s(replica: Replica) -> Floats:
+    """The floor: a layer is a chain of small kernels, longer with a router and with MLA."""
+    shape, rates = replica.work.shape, replica.kernels
+    layer_s = rates.layer_s + (shape.kv_lora_rank > 0) * rates.mla_layer_s
+    return np.asarray(shape.layers * layer_s + shape.moe_layers * rates.moe_layer_s)
+
+
+def tp_s(replica: Replica, load: Load) -> Floats:
+    """Two all-reduces a layer. Inside a domain, engines' own kernels cut NCCL's fixed latency."""
+    shape, span, fabric = replica.work.shape, replica.tp_span, replica.fabric
+    nccl_s = collectives.all_reduce_s(load.tokens * shape.hidden * BF16_BYTES, span, fabric)
+    gpus = np.minimum(span.gpus, _CUSTOM_ALL_REDUCE_GPUS)
+    fixed_s = collectives.all_reduce_s(1.0, _one_domain(gpus), fabric)
+    saved_s = (span.domains == 1) * (1 - replica.kernels.all_reduce_latency) * fixed_s
+    return np.asarray(2 * shape.layers * (nccl_s - saved_s))
+
+
+def exchange_s(replica: Replica, load: Load, *, low_latency: bool) -> Floats:
+    """With attention DP, tokens travel to their experts and back in each MoE layer.
+
+    The quicker of two ways: dispatch and combine, which need whole experts; or an all-gather of
+    every token and a reduce-scatter.
+    """
+    shape, layout = replica.work.shape, replica.layout
+    links = replica.span, replica.fabric
+    out_bytes, back_bytes = shape.hidden * replica.kernels.dispatch_bytes, shape.hidden * BF16_BYTES
+    all_tokens = load.tokens * layout.attention_dp
+    gathered_s = collectives.all_gather_s(all_tokens * out_bytes, *links)
+    gathered_s = gathered_s + collectives.reduce_scatter_s(all_tokens * back_bytes, *links)
+    reach = np.where(shape.top_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1)
+    tokens, top_k = load.tokens / layout.tp, np.maximum(shape.top_k, 1)
+    routed_s = dispatch.dispatch_s(
+        tokens, out_bytes, top_k, *links, reach=reach, low_latency=low_latency
+    ) + dispatch.combine_s(tokens, back_bytes, top_k, *links, reach=reach, low_latency=low_latency)
+    layer_s = np.where(layout.expert_tp == 1, np.minimum(routed_s, gathered_s), gathered_s)
+    return np.asarray((layout.attention_dp > 1) * shape.moe_layers * layer_s)
+
+
+def ep_s(replica: Replica, load: Load, *, low_latency: bool) -> Floats:
+    """The exposed exchange. Some engines hide part of what leaving the domain adds to it, behind
+    the arithmetic of another half batch."""
+    placed_s = exchange_s(replica, load, low_latency=low_latency)
+    overlap = replica.kernels.exchange_overlap * (replica.span.domains > 1)
+    if not overlap.any():
+        return placed_s
+    together = replica._replace(span=_one_domain(replica.span.gpus))
+    return placed_s - overlap * (placed_s - exchange_s(together, load, low_latency=low_latency))
+
+
+def _one_domain(gpus: Floats) -> Span:
+    return Span(gpus, gpus, np.ones_like(gpus))
+
+
+def forward_pass(replica: Replica, load: Load, *, decoding: bool) -> Pass:
+    """All the terms. Each draft of a decoding pass costs one more mean layer."""
+    work, rates = replica.work, replica.kernels
+    depth = 1 + (work.mtp if decoding else work.mtp > 0) / work.shape.layers
+    hits, copies = busiest_experts(replica, load.replica_tokens)
+    host_s = load.requests * rates.request_s + work.mtp * rates.draft_s
+    return Pass(
+        weights_s=depth * weights_s(replica, load) + head_s(replica, load),
+        experts_s=depth * experts_s(replica, hits, copies),
+        attention_s=depth * attention_s(replica, load),
+        activations_s=depth * activations_s(replica, load, copies),
+        latency_s=depth * latency_s(replica) + host_s,
+        tp_s=depth * tp_s(replica, load),
+        ep_s=depth * ep_s(replica, load, low_latency=decoding),
+    )

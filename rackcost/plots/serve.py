@@ -1,0 +1,103 @@
+"""The picture of ``serve``: throughput against interactivity, a curve for each system."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rackcost.estimates.placements import IN_ORDER, PACKED
+from rackcost.estimates.rows import NoRowsLeft, Rows
+from rackcost.estimates.serve import CALCULATOR
+from rackcost.estimates.serve_choice import CHOSEN
+from rackcost.plots.figure import COLOURS
+from rackcost.reports.common import varying
+from rackcost.reports.serve_lines import RATE, SPEED, folds_placements, scenario_of
+from rackcost.scenarios.quantities import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_ALONG_A_CURVE = (SPEED, "batch", "requests_per_s")
+_USER_SPEED = "tokens_per_s_per_user"
+_DASHES = ("--", ":", "-.")
+_MARKERS = "ox+1"
+_MOST_CURVES = len(COLOURS)
+
+
+def draw(rows: Rows, figure: Figure) -> None:
+    from matplotlib.ticker import FuncFormatter
+
+    axes = figure.subplots()
+    if folds_placements(rows):
+        rows = rows.take(~rows.labels("placement").isin(IN_ORDER))
+    apart_from = (*_ALONG_A_CURVE, "placement")
+    keys = [o.name for o in varying(rows, CALCULATOR.options) if o.name not in apart_from]
+    curve = scenario_of(rows, *apart_from)
+    if curve.max() >= _MOST_CURVES:  # too many to tell apart: only the systems get a colour
+        keys, curve = ["system"], rows.labels("system").compact().codes
+    for number in np.unique(curve).tolist():
+        own = rows.take(curve == number)
+        alone = len(np.unique(scenario_of(own, *apart_from))) == 1
+        _draw_setup(axes, own, _label(own, keys), COLOURS[number % len(COLOURS)], joined=alone)
+    models = rows.labels("model").compact().values
+    served = f"Serving {models[0]}" if len(models) == 1 and models[0] else "Serving"
+    axes.set(
+        title=f"{served}: throughput against interactivity",
+        xlabel="tokens/s for each user",
+        ylabel="output tokens/s a GPU, prefill GPUs counted",
+        yscale="log",
+        xlim=(0, None),
+    )
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axes.grid(True)
+    axes.legend()
+
+
+def _label(rows: Rows, keys: list[str]) -> str:
+    row = rows.row()
+    words = [
+        row[key] if isinstance(row[key], str) else f"{key} {plain(row[key])}"
+        for key in keys or ["system"]
+    ]
+    return ", ".join(words)
+
+
+def _draw_setup(axes: Axes, rows: Rows, label: str, colour: str, *, joined: bool) -> None:
+    """A placement after the first is drawn only where it loses something. The packed choices,
+    held under another placement, form no frontier, so they are marks and not a line."""
+    for place, name in enumerate(rows.labels("placement").compact().values):
+        points = rows.take(rows.labels("placement").isin(name))
+        is_curve = (points["frontier"] == 1).all()
+        is_own = name == PACKED or (points["retune"] == 1).all() or points.given("batch").all()
+        style: dict[str, Any] = {
+            "color": colour,
+            "label": label if name == PACKED else f"{label}, {name}",
+        }
+        if place and not is_own:
+            points = points.take(points["throughput_loss"] > 0)
+        if place and not points["throughput_loss"].any():
+            continue
+        if joined and is_own:
+            line = points if is_curve or points.given("batch").any() else _frontier(points)
+            line = line.take(np.argsort(line[_USER_SPEED]))
+            dashes = _DASHES[(place - 1) % len(_DASHES)] if place else "-"
+            axes.plot(line[_USER_SPEED], line[RATE], linestyle=dashes, **style)
+            if is_curve and line.size > 1:
+                continue
+            del style["label"]
+        marker = _MARKERS[min(place, len(_MARKERS) - 1)]
+        axes.plot(points[_USER_SPEED], points[RATE], marker, ms=4 if is_curve else 6, **style)
+
+
+def _frontier(points: Rows) -> Rows:
+    """The whole curve that the points for given speeds lie on."""
+    asked = points.take(np.arange(1)).trial()
+    for name in (*CHOSEN, "mode"):
+        if not asked.given(name)[0]:
+            del asked.columns[name]
+    try:
+        return CALCULATOR.evaluate(asked.set(**{SPEED: np.nan, "requests_per_s": np.nan}))
+    except NoRowsLeft:
+        return points
