@@ -112,6 +112,12 @@ def test_refusals(refused, line, message):
     assert message in refused(line)
 
 
+def test_a_list_that_lacks_the_jobs(cli, refused, folder):
+    (folder / "squeue.txt").write_text(FILES["squeue.txt"].splitlines()[0])
+    assert "run no listed job stay busy: 22" in cli(f"defrag {SNAPSHOT} --want 1").err
+    assert "busy with jobs that --jobs does not list" in refused(f"defrag {SNAPSHOT}")
+
+
 def test_nothing_to_do(cli):
     assert cli(f"defrag {SNAPSHOT} --want 1 --csv").out.count("\n") == 1
     assert "Nothing needs to be preempted" in cli(f"defrag {SNAPSHOT} --want 1").out

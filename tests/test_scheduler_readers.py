@@ -60,7 +60,7 @@ TOPOLOGIES = [
     "- topology: net\n  cluster_default: true\n  flat: true\n- topology: nvl\n  block:\n"
     "    blocks:\n    - block: a\n      nodes: t[1-3]\n    - block: b\n      nodes: t[4-6]\n",
     "NODE  CLIQUE\nt1 a\nt2 a\nt3 a\nt4 b\nt5 b\nt6 b\ncpu <none>\n",
-    "My racks\n\nRack;Host Name\na;t[1-3]\nb;t[4-6]\n",
+    "Q3 racks\n\nRack;Host Name\na;t[1-3]\nb;t[4-6]\n",
 ]
 SINFOS = [
     "PARTITION AVAIL TIMELIMIT NODES STATE NODELIST\np* up infinite 3 idle t[1-2,6]\n"
@@ -100,7 +100,7 @@ SQUEUES = [
     "8_[1-4] p a (b) me PD 0:00 9 (ReqNodeNotAvail, UnavailableNodes:t[5,6])\n",
     "JOBID|STATE|NODES|NODELIST|TIME|TIME_LIMIT|PARTITION|NAME\n"
     "7|RUNNING|2|t[3-4]|1:00:05|UNLIMITED|p|my run\n8|PENDING|9||0:00|5:00|p|a|b\n",
-    "7|RUNNING|2|t[3-4]|1:00:05|1-00:00:00|p|my run\n",
+    "```text\n7|RUNNING|2|t[3-4]|1:00:05|1-00:00:00|p|my\xa0run\n```\n",
     "Job ID;Nodes;Job Name;Partition;Elapsed (min)\n7;t3,t4;my run;p;60,0833333333\n",
     json.dumps(
         {
@@ -220,7 +220,7 @@ def test_kubernetes(saved):
 
 def test_one_sheet_serves_for_everything(saved):
     path = saved(
-        "node,rack,state,job,interval_s,owner\nt1,a,idle,,,\nt2,a,,7,never,x\n"
+        "node,rack,state,job,interval_s,owner\nt1,a,idle,,,\nt2,a,,7.0,never,x\n"
         "t3,a,drain,7;8,,y\nt4,b,running,9,10min,z\n"
     )
     snapshot = read_snapshot(path, "", "")

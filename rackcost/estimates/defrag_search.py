@@ -21,7 +21,7 @@ from rackcost.estimates.fragmentation_snapshot import Cluster
 from rackcost.formulas.arrays import Floats, Ints
 from rackcost.readers.captures import State
 
-SEARCH_S = 6.0  # with reading and printing, 500 racks answer within ten seconds
+SEARCH_S = 5.0  # with reading and printing, 500 racks answer within ten seconds
 
 
 class Piece(NamedTuple):

@@ -35,24 +35,24 @@ _WHAT_IF_OPTIONS = (
     Option(
         "racks",
         "count",
-        "Racks in the what-if; 128 if left out.",
+        "Racks in the what-if.",
         low=1,
         high=1_000_000,
-        why_default="about 10,000 GPUs of NVL72",
+        why_default="128 racks of NVL72 are about 10,000 GPUs",
     ),
     Option(
         "occupancy",
         "share",
-        "Share of the nodes that do work, in the what-if; 80% if left out.",
+        "Share of the nodes that do work, in the what-if.",
         high=1,
-        why_default="a round figure for a busy cluster; give your own",
+        why_default="80% is a round figure for a busy cluster; give your own",
     ),
     Option(
         "job_mix",
         "name",
-        "Job sizes in the what-if: acme_seren (if left out), acme_kalos, helios, philly or "
+        "Job sizes in the what-if: acme_seren, acme_kalos, helios, philly or "
         "microsoft_itp; a sheet of nodes and share_of_gpu_time; or the nodes of every job.",
-        why_default="an LLM laboratory's trace (github.com/InternLM/AcmeTrace)",
+        why_default="acme_seren is an LLM laboratory's trace (github.com/InternLM/AcmeTrace)",
     ),
     Option(
         "scheduler",

@@ -108,4 +108,7 @@ def as_list(value: Any) -> list[Any]:
 
 def as_text(value: Any) -> str:
     """A JSON string or whole number as text that can be printed; anything else is ""."""
-    return str(value).encode(errors="replace").decode() if isinstance(value, str | int) else ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value) if isinstance(value, str | int) else ""
+    return text.encode(errors="replace").decode().strip()

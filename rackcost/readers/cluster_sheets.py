@@ -41,6 +41,7 @@ KNOWN_HEADERS = frozenset(" ".join(_HEADERS.values()).split())
 _TIMES = ("elapsed_s", "time_limit_s", "checkpoint_age_s", "interval_s", "restart_s")
 _NOTHING = ("", "-", "<none>", "none", "n/a", "(null)")
 _NEVER = "never"
+_WHOLE_WITH_POINT = re.compile(r"([0-9]+)\.0")  # how pandas saves job ids beside blank cells
 
 
 class _Table:
@@ -114,6 +115,8 @@ def read_cluster_table(sheet: Sheet, printed: bool) -> Capture:
 
 def _text(cell: Any) -> str:
     text = "" if cell is None or cell != cell else plain(cell).strip()
+    if whole := _WHOLE_WITH_POINT.fullmatch(text):
+        return whole[1]
     return "" if text.lower() in _NOTHING else text
 
 
@@ -154,7 +157,7 @@ def _jobs(table: _Table, hosts: list[list[str]]) -> list[Job]:
     rows_of: dict[str, list[int]] = {}
     for row, (cell, state) in enumerate(zip(*map(table.texts, ("id", "job_state")), strict=True)):
         if cell and (not state or HOLDS_NODES[state.lower()]):
-            for job_id in filter(None, re.split(r"\s*[,;]\s*", cell)):
+            for job_id in filter(None, map(str.strip, re.split(r"[,;]", cell))):
                 rows_of.setdefault(job_id, []).append(row)
     jobs = []
     for job_id, rows in rows_of.items():

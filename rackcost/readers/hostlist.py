@@ -6,7 +6,7 @@ import re
 
 from rackcost.errors import InputError, quote
 
-MOST_HOSTS = 500_000  # several times the largest cluster, and still expanded in a blink
+MOST_HOSTS = 200_000  # several times the largest cluster, and still expanded in a blink
 
 _LONGEST_NAME = 253  # what DNS allows
 _NO_HOSTS = ("", "none assigned", "none", "(null)", "n/a")

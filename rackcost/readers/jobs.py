@@ -96,4 +96,5 @@ def _number(entry: Any, key: str) -> float:
     value = dig(entry, key)
     if isinstance(value, dict):
         value = value.get("number") if value.get("set") and not value.get("infinite") else None
-    return float(value) if isinstance(value, int | float) and 0 <= value < _NO_VALUE else math.nan
+    digits = re.fullmatch(r"[0-9]{1,10}", as_text(value))
+    return float(digits[0]) if digits and int(digits[0]) < _NO_VALUE else math.nan

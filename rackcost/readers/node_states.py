@@ -8,7 +8,7 @@ from rackcost.readers.captures import Capture, Hosts, State, as_list, as_text, d
 
 NODE_LINES = re.compile(r"^NodeName=", re.M)
 
-_WORDS = {
+STATE_WORDS = {
     word: state
     for state, words in (
         (
@@ -43,7 +43,7 @@ def parse_state(text: str, where: str) -> State:
     states = []
     for part in re.split(r"[+,]", text.lower().strip().rstrip("+")):
         word = part.strip().rstrip("".join(_SUFFIXES))
-        state = _WORDS.get(re.sub(r"[\s-]+", "_", word))
+        state = STATE_WORDS.get(re.sub(r"[\s-]+", "_", word))
         if state is None:
             raise InputError(
                 f"{where}: {quote(text)} is not a node state: use sinfo's words, such as idle, "

@@ -6,6 +6,7 @@ import numpy as np
 
 from rackcost.errors import InputError, quote
 from rackcost.readers.jobs import HOLDS_NODES, SACCT_REFUSAL, SQUEUE_COMMAND
+from rackcost.readers.node_states import STATE_WORDS
 from rackcost.scenarios.sheets import Sheet
 
 SINFO_COMMAND = "`sinfo -a -N -o '%N|%T|%E'`"
@@ -23,9 +24,9 @@ _KEY_HEADERS = {
 _FREE_TEXT = ("REASON", "NAME")  # these may hold spaces and bars
 _SINFO_HEADER = ["NODELIST", "STATE", "REASON"]
 _SQUEUE_HEADER = ["JOBID", "STATE", "NODES", "NODELIST", "TIME", "TIME_LIMIT", "PARTITION", "NAME"]
-_HEADERLESS_SINFO = re.compile(r"[^\s|]*[0-9][^\s|]*[| ] *[a-z_]+[*~#!%$@^+-]?(\|.*)?")
+_HEADERLESS_SINFO = re.compile(r"[^\s|]++[| ] *([a-z_]+)[*~#!%$@^+-]?(\|.*)?")
 _HEADERLESS_SQUEUE = re.compile(r"[0-9][^\s|]*\|[A-Z_]+\|[0-9]+(\|.*){5}")
-_NOT_A_ROW = re.compile(r"(\S+@\S+.*)?[$#>]( .*)?|CLUSTER: .*|```.*|\x1a")  # prompts and the like
+_NOT_A_ROW = re.compile(r"([^\s@|]++@[^$#>]++)?[$#>]( .*)?|CLUSTER: .*")  # prompts and the like
 
 
 def read_printed_table(text: str, name: str) -> Sheet | None:
@@ -41,7 +42,7 @@ def read_printed_table(text: str, name: str) -> Sheet | None:
         headers = _split(first, "|" in first)
     elif _HEADERLESS_SQUEUE.fullmatch(first := lines[0][1]):
         headers = _SQUEUE_HEADER
-    elif _HEADERLESS_SINFO.fullmatch(first):
+    elif (found := _HEADERLESS_SINFO.fullmatch(first)) and found[1] in STATE_WORDS:
         headers = _SINFO_HEADER[: len(_split(first, "|" in first))]
     else:
         return None

@@ -21,9 +21,9 @@ HOW_TO_GET = {
 
 _FLAGS = {"racks": "--topology", "states": "--node-states", "jobs": "--jobs"}
 _WORKBOOK_START = b"PK\x03\x04"
-_JSON_OBJECT = re.compile(
-    r"(?:[^\n{]*[$#>] [^\n]*\n\s*)?(?=\{)|\s+(?=\{)"
-)  # perhaps after a prompt
+_FENCE = re.compile(r"^```.*", re.M)  # around text that was pasted from a chat or a ticket
+# The start of a JSON object, perhaps after a prompt or a comment.
+_JSON_OBJECT = re.compile(r"\s*+(?:(?://|[^\n{$#>]*+[$#>] )[^\n]*+\s*+)?(?=\{)")
 
 
 class Snapshot(NamedTuple):
@@ -63,9 +63,8 @@ def read_snapshot(topology_path: str, states_path: str, jobs_path: str) -> Snaps
     if outside and states_file is not racks_file:
         notes.append(f"Nodes that are in no rack are left out: {outside:,}.")
     jobs = _jobs_in_racks(jobs_file.jobs or [], states, states_file.states or {}, notes)
-    if jobs_file.jobs is None and State.BUSY not in states.values():
-        notes.append("No file says which nodes run jobs, so none is taken to: add --jobs.")
     knows_jobs = jobs_file.jobs is not None
+    notes += _on_missing_jobs(states, jobs, knows_jobs)
     return Snapshot(racks, states, jobs, knows_jobs, racks_file.block_nodes, tuple(notes))
 
 
@@ -78,6 +77,7 @@ def read_capture(path: str) -> Capture:
 
 def _read_printed(text: str, name: str) -> Capture | None:
     """What a scheduler wrote; None for anything else, which may be a sheet."""
+    text = _FENCE.sub("", text.replace("\xa0", " "))
     if not text.strip():
         raise InputError(f"{name} is empty: capture it again, with its header line")
     if start := _JSON_OBJECT.match(text):
@@ -168,6 +168,19 @@ def _jobs_in_racks(
     for job in inside.values():
         states.update({node: max(states[node], State.BUSY) for node in job.nodes})
     return list(inside.values())
+
+
+def _on_missing_jobs(states: dict[str, State], jobs: list[Job], knows_jobs: bool) -> list[str]:
+    held = {node for job in jobs for node in job.nodes}
+    unknown = [node for node, state in states.items() if state == State.BUSY and node not in held]
+    if knows_jobs and unknown:
+        return [
+            f"Busy nodes that run no listed job stay busy: {len(unknown):,}, such as "
+            f"{quote(unknown[0])}. Is the list of jobs cut off, or limited to one user?"
+        ]
+    if not knows_jobs and not unknown:
+        return ["No file says which nodes run jobs, so none counts as busy: add --jobs."]
+    return []
 
 
 def _check_job(job: Job, earlier: dict[str, Job]) -> None:

@@ -10,7 +10,7 @@ from rackcost.readers.captures import Capture, Hosts, Racks
 BLOCK_LINES = re.compile(
     r"^[ \t]*(?:block(?:name|sizes|levels)|switchname|ringname) *=", re.I | re.M
 )
-YAML_LINES = re.compile(r"^[ \t-]*\{?[\"']?topology[\"']? *:", re.M)
+YAML_LINES = re.compile(r"^[ \t-]*+\{?[\"']?topology[\"']? *:", re.M)
 
 _SETTING = re.compile(r"(?<!\S)(\w+)\s*=\s*(\"[^\"]*\"|(?!\w+=)\S*(?:(?<=,)\s+(?!\w+=)\S+)*)")
 _OTHER_LINES = ("aggregatedblock", "switchname", "ringname")
@@ -79,10 +79,8 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
 
 def _may_hold_nodes(line: str, after_a_block: bool) -> bool:
     """A prompt or a title may be passed over, but not the rest of a line that was broken."""
-    is_prompt = "scontrol" in line or line.endswith(("$", ">", "%")) or line.startswith(("[", "`"))
-    return "nodes=" in line.lower() or (
-        after_a_block and bool(line.strip("\x1a")) and not is_prompt
-    )
+    is_prompt = "scontrol" in line or line.endswith(("$", ">", "%")) or line.startswith("[")
+    return "nodes=" in line.lower() or (after_a_block and bool(line) and not is_prompt)
 
 
 def _unreadable(line: str, where: str) -> InputError:
@@ -93,7 +91,7 @@ def _unreadable(line: str, where: str) -> InputError:
 
 
 def _add_block(racks: Racks, hosts: Hosts, rack: str, nodes: str, where: str) -> None:
-    if not rack or rack in racks.nodes:
+    if not rack or "=" in rack or rack in racks.nodes:
         raise InputError(f"{where}: the block {quote(rack)} needs a name of its own: give it one")
     racks.add(rack, hosts.expand(nodes, where), where)
 
