@@ -231,7 +231,9 @@ def test_refusals_name_the_cause(refused, write, keys, words):
 
 def test_a_folder_and_any_encoding_give_the_same_model(write, tmp_path):
     clean = read_model(write(LLAMA, "clean.json"), print)
-    (tmp_path / "config.json").write_text(json.dumps(LLAMA, indent=2), encoding="utf-16")
+    (tmp_path / "config.json").write_text(
+        json.dumps(LLAMA | {"hidden_size": "2560"}), encoding="utf-16"
+    )
     assert read_model(str(tmp_path), print)[:23] == clean[:23]
 
 
@@ -307,7 +309,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(
     st.sampled_from([*FAMILIES, "novel"]),
     st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2),

@@ -1,6 +1,7 @@
 """A config.json's keys, under any of their spellings, checked as they are read."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -76,6 +77,8 @@ class Keys:
             value = value[0]
         if value is None:
             return otherwise
+        if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}", value):
+            value = int(value)
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
         if not (is_number and 0 <= value <= _LARGEST and value == int(value)):
             raise self.wrong(key, f"a whole number from 0 to {_LARGEST}")

@@ -56,8 +56,10 @@ class Table(NamedTuple):
     from_slurm: bool
 
     def cells(self, role: str) -> list[object]:
-        blank: list[object] = [""] * len(self.sheet.row_numbers)
-        return self.columns[role][0].cells if role in self.columns else blank
+        """All blank if the log has no such column."""
+        if role in self.columns:
+            return self.columns[role][0].cells
+        return [""] * len(self.sheet.row_numbers)
 
     def place(self, row: int) -> str:
         noun = "line" if self.from_slurm else "row"

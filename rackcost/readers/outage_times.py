@@ -75,7 +75,7 @@ def read_time(cell: object, order: str, unit: str = "", decimal: str = ".") -> T
     if len(text) <= _LONGEST_TEXT:
         if re.fullmatch(r"(?:19|20)\d{6}", text) and not unit:
             text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
-        if number := read_number(text):
+        if ":" not in text and (number := read_number(text)):
             mark = decimal if isinstance(cell, str) else "."
             return _from_number(_digits(text, number.readings, mark), number.suffix or unit)
         with suppress(ValueError, OverflowError):

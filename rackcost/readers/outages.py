@@ -164,7 +164,7 @@ def _rows(table: Table) -> Iterator[tuple[int, list[str], str, bool | None]]:
             nodes = _nodes(name)
             if (hosts := hosts + len(nodes)) > 2 * MOST_RECORDS:
                 raise InputError(f"the log names over {MOST_RECORDS:,} outages: check the ranges")
-            flag = parse_cell(_PLANNED, flags[row])
+            flag = "" if flags[row] == "" else parse_cell(_PLANNED, flags[row])
         except InputError as error:
             raise InputError(f"{table.place(row)}: {error}") from None
         reason = " ".join(str(cells[row]) for cells in reasons).strip()

@@ -24,6 +24,14 @@ def _error(error: float) -> str:
     return percent(error, signed=True)
 
 
+def _span(low: str, high: str) -> str:
+    """
+    >>> _span("169 days", "324 days"), _span("20.0 h", "3.01 days")
+    ('169 to 324 days', '20.0 h to 3.01 days')
+    """
+    return f"{low.removesuffix(' ' + high.partition(' ')[2])} to {high}"
+
+
 def _counted(amount: float, noun: str) -> str:
     return f"{count(amount)} {noun}{'' if amount == 1 else 's'}"
 
@@ -58,12 +66,12 @@ def _estimates(row: dict[str, Any], found: Details) -> Grid:
         (
             label,
             show(row[name]),
-            " to ".join(show(row[bound(name, end)]) for end in ENDS),
+            _span(*(show(row[bound(name, end)]) for end in ENDS)),
             show(float(getattr(found.before, name))),
         )
         for name, (label, show) in _ESTIMATES.items()
     ]
-    return Grid(("", "fitted", f"{CONFIDENCE:.0%} interval", "assumed before"), lines)
+    return Grid(("", "fitted", f"{CONFIDENCE:.0%} interval", "assumed\nbefore"), lines)
 
 
 def _what_was_read(row: dict[str, Any], found: Details) -> str:
