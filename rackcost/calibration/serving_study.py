@@ -46,9 +46,8 @@ def study() -> Study:
     replica = replica_of(resolved)
 
     def pick(values: Mapping[str, Floats] | Rows) -> Floats:
-        return np.select(
-            [columns == name for name in set(columns)], [values[name] for name in set(columns)]
-        )
+        names = np.unique(columns).tolist()
+        return np.select([columns == name for name in names], [values[name] for name in names])
 
     def predict_quickly(catalog: Catalog) -> Floats:
         refitted = replica._replace(kernels=kernels_of(resolved, catalog))
@@ -59,7 +58,8 @@ def study() -> Study:
                 "tpot_s": point.decoding.tpot_s,
                 "ttft_s": point.ttft_s,
                 "output_tokens_per_s_per_decode_gpu": rate * resolved["output_len"],
-                "total_tokens_per_s_per_gpu": rate * (resolved["input_len"] + 1),
+                "total_tokens_per_s_per_gpu": rate
+                * (resolved["input_len"] + resolved["output_len"]),
             }
         )
 

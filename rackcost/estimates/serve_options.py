@@ -32,16 +32,16 @@ OPTIONS = (
     Option(
         "engine",
         "name",
-        "The inference engine: trtllm, vllm, sglang, or other for their pooled constants.",
+        "The inference engine; other gets the constants pooled over all three.",
         choices=("trtllm", "vllm", "sglang", "other"),
         synonyms={"trt": "trtllm", "trt-llm": "trtllm", "tensorrt-llm": "trtllm"},
-        why_default="the engine with the most published runs on this maker's chips",
+        why_default="trtllm on NVIDIA's chips and sglang on AMD's, as in most published runs",
     ),
     Option(
         "precision",
         "name",
-        "Format of the weights: bf16, fp8, fp4 or int4. Arithmetic is in 16 bits with int4, and on "
-        "a chip that lacks the format. A 4-bit MoE model keeps its attention in 16 bits.",
+        "Format of the weights. Arithmetic is in 16 bits with int4, and on a chip that lacks the "
+        "format. A 4-bit MoE model keeps its attention in 16 bits.",
         default="bf16",
         choices=tuple(FORMATS),
         synonyms=_SPELLINGS | {"w4a16": "int4"},
@@ -50,7 +50,7 @@ OPTIONS = (
     Option(
         "kv_precision",
         "name",
-        "Format of the KV cache: bf16, fp8 or fp4.",
+        "Format of the KV cache.",
         choices=tuple(KV_BYTES),
         synonyms=_SPELLINGS,
         why_default="fp8 beside fp8 or fp4 weights, as in most published runs; else bf16",
@@ -89,13 +89,13 @@ OPTIONS = (
     Option(
         "mode",
         "name",
-        "aggregated (a replica reads its own prompts) or disaggregated (prefill GPUs do).",
+        "Who reads the prompts: the replica itself, or prefill GPUs of its own.",
         choices=MODES,
         synonyms={"agg": AGGREGATED, "disagg": DISAGGREGATED},
         why_default="aggregated if --batch is given; else the cheaper of the two",
         panel=_LAYOUT,
     ),
-    _degree("tp", "GPUs that split each attention head group and dense matrix."),
+    _degree("tp", "GPUs that split the attention heads and the dense matrices."),
     _degree("attention_dp", "Attention ranks. A replica has tp x attention_dp GPUs."),
     _degree("ep", "Groups that share out the experts. The GPUs of a group split each expert."),
     Option(

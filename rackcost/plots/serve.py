@@ -24,6 +24,7 @@ _USER_SPEED = "tokens_per_s_per_user"
 _DASHES = ("--", ":", "-.")
 _MARKERS = "ox+1"
 _MOST_CURVES = len(COLOURS)
+_MOST_LABELS_INSIDE = 5
 
 
 def draw(rows: Rows, figure: Figure) -> None:
@@ -32,6 +33,8 @@ def draw(rows: Rows, figure: Figure) -> None:
     axes = figure.subplots()
     if folds_placements(rows):
         rows = rows.take(~rows.labels("placement").isin(IN_ORDER))
+    if (rows["fits"] == 1).any():
+        rows = rows.take(rows["fits"] == 1)
     apart_from = (*_ALONG_A_CURVE, "placement")
     keys = [o.name for o in varying(rows, CALCULATOR.options) if o.name not in apart_from]
     curve = scenario_of(rows, *apart_from)
@@ -52,7 +55,10 @@ def draw(rows: Rows, figure: Figure) -> None:
     )
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axes.grid(True)
-    axes.legend()
+    if len(axes.get_legend_handles_labels()[1]) > _MOST_LABELS_INSIDE:
+        figure.legend(loc="outside right upper", fontsize="small")
+    else:
+        axes.legend()
 
 
 def _label(rows: Rows, keys: list[str]) -> str:

@@ -70,7 +70,7 @@ def _heading(rows: Rows) -> str:
     for name, words in _SETTINGS:
         values = list(dict.fromkeys(map(plain, rows.columns[name].tolist())))
         if name not in shown and values != [""]:
-            parts.append(words.format(listing(values, "or")))
+            parts.append(words.format(listing(values, "or")) + " by default" * (len(values) > 1))
     text = ", ".join(parts).replace(", on ", " on ").replace(", with ", " with ")
     return f"Serving {text}." if text else ""
 
@@ -237,9 +237,11 @@ def _worst_loss(rows: Rows, prefix: str) -> str:
     how = "Scattered a node a rack" if prefix else f"With --placement {row['placement']}"
     tax, speed = row[f"{prefix}placement_tax_usd_per_day"], row[f"{prefix}tokens_per_s_per_user"]
     dollars = f", or {usd(tax)} a day," if tax == tax else ""
+    lost = f"{'up to ' if (loss > 0).sum() > 1 else ''}{_whole_percent(loss.max())}"
+    if row["retune"]:
+        return f"{how}, the best layout gives {lost} fewer tokens a decode GPU than packed."
     return (
-        f"{how}, a replica of {row['replica_gpus']:.0f} GPUs loses "
-        f"{'up to ' if (loss > 0).sum() > 1 else ''}{_whole_percent(loss.max())} of its throughput"
+        f"{how}, a replica of {row['replica_gpus']:.0f} GPUs loses {lost} of its throughput"
         f"{dollars} and users get {number(speed)} tokens/s. That is extrapolated."
     )
 
@@ -247,9 +249,8 @@ def _worst_loss(rows: Rows, prefix: str) -> str:
 def _trust(rows: Rows) -> str:
     shown = rows.take(rows.labels("placement").isin(PACKED)) if folds_placements(rows) else rows
     row = shown.row(int(shown["extrapolated"].argmin()))
-    low, high = (
-        percent(row[f"tpot_{end}_s"] / row["tpot_s"] - 1, 0, True) for end in ("low", "high")
-    )
+    factors = (round(row[f"tpot_{end}_s"] / row["tpot_s"], 6) for end in ("low", "high"))
+    low, high = (percent(factor - 1, 0, signed=True) for factor in factors)
     reasons = [str(why) for why in shown.labels("unmeasured").compact().values if why]
     beyond = f" Extrapolated in part: no published run has {listing(reasons, 'or')}."
     if shown["extrapolated"].all():

@@ -108,6 +108,7 @@ def _ratios(rows: Rows, scenario: Ints) -> Floats:
     systems = rows.labels("system")
     last = systems.at(int(rows.origin.argmax()))
     is_last, base = systems.isin(last), np.full(rows.size, np.nan)
-    base[scenario[is_last]] = rows[RATE][is_last]
+    rate = np.where(rows["fits"] == 1, rows[RATE], np.nan)
+    base[scenario[is_last]] = rate[is_last]
     rows.set(against=str(last))
-    return np.where(is_last, np.nan, rows[RATE] / base[scenario])
+    return np.where(is_last, np.nan, rate / base[scenario])
