@@ -75,7 +75,9 @@ def test_no_label_measurement_or_other_output_raises_an_alarm(sort, calculators)
             assert sort(command, foreign).passed == list(range(1, len(foreign) + 1)), command
 
 
-def test_old_answers_are_dropped_but_a_status_of_the_users_own_is_kept(sort):
+def test_old_answers_are_dropped_but_a_status_of_the_users_own_is_kept(sort, cli, tmp_path):
     assert sort("failures", ["p_failure", "status"], "ok").passed == []
-    own = sort("failures", ["Status"], "approved")
-    assert (own.passed, own.renamed) == ([1], ((1, "run_status"),))
+    (tmp_path / "plan.csv").write_text("Plan\nStatus,nodes\napproved,4\nok,8\n")
+    outcome = cli(f"failures --from {tmp_path}/plan.csv --csv")
+    assert (outcome.rows[0]["run_status"], outcome.rows[0]["status"]) == ("approved", "ok")
+    assert "skipped row 1 ('Plan')" in outcome.err

@@ -47,6 +47,12 @@ def test_csv_and_tsv():
     assert written("tsv").splitlines()[1] == "'=1+1\t1024\t0.30000000000000004\ttrue\t4.5\t"
 
 
+def test_a_decimal_comma_reaches_passed_quantities_but_not_versions():
+    cells = {"measured_time_s": "1.25", "mfu": "0.48125", "release": "25.10", "size_gib": "1.024"}
+    block = [Output(name, None, np.array([cell], object)) for name, cell in cells.items()]
+    assert written("csv", True, [block]).splitlines()[1] == "1,25;0,48125;25.10;1.024"
+
+
 def test_json_has_real_types_and_no_guard():
     first, second = json.loads(written("json", True))
     assert list(first.values()) == ["=1+1", 1024, 0.1 + 0.2, True, 4.5, None]

@@ -109,6 +109,7 @@ def test_a_workbook_date_becomes_text(tmp_path):
         ("systems", "name,base,hbm_gib\na,h100,96", "described in accelerators.csv"),
         ("systems", "name,base,scale_up_topology\na,h100,torus", "use switch or mesh"),
         ("system", "name,base\na,h100", r"system\.csv would not be read: call it systems\.csv"),
+        ("other", "name", "holds no table"),
         ("prices (1)", "name", "call it prices.csv"),
         ("prices", "system,name,usd_per_gpu_hour\nh10,a,1", "column system: 'h10' is not a known"),
         ("prices", "system,name,usd_per_gpu_hour\nh100,3y,1", "start the name with a letter"),

@@ -73,11 +73,15 @@ def _by_key(rows: list[UserRow], form: TableFormat, catalog: Catalog) -> dict[An
 def _check_aliases(rows: Mapping[Any, UserRow], known: Mapping[Any, Any]) -> None:
     owners = _alias_owners(known)
     for key, row in rows.items():
-        for alias in row.cells.get("aliases", "").lower().replace(",", " ").split():
+        for alias in _aliases(row):
             if owners.get(alias) != key:
                 owner = alias if alias in known or alias in rows else owners.setdefault(alias, key)
                 if owner != key:
                     raise row.error("aliases", f"{quote(alias)} already means {owner}: drop it")
+
+
+def _aliases(row: UserRow) -> list[str]:
+    return str(row.cells.get("aliases", "")).lower().replace(",", " ").split()
 
 
 def _alias_owners(known: Mapping[Any, Any]) -> dict[str, Any]:
@@ -93,9 +97,7 @@ def _bases_first(
 ) -> Iterator[tuple[Any, Any]]:
     """Each row's key with that of its base, or None; after the rows that it inherits from."""
     aliases = _alias_owners(known) | {
-        alias: key
-        for key, row in rows.items()
-        for alias in row.cells.get("aliases", "").lower().replace(",", " ").split()
+        alias: key for key, row in rows.items() for alias in _aliases(row)
     }
     bases = {key: _base_key(key, rows, known, aliases, form) for key in rows}
     done: set[Any] = set()
@@ -151,8 +153,7 @@ def _overlay(parent: Any, row: UserRow, form: TableFormat) -> Any:
     given = {name: cell for name, cell in row.cells.items() if name in parent._fields}
     given.pop("base", None)
     if "aliases" in given:
-        aliases = f"{parent.aliases} {given['aliases']}".replace(",", " ").split()
-        given["aliases"] = " ".join(dict.fromkeys(aliases))
+        given["aliases"] = " ".join(dict.fromkeys(parent.aliases.split() + _aliases(row)))
     if given["name"].lower() == parent.name.lower():
         given["name"] = parent.name
     record = parent._replace(**({"source": os.path.basename(row.sheet.name)} | given))

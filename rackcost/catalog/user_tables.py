@@ -9,7 +9,7 @@ from rackcost.catalog.table_formats import FORMATS, usable_name
 from rackcost.catalog.tables import Catalog
 from rackcost.catalog.user_records import records_of
 from rackcost.catalog.user_rows import UserRow, checked_rows, table_files
-from rackcost.errors import InputError, quote
+from rackcost.errors import InputError, listing, quote
 from rackcost.scenarios.replacing import replacing
 from rackcost.scenarios.row_editing import with_row
 from rackcost.scenarios.sheets import Sheet, parse_sheet, read_sheet
@@ -23,6 +23,9 @@ _FABRIC = {"scale_up_efficiency", "scale_up_latency_us", "nic_efficiency", "nic_
 
 def read_user_records(folder: str, builtin: Catalog) -> dict[str, dict[Any, Any]]:
     """Records by table, then by lower-case name; prices by system and name."""
+    if not table_files(folder) and any(not name.startswith(".") for name in os.listdir(folder)):
+        tables = listing((f"{table}.csv" for table in FORMATS), "or")
+        raise InputError(f"the data folder {folder} holds no table: give one with {tables}")
     return records_of(_read_sheets(folder), builtin)
 
 

@@ -83,9 +83,8 @@ def _parse_text(option: Option, text: str, decimal: str, suffix: str) -> Value:
     number = read_number(re.sub(PER_GPU_HOUR, "", text) if option.kind == "usd" else text)
     if number is None:
         return option.parse(text)
-    ending = number.suffix or suffix
-    if ending == "$" and suffix:
-        ending = suffix
+    is_bare = not number.suffix or (number.suffix == "$" and option.kind == "usd")
+    ending = suffix if is_bare else number.suffix
     readings = {mark: f"{plain} {ending}".strip() for mark, plain in number.readings.items()}
     return _choose(option, text, readings, decimal)
 

@@ -23,10 +23,10 @@ def parse_column(option: Option, sheet: Sheet, position: int) -> tuple[Values, d
         suffix = header_suffix(option, header)
     except InputError as error:
         raise InputError(f"{sheet.name}: {error}") from None
-    if option.is_numeric and not suffix and column.dtype.kind in "iuf":
+    if (option.unit or option.is_numeric) and not suffix and column.dtype.kind in "iuf":
         numbers = _floats(column)
         if (option.accepts(numbers) | np.isnan(numbers)).all():
-            return numbers, {}
+            return numbers if option.is_numeric else Labels(*_distinct(numbers)), {}
     codes, cells = _distinct(column)
     values, causes = _parse_cells(option, cells, sheet.decimal, suffix)
     bad_rows = np.flatnonzero(np.isin(codes, list(causes))).tolist() if causes else []
@@ -75,7 +75,10 @@ def _distinct(column: Any) -> tuple[Ints, list[Any]]:
         return _factorized(column)
     if column.dtype.kind in "iufb":
         values, codes = np.unique(column, return_inverse=True)
-        return codes, ["" if cell != cell else cell for cell in values.tolist()]
+        cells = values.tolist()
+        return codes, [*cells[:-1], ""] if cells and cells[-1] != cells[
+            -1
+        ] else cells  # NaN is last
     cells = column.tolist()
     keys = cells
     if set(map(type, cells)) != {str}:  # True, 1 and 100% are equal, but do not mean the same

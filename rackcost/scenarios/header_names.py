@@ -20,7 +20,7 @@ _IDLE_WORDS = {
     "slice": ("nodes",),
     "tflops": ("tflop/s",),
 }
-PER_GPU_HOUR = r"(?i)\s*(?:/|per\b)\s*(?:gpu(?:\W|per)*)?(?:h|hr|hour)(?:/gpu)?$"
+PER_GPU_HOUR = r"(?i) ?(?:/|per\b)\s*(?:gpu(?:\W|per){0,3})?(?:h|hr|hour)(?:/gpu)?$"
 
 
 def column_name(header: str) -> str:

@@ -30,19 +30,13 @@ def sort_headers(
     """An earlier run's answers are dropped, since they are computed again. A column of the user's
     own that has an answer's name is kept, under another."""
     answered = [at for at, header in enumerate(sheet.headers) if column_name(header) in answers]
-    found = option_positions(sheet, options, answered)
+    foreign = _foreign_times(sheet, options, answered, other_commands_columns)
+    found = option_positions(sheet, options, answered + foreign)
     taken = {at for positions in found.values() for at in positions}.union(answered)
     passed = [at for at in range(len(sheet.headers)) if at not in taken]
-    if passed:
-        from rackcost.scenarios.misspellings import meant_option
-
-        for header in (sheet.headers[at] for at in passed):
-            meant = meant_option(header, [option for option in options if option.name not in found])
-            if meant and column_name(header) not in other_commands_columns():
-                raise InputError(
-                    f"{sheet.name}: column {quote(header)} looks like a misspelling of {meant}: "
-                    f"correct it, or call it {_PASS_PREFIX}{column_name(header)} to pass it through"
-                )
+    lacking = [option for option in options if option.name not in found]
+    for at in passed:
+        _refuse_misspelling(sheet, sheet.headers[at], lacking, other_commands_columns)
     if not found:
         raise InputError(
             f"{sheet.name}: no column ({listing(map(quote, sheet.headers[:_MOST_HEADERS_NAMED]))}) "
@@ -71,6 +65,36 @@ def option_positions(
     return qualified | found
 
 
+def _foreign_times(
+    sheet: Sheet,
+    options: Sequence[Option],
+    answered: Collection[int],
+    others: Callable[[], Collection[str]],
+) -> list[int]:
+    """A user's repair_hours is repair_days in another unit; another command's column is not."""
+    known = Vocabulary(option.name for option in options)
+    return [
+        at
+        for at, header in enumerate(sheet.headers)
+        if at not in answered
+        and header.isidentifier()
+        and known.find(header)[1]
+        and header in others()
+    ]
+
+
+def _refuse_misspelling(
+    sheet: Sheet, header: str, lacking: Sequence[Option], known: Callable[[], Collection[str]]
+) -> None:
+    from rackcost.scenarios.misspellings import meant_option
+
+    if (meant := meant_option(header, lacking)) and column_name(header) not in known():
+        raise InputError(
+            f"{sheet.name}: column {quote(header)} looks like a misspelling of {meant}: "
+            f"correct it, or call it {_PASS_PREFIX}{column_name(header)} to pass it through"
+        )
+
+
 def _is_plain(option: Option, header: str) -> bool:
     """Whether the header adds nothing to the name but a unit."""
     try:
@@ -81,8 +105,9 @@ def _is_plain(option: Option, header: str) -> bool:
 
 
 def _is_earlier_output(sheet: Sheet, answered: Sequence[int]) -> bool:
-    """Output has a status of "ok" in some row; one that was cut down has several answers."""
-    statuses = [sheet.columns[at] for at in answered if column_name(sheet.headers[at]) == _STATUS]
-    if statuses:
-        return len(answered) > 2 or any("ok" in map(str, cells) for cells in statuses)
-    return len(answered) > 1
+    """Output has a status of "ok" in some row, and answers beside it."""
+    for at in answered:
+        if column_name(sheet.headers[at]) == _STATUS:
+            statuses = set(map(str, sheet.columns[at].tolist()))
+            return statuses == {"ok"} or ("ok" in statuses and len(answered) > 1)
+    return False

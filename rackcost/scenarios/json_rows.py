@@ -48,6 +48,8 @@ def _records(value: Any, name: str, known: Vocabulary) -> list[Any]:
         if value and all(isinstance(row, list) for row in value):
             return _under(value[0], value[1:], name)
         return value
+    if not isinstance(value, dict):
+        return [value]
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return _under(value["columns"], value["data"], name)
     tables = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]

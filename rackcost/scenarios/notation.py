@@ -15,6 +15,7 @@ _DIGITS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(?:,\d\d)*(?:[,'\u2019_\s]\d{3})+)(?:\.(\d*))?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?:[.'\u2019_\s]\d{3})+)(?:,(\d+))?"),
 }
+_LONGEST_NUMBER = 100  # characters; the pattern is slow to reject a long text
 _CELLS_SAMPLED = 1000  # of each column
 
 
@@ -32,7 +33,7 @@ def read_number(cell: str) -> Number | None:
     >>> read_number("$1,024")
     Number(readings={'.': '1024', ',': '1.024'}, suffix='$')
     """
-    found = _NUMBER.fullmatch(cell.replace("\u2212", "-"))
+    found = len(cell) <= _LONGEST_NUMBER and _NUMBER.fullmatch(cell.replace("\u2212", "-"))
     if not found or (found["sign"] and found["inner_sign"]):
         return None
     sign, exponent = found["sign"] + found["inner_sign"], found["exponent"] or ""

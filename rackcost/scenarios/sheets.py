@@ -56,7 +56,7 @@ def parse_sheet(data: bytes, name: str, known: frozenset[str], title: str = "") 
         name, rows, notes = read_worksheet(data, name, title, vocabulary)
         return _from_grid(name, rows, vocabulary, "", notes)
     text = decode(data, name)
-    if re.match(_JSON_START, text):
+    if re.match(_JSON_START, text) or name.lower().endswith(".json"):
         from rackcost.scenarios.json_rows import json_table
 
         headers, rows = json_table(text, name, vocabulary)

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from rackcost.errors import InputError, listing, quote, suggest
+from rackcost.scenarios.formula_guard import unguard
 from rackcost.scenarios.grids import HEADER_WITHIN_ROWS, Row, check_size, find_header
 from rackcost.scenarios.header_names import Vocabulary
 from rackcost.scenarios.text_files import MOST_BYTES
@@ -113,8 +114,8 @@ def _rows(sheet: Any, name: str) -> Iterator[Row]:
 
 def _value(cell: Any) -> Any:
     value = cell.value
-    if isinstance(value, str):
-        return value.strip()
+    if isinstance(value, str):  # a CSV that was saved as a workbook still has its apostrophes
+        return (value if cell.style_array.quotePrefix else unguard(value)).strip()
     if type(value) in (int, float) and cell.number_format != "General":
         return Formatted(value, cell.number_format)
     return "" if value is None else value

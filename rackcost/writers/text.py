@@ -24,6 +24,8 @@ from rackcost.writers.answers import Output
 
 _ROWS_AT_ONCE = 16_384  # bounds the text in memory, when a sort makes one block of all rows
 _EXACT_INTEGERS = 2**53
+_PLAIN_NUMBER = r"|-?\d+(?:\.\d+)?(?:e[+-]\d+)?"
+_QUANTITY_NAME = r"^measured_|_per_|_(?:s|us|hours|days|gib|gbps|usd|share|fraction|loss)$"
 
 
 class _Style(NamedTuple):
@@ -151,7 +153,10 @@ def _cells(column: Output, style: _Style) -> str | list[str]:
     """A column's cells; or just one, if they are all the same."""
     values = column.values
     if column.kind is None:
-        return [_cell(cell, style) for cell in values.tolist()]
+        cells = values.tolist()
+        if style.decimal != "." and _is_quantity(column.name, cells):
+            return [cell.replace(".", style.decimal) for cell in cells]
+        return [_cell(cell, style) for cell in cells]
     if isinstance(values, Labels):
         used = values.compact()
         codes, texts = used.codes, [_cell(label, style) for label in used.values]
@@ -161,6 +166,15 @@ def _cells(column: Output, style: _Style) -> str | list[str]:
         distinct, codes = np.unique(values, return_inverse=True)
         texts = _numbers(distinct, column.kind, style)
     return texts[0] if len(texts) == 1 else np.array(texts, object)[codes].tolist()
+
+
+def _is_quantity(name: str, cells: list[Any]) -> bool:
+    """Whether text that passes through is surely numbers with decimal points, as measurements and
+    another command's answers are. A version such as 25.10 is not, and 1.024 may be a thousand."""
+    if not all(isinstance(cell, str) and re.fullmatch(_PLAIN_NUMBER, cell) for cell in cells):
+        return False
+    decimals = {len(cell.partition(".")[2]) for cell in cells} - {0, 3}
+    return bool(decimals and (re.search(_QUANTITY_NAME, name) or max(decimals) > 3))
 
 
 def _numbers(values: Floats, kind: str, style: _Style) -> list[str]:

@@ -33,10 +33,12 @@ _DIGITS_SHOWN = 3
 _MOST_DECIMALS = 6
 _EXACT_INTEGERS = 10**15  # a spreadsheet keeps 15 digits
 _NARROWEST, _WIDEST, _FILTER_BUTTON_WIDTH = 8, 50, 4  # in characters
-_ASSUMPTION_WIDTHS = (32, 26, 100)
+_ASSUMPTION_WIDTHS = (34, 26, 130)
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_TRUE_OR_FALSE = '"TRUE";"TRUE";"FALSE"'  # left alone, LibreOffice may show 1 and 0
 _BOLD = Font(name="Calibri", size=11, bold=True)
 _INPUT_FILL, _ANSWER_FILL = (PatternFill("solid", fgColor=rgb) for rgb in ("EDEDED", "DDEBF7"))
+_OVER_NUMBERS = Alignment(horizontal="right", indent=2)  # clear of the filter button
 _WRAPPED = Alignment(horizontal="left", vertical="top", wrap_text=True)
 
 
@@ -87,21 +89,24 @@ def number_format(kind: str | None, values: Floats) -> str:
     return f"0{fraction}%" if kind == "share" else '"$"' * (kind == "usd") + f"#,##0{fraction}"
 
 
+def _format_of(column: Output) -> str:
+    if column.kind == "switch":
+        return _TRUE_OR_FALSE
+    return "" if column.kind in (None, "text") else number_format(column.kind, column.values)
+
+
 def _write_answers(
     sheet: Any, columns: Sequence[Output], cells: Sequence[list[Any]], answers: set[str]
 ) -> None:
-    formats = [
-        number_format(column.kind, column.values)
-        if column.kind not in (None, "text", "switch")
-        else ""
-        for column in columns
-    ]
+    formats = [_format_of(column) for column in columns]
     header = []
     for at, column in enumerate(columns):
         width = max(len(column.name) + _FILTER_BUTTON_WIDTH, _width(cells[at], formats[at]))
         sheet.column_dimensions[get_column_letter(at + 1)].width = min(width, _WIDEST)
         header.append(cell := _text_cell(sheet, column.name))
         cell.font, cell.fill = _BOLD, _ANSWER_FILL if column.name in answers else _INPUT_FILL
+        if formats[at]:
+            cell.alignment = _OVER_NUMBERS
     sheet.freeze_panes = "A2"
     sheet.auto_filter.ref = f"A1:{get_column_letter(len(columns))}{len(cells[0]) + 1}"
     sheet.append(header)
@@ -167,7 +172,7 @@ def _styled(sheet: Any, values: list[Any], form: str) -> Iterator[Any]:
         if isinstance(value, str):
             yield _text_cell(sheet, value)
         elif value is not None and (form or isinstance(value, Formatted)):
-            cell = WriteOnlyCell(sheet, float(value))
+            cell = WriteOnlyCell(sheet, value)
             cell.number_format = form or value.number_format
             yield cell
         else:
