@@ -51,7 +51,7 @@ _OPTIONS = (
         "Time from a job's preemption to its first useful step, apart from queueing.",
         default=600.0,
         high=_LONGEST_S,
-        why_default="a round figure for launching and loading a checkpoint; give your own",
+        why_default="Meta reports 5 to 20 minutes after a failure",
     ),
     Option(
         "protect",

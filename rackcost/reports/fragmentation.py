@@ -115,8 +115,8 @@ def _snapshot(rows: Rows) -> list[Block]:
 
 
 def _totals(row: dict[str, Any]) -> str:
-    spares = f" The other {count(row['spare_nodes'])} are spares, which count as idle."
-    spares = " The other is a spare, which counts as idle." if row["spare_nodes"] == 1 else spares
+    spares = f" {count(row['spare_nodes'])} more are spares, which count as idle."
+    spares = " 1 more is a spare, which counts as idle." if row["spare_nodes"] == 1 else spares
     return (
         f"{counted(row['total_nodes'], 'node')} in {counted(row['total_racks'], 'rack')}: "
         f"{count(row['busy_nodes'])} busy, {count(row['down_nodes'])} down or reserved, "
