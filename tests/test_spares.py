@@ -135,6 +135,7 @@ def test_the_page_of_a_purchase_shows_the_fields_range(cli):
     assert "Buy 131 racks" in words
     assert "to 181 racks" in words
     assert "3 too few" in words
+    assert "come in waves" in words
 
 
 def test_a_sweep_shows_one_line_a_case(cli):

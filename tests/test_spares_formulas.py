@@ -192,6 +192,15 @@ def test_a_pools_size_is_the_binomial_quantile(nodes, u):
     assert outcome.p_short == pytest.approx(stats.binom.sf(held, nodes, u), rel=1e-7, abs=0)
 
 
+def test_racks_through_waves_come_near_a_fleet_that_shares_its_risk():
+    rng = np.random.default_rng(7)
+    risk = rng.beta(0.02 * (1 / 0.0124 - 1), 0.98 * (1 / 0.0124 - 1), 100_000)
+    whole = stats.binom.cdf(2, 18, risk)
+    sampled = np.quantile(128 + rng.negative_binomial(128, whole), 0.99)
+    rack = fleet.Rack(*columns(18, 16, 0.02, 0.0124, 1))
+    assert pool.racks_through_waves(rack, *columns(128, 0.99)) == pytest.approx(sampled, rel=0.03)
+
+
 def test_a_correlated_pool_is_the_least_that_is_enough():
     (nodes,) = pool.nodes_needed(*columns(400, 0.0231, 0.0124, 0.99))
     shape = np.array([0.0231, 1 - 0.0231]) * (1 / 0.0124 - 1)

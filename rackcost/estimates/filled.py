@@ -26,10 +26,11 @@ def _parse_entries(text: str) -> str:
 
 FILLED_IN = Option(
     "filled_in",
-    "text",
+    "name",
     "Written by rackcost, for sheets that are fed back: the inputs that it worked out. A cell "
     "that still holds the value listed here is worked out again. Empty it to pin them all.",
     parser=_parse_entries,
+    panel="Sheets that are fed back",
 )
 
 

@@ -17,6 +17,7 @@ REFERENCE_NODE_GPUS = 4  # the node that the default and the field's range are s
 DEFAULT_MTBF_DAYS = 490.0
 DEFAULT_REPAIR_DAYS = 10.0
 FIELD_MTBF_DAYS = (100.0, 1000.0)  # the span of field_rates.csv, rounded
+FIELD_CORRELATION = 0.0124  # across the whole fleet of the InfiniteHBD trace
 _ROUNDING = 0.025  # lets 490 days, 1 day and 0.2% pass as one statement
 
 NODE_MTBF = Option(
@@ -48,7 +49,8 @@ UNAVAILABILITY = Option(
 CORRELATION = Option(
     "correlation",
     "share",
-    "Correlation between two nodes of a rack being down; one fleet's trace gives 0.0124.",
+    "Correlation between two nodes of a rack, or of a pool, being down. One fleet's trace gives "
+    f"{FIELD_CORRELATION}.",
     high=0.99,
     why_default="the system's own if it was calibrated; else independent failures",
 )

@@ -49,7 +49,7 @@ RACK_REPAIR = Option(
     "days",
     "Mean days until a rack is back from a whole-rack fault.",
     high=100_000,
-    why_default="an assumption: no measurement is published",
+    why_default="1 day, an assumption: no measurement was found",
 )
 GROUP_GPUS = Option(
     "group_gpus",

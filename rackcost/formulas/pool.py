@@ -9,16 +9,18 @@ import numpy as np
 
 from rackcost.formulas.arrays import Bools, Floats, Ints
 from rackcost.formulas.batches import in_batches, least_count, power_of_two
-from rackcost.formulas.fleet import MOST_RACKS, TIE, markov_bound
+from rackcost.formulas.fleet import MOST_RACKS, TIE, Rack, markov_bound
 from rackcost.formulas.spares import (
     down_distribution,
     failures_per_mtbf,
     p_more_down,
     per_state,
     total,
+    usable_fraction,
 )
 
 _TAIL_DEVIATIONS, _TAIL_NODES = 12, 50  # a binomial has under 1e-30 left beyond both together
+_WAVE_NODES = 4095  # enough that the share down is the wave's, not chance
 
 
 class Pool(NamedTuple):
@@ -68,6 +70,23 @@ def spares_needed(
     """
     width = _states(nodes, np.zeros_like(nodes), unavailability, correlation)
     return in_batches(_quantile, width, nodes, unavailability, correlation, availability)[0]
+
+
+def racks_through_waves(rack: Rack, slices: Floats, availability: Floats) -> Floats:
+    """Racks to buy if the correlation spans the fleet, so that all racks have a bad week together.
+
+    slices / E[slices a rack], at the share of nodes down that is passed only 1 - availability of
+    the time. An estimate for fleets of some tens of racks and more, at a high availability.
+
+    >>> rack = Rack(*np.array([[18], [16], [0.02], [0.0124], [1]]))
+    >>> racks_through_waves(rack, np.array([128]), np.array([0.99])).tolist()
+    [149.0]
+    """
+    nodes = np.full_like(slices, _WAVE_NODES, dtype=float)
+    wave = spares_needed(nodes, rack.unavailability, rack.correlation, availability) / (nodes + 1)
+    usable = rack.up_share * usable_fraction(rack.nodes, rack.slice_nodes, wave)
+    with np.errstate(divide="ignore"):
+        return np.ceil(slices * rack.slice_nodes / (usable * rack.nodes))
 
 
 def _states(nodes: Floats, spares: Floats, unavailability: Floats, correlation: Floats) -> Floats:

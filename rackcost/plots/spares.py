@@ -84,7 +84,7 @@ def _draw_slices(axes: Axes, case: Rows, grid: Floats) -> None:
         dots = (here["repair_days"], here["usable_fraction"])
         axes.plot(*dots, "o", color=colours[size], zorder=layer + 2)
     axes.plot([], [], label="other slices", **_FAINT)
-    lowest = min(0.5, *(0.9 * case["usable_fraction"][np.isin(case["slice"], named)]))
+    lowest = np.min(0.9 * case["usable_fraction"][np.isin(case["slice"], named)], initial=0.5)
     axes.set(ylabel="share of nodes in whole slices", ylim=(lowest, 1.005))
     _mark_break_even(axes, curves.take(curves["slice"] == best), grid)
     axes.legend(title="slice", loc="center left", bbox_to_anchor=(1, 0.5), alignment="left")

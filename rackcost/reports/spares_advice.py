@@ -3,13 +3,15 @@
 import numpy as np
 
 from rackcost.errors import listing
-from rackcost.estimates.reliability import field_mtbfs_days, what_if
+from rackcost.estimates.reliability import FIELD_CORRELATION, field_mtbfs_days, what_if
 from rackcost.estimates.rows import Rows
 from rackcost.estimates.spares import CALCULATOR
-from rackcost.estimates.spares_racks import NEAR_BEST
+from rackcost.estimates.spares_racks import NEAR_BEST, rack_of
+from rackcost.formulas.pool import racks_through_waves
 from rackcost.reports.reliability import Row, chance, counted, days, figure, is_common, share
 from rackcost.writers.terminal import Block, count, number, percent, usd
 
+_WAVES = "If failures come in waves across the fleet, as in one real trace"
 _SMALL_GROUP_GPUS = 8.0  # tensor parallelism in a dense model
 
 
@@ -59,7 +61,12 @@ def for_pool(rows: Rows) -> list[Block]:
         )
         points = [_field_range(rows, "nodes"), _owned(row, "node")]
     short = f"The pool runs dry about {times(row['shortfalls_per_year'])} times a year."
-    return [verdict, "\n".join(f"- {point}" for point in (short, _idle(row), *points) if point)]
+    return [
+        verdict,
+        "\n".join(
+            f"- {point}" for point in (short, _pool_in_waves(rows), _idle(row), *points) if point
+        ),
+    ]
 
 
 def for_several(rows: Rows) -> str:
@@ -78,12 +85,15 @@ def for_several(rows: Rows) -> str:
             f" Whole racks win when repairs take less than {limit}, if the job's groups can "
             "divide a rack."
         )
-    return text + " A job with smaller groups can use smaller slices."
+    text += " A job with smaller groups can use smaller slices."
+    if not rows.blank("need_gpus").all():
+        text += " The racks to buy fail independently here; waves of failures would take more."
+    return text
 
 
 def _cut(row: Row) -> str:
-    spares = counted(row["spares"], "spare") if row["spares"] else "no spare"
-    return f"slices of {counted(row['slice'], 'node')}, with {spares} a rack"
+    spares = f"{counted(row['spares'], 'spare')} a rack" if row["spares"] else "no spares"
+    return f"slices of {counted(row['slice'], 'node')}, with {spares}"
 
 
 def _use(row: Row, slices: Rows) -> str:
@@ -117,7 +127,34 @@ def _purchase(best: Rows, slices: Rows) -> list[str]:
         others.append(f"Slices of {count(fewest['slice'])} take {count(fewest['racks_needed'])}.")
     if slices["slice"][0] == row["nodes_per_domain"] != row["slice"]:
         others.append(f"Jobs that need whole racks take {count(slices['racks_needed'][0])}.")
-    return [_owned(row, "rack"), _field_range(best, "racks"), " ".join(others)]
+    return [_owned(row, "rack"), _field_range(best, "racks"), _waves(best), " ".join(others)]
+
+
+def _waves(rows: Rows) -> str:
+    """The count takes racks to be independent, which the one public trace shows to be hopeful."""
+    correlation = np.where(rows["correlation"] > 0, rows["correlation"], FIELD_CORRELATION)
+    rack = rack_of(rows)._replace(correlation=correlation)
+    (racks,) = racks_through_waves(rack, rows["slices"], rows["availability"])
+    if not rows["racks_needed"][0] < racks < np.inf:
+        return ""
+    return (
+        f"Racks are taken to fail independently. {_WAVES} (correlation "
+        f"{figure(correlation[0])}), it takes about {count(racks)}."
+    )
+
+
+def _pool_in_waves(rows: Rows) -> str:
+    if rows["correlation"][0]:
+        return ""
+    waves = what_if(CALCULATOR, rows, correlation=FIELD_CORRELATION)
+    if not waves.size:
+        return ""
+    row = waves.row()
+    nodes = row["racks" if waves.blank("need_gpus")[0] else "racks_needed"]
+    return (
+        f"{_WAVES} (--correlation {FIELD_CORRELATION}), the pool takes "
+        f"{count(nodes - row['working_nodes'])}."
+    )
 
 
 def _owned(row: Row, noun: str) -> str:
