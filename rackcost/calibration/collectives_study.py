@@ -9,12 +9,17 @@ import numpy as np
 from rackcost.calibration.study import Score, Study, answers
 from rackcost.catalog.files import builtin_rows
 from rackcost.catalog.tables import Catalog
-from rackcost.estimates.collective import CALCULATOR, VALUE_BYTES, fastest_route, span_of
+from rackcost.estimates.collective import (
+    CALCULATOR,
+    LARGE_BYTES,
+    VALUE_BYTES,
+    fastest_route,
+    span_of,
+)
 from rackcost.estimates.fabric import fabric_of
 from rackcost.formulas.arrays import GIGA, MICRO, Floats
 from rackcost.writers import terminal
 
-LARGE_BYTES = 2**28
 LARGE, ALL_SIZES = "256 MiB and up", "all sizes"
 PAIRS, MOE = "placement pairs", "dispatch and combine"
 

@@ -31,6 +31,7 @@ ALL_REDUCE, ALL_TO_ALL, SEND_RECV = "all-reduce", "all-to-all", "send-recv"
 NCCL_OPS = (ALL_REDUCE, "all-gather", "reduce-scatter", ALL_TO_ALL, SEND_RECV)
 MOE_OPS = ("dispatch", "combine")
 LATENCY, SCALE_UP, NETWORK = "latency", "scale-up", "network"
+LARGE_BYTES = 2**28  # from here on the links decide, and the error is smaller
 
 # With their scales: a 32-bit one for 128 values in fp8, an 8-bit one for 16 values in nvfp4.
 VALUE_BYTES = {"bf16": 2.0, "fp8": 1 + 4 / 128, "nvfp4": 0.5 + 1 / 16}
@@ -236,7 +237,7 @@ def _with_placements(rows: Rows) -> Rows:
     if not rows.context.from_sheet and not rows.context.supplied & {"placement", "gpus_per_domain"}:
         named = PLACEMENT.flag_default
         row, which = np.divmod(np.arange(rows.size * len(named)), len(named))
-        return rows.take(row).fill(placement=Labels(which, named))
+        return rows.take(row).set(placement=Labels(which, named))
     return rows.fill(placement=Labels(rows.blank("gpus_per_domain"), ("", PACKED)))
 
 

@@ -39,7 +39,7 @@ _FOLLOWERS = {
         "dispatch_efficiency",
         "low_latency_efficiency",
     ),
-    "scale_up_latency_us": ("launch_s", "hop_s", "tree_level_s", "peer_s", "ramp_s"),
+    "scale_up_latency_us": ("launch_s", "hop_s", "tree_level_s", "peer_s"),
     "nic_efficiency": ("nic_efficiency", "peer_nic_efficiency", "dispatch_nic_efficiency"),
     "nic_latency_us": ("nic_hop_s", "nic_ring_hop_s", "nic_peer_s", "dispatch_nic_hop_s"),
 }
@@ -84,7 +84,7 @@ def system_fabric(system: System, catalog: Catalog) -> Fabric:
         values |= {"mesh_peers": peers, "switch_efficiency": 0.0}
     rates = system.scale_up_gb_s * GIGA, system.nic_gbps * GIGA / BITS_PER_BYTE
     measured = {name: getattr(system, name) for name in MEASURED_FIELDS}
-    return with_measured(Fabric(*rates, **values), measured)
+    return _with_measured(Fabric(*rates, **values), measured)
 
 
 def measured_values(fabric: Fabric) -> dict[str, float]:
@@ -97,7 +97,7 @@ def measured_values(fabric: Fabric) -> dict[str, float]:
     }
 
 
-def with_measured(fabric: Fabric, measured: dict[str, float]) -> Fabric:
+def _with_measured(fabric: Fabric, measured: dict[str, float]) -> Fabric:
     """One fabric, moved so that it has the ``measured`` values. NaN leaves a value as it is."""
     before = measured_values(fabric)
     moved = {

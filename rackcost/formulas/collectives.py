@@ -76,8 +76,8 @@ class Route(NamedTuple):
         if not np.ndim(self.nic_s) and not self.nic_s:
             return self.scale_up_s
         powers = _eighth_power(self.scale_up_s) + _eighth_power(self.nic_s)
-        wire_s: Floats = np.sqrt(np.sqrt(np.sqrt(powers)))
-        return wire_s
+        # A row in one domain gets the same last digit whatever rows stand beside it.
+        return np.where(self.nic_s > 0, np.sqrt(np.sqrt(np.sqrt(powers))), self.scale_up_s)
 
     def time_s(self) -> Floats:
         """latency + wire + sqrt(ramp x wire), and 0 if nothing is sent.
