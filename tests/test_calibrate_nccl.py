@@ -129,7 +129,9 @@ def test_a_crashed_run_and_a_cut_row_are_named():
 def test_json_lines_and_lists():
     shared = {"name": "AllReduce", "ranks": 4, "ranksPerNode": 4, "gpusPerRank": 1, "size": 4000}
     records = [shared | {"inPlace": x, "time": 20, "algBw": 0.2, "busBw": 0.3} for x in (0, 1)]
-    for text in ("\n".join(map(json.dumps, records)), json.dumps(records, indent=1)):
+    as_text = [{key: str(value) for key, value in record.items()} for record in records]
+    lines = ["\n".join(map(json.dumps, each)) for each in (records, as_text)]
+    for text in (*lines, json.dumps(records, indent=1)):
         assert reading(text) == [("all-reduce", 4, 4, 1)]
 
 

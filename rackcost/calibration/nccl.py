@@ -17,7 +17,7 @@ from rackcost.estimates.calculator import Calculator, Column
 from rackcost.estimates.fabric import MEASURED_FIELDS, NIC_GBPS, measured_values, system_fabric
 from rackcost.estimates.hardware import SYSTEM, with_system
 from rackcost.estimates.rows import Rows
-from rackcost.formulas.arrays import GIGA, Floats
+from rackcost.formulas.arrays import GIGA, Floats, Numbers
 from rackcost.formulas.collectives import Route
 from rackcost.scenarios.options import Option
 
@@ -31,7 +31,7 @@ _NOISE = 0.02  # larger errors count linearly, so that a stray timing does not s
 _PLATEAU_SHARE = 0.95  # of a timing that is spent on the wire, for it to lie on the plateau
 _PLATEAU_WEIGHT = 4.0  # a sweep has few such timings, and they alone show the efficiency
 _PULL = 0.02  # towards the starting values: enough only to settle a tie
-_LIMITS = {"efficiency": (0.001, 1.0), "us": (0.1, 1e6)}  # by the last word of a name
+_LIMITS = {"efficiency": (0.001, 1.0), "us": (1.0, 1e6)}  # by the last word of a name
 _DIGITS = 4
 
 OPTIONS = (
@@ -199,24 +199,39 @@ def _shown_fields(timings: Rows, system: System) -> list[str]:
 
 
 def _fit(timings: Rows, system: System, start: dict[str, float]) -> dict[str, float]:
-    """Bounded, robust least squares on the logarithms of the values and of the times."""
+    """Bounded, robust least squares on the logarithms of the values and of the times.
+
+    The plateau counts for more, unless that leaves the error above what it was.
+    """
     if not start:
         return {}
     from scipy.optimize import least_squares
 
     limits = np.array([_LIMITS[name.rpartition("_")[2]] for name in start]).T
     first = np.log(np.clip(list(start.values()), *limits))
-    route = _route(timings, system)
-    weight = np.where(route.wire_s() > _PLATEAU_SHARE * route.time_s(), _PLATEAU_WEIGHT, 1.0)
 
-    def residuals(logs: Floats) -> Floats:
-        trial = _with(system, dict(zip(start, np.exp(logs).tolist(), strict=True)))
-        misses = np.log(_route(timings, trial).time_s() / timings["measured_time_s"])
-        return np.concatenate([weight * misses, _PULL * (logs - first)])
+    def values(logs: Floats) -> dict[str, float]:
+        return dict(zip(start, np.exp(logs).tolist(), strict=True))
 
-    best = least_squares(residuals, first, bounds=np.log(limits), loss="soft_l1", f_scale=_NOISE)
-    values = np.exp(best.x).tolist()
-    return {name: float(f"{value:.{_DIGITS}g}") for name, value in zip(start, values, strict=True)}
+    def ratios(logs: Floats) -> Floats:
+        return _route(timings, _with(system, values(logs))).time_s() / timings["measured_time_s"]
+
+    def residuals(logs: Floats, weight: Numbers) -> Floats:
+        return np.concatenate([weight * np.log(ratios(logs)), _PULL * (logs - first)])
+
+    route, best = _route(timings, system), first
+    on_plateau = route.wire_s() > _PLATEAU_SHARE * route.time_s()
+    robustly = partial(least_squares, bounds=np.log(limits), loss="soft_l1", f_scale=_NOISE)
+    for weight in (np.where(on_plateau, _PLATEAU_WEIGHT, 1.0), 1.0):
+        found = robustly(residuals, first, args=(weight,)).x
+        if np.abs(ratios(found) - 1).sum() < np.abs(ratios(first) - 1).sum():
+            best = found
+            break
+    fitted = {name: float(f"{value:.{_DIGITS}g}") for name, value in values(best).items()}
+    for (name, value), ends in zip(fitted.items(), limits.T, strict=True):
+        stopped = f"{name} stopped at its limit, so the logs do not settle it: add other ops."
+        timings.note(stopped, np.isclose(value, ends, rtol=0.01))
+    return fitted
 
 
 def _save(call: Rows, fitted: dict[str, float], stated: dict[str, float], logs: list[str]) -> str:

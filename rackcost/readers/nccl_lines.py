@@ -46,7 +46,7 @@ _RANK = re.compile(
     re.ASCII,
 )
 _NAMED = re.compile(r"Collective test starting: (?:\S*/)?(\w+)", re.ASCII)
-_DEBUG_RANKS = re.compile(r"NCCL INFO .*\brank \d+ n[rR]anks (\d{1,7})\b", re.ASCII)
+_DEBUG_RANKS = re.compile(r" rank \d+ n[rR]anks (\d{1,7})\b", re.ASCII)
 
 
 class Row(NamedTuple):
@@ -103,6 +103,8 @@ def read_sweeps(text: str, name: str) -> list[Sweep]:
 def _text_sweeps(text: str) -> Iterator[Sweep]:
     sweep, unfinished = Sweep(1), ""
     for number, raw in enumerate(text.split("\n"), 1):
+        if not raw:
+            continue
         line = " ".join(_DECORATION.sub(" ", raw[:_LONGEST_LINE]).split())
         # A debug line can land in the middle of a row, whose figures then follow on their own.
         if unfinished and _FIGURES.match(f" {line}"):
@@ -170,7 +172,7 @@ def _json_sweeps(text: str, name: str) -> Iterator[Sweep]:
     sweep = Sweep(1)
     for number, record in _json_records(text, name):
         try:
-            if record["inPlace"]:
+            if _bounded(record["inPlace"]):
                 continue
             size, time_us, algbw, busbw, ranks, each, per_node = (
                 _bounded(record[key])
@@ -184,7 +186,7 @@ def _json_sweeps(text: str, name: str) -> Iterator[Sweep]:
                     "ranksPerNode",
                 )
             )
-            run = str(record["name"]), int(ranks * each), int(per_node * each)
+            run = str(record["name"]).strip(), int(ranks * each), int(per_node * each)
         except (KeyError, TypeError, ValueError, OverflowError):
             sweep.add(None, number)
             continue
@@ -205,7 +207,7 @@ def _json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.lstrip().startswith("{"):
             try:
-                yield number, json.loads(line[:_LONGEST_LINE])
+                yield number, json.loads(line[:_LONGEST_LINE].rstrip(", \t"))
             except (ValueError, RecursionError):
                 yield number, None
 
