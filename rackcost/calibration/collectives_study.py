@@ -18,7 +18,6 @@ from rackcost.estimates.collective import (
 )
 from rackcost.estimates.fabric import fabric_of
 from rackcost.formulas.arrays import GIGA, MICRO, Floats
-from rackcost.writers import terminal
 
 LARGE, ALL_SIZES = "256 MiB and up", "all sizes"
 PAIRS, MOE = "placement pairs", "dispatch and combine"
@@ -131,9 +130,8 @@ def _kernel_s(kernel: Run) -> float:
 
 
 def _describe(run: Run) -> str:
-    load = (
-        terminal.size(float(run["size"]))
-        if run["size"]
-        else f"{run['tokens_per_gpu']} {run['dtype']} tokens"
-    )
+    load = f"{run['tokens_per_gpu']} {run['dtype']} tokens"
+    if run["size"]:
+        mib = float(run["size"]) / 2**20
+        load = f"{mib:,.0f} MiB" if mib >= 1 else f"{mib * 1024:.0f} KiB"
     return f"{run['system']} {run['op']}, {run['gpus']} GPUs by {run['gpus_per_domain']}, {load}"

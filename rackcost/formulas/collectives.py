@@ -2,8 +2,8 @@
 
 Sizes are those of nccl-tests: the whole buffer. Each algorithm gives a ``Route``: its latency, and
 the time that its bytes need on each kind of link. No term falls when a group loses local GPUs or
-gains domains, so one domain is never slower than several. The form follows NCCL's own cost model
-(src/graph/tuning.cc); it was checked from 2 to 1,440 GPUs and from 1 KiB to 16 GiB.
+gains domains, so one domain is never slower than several. The form follows NCCL's own cost model;
+it was checked from 2 to 1,440 GPUs and from 1 KiB to 16 GiB.
 
 Below, n is the group's GPUs, g the fewest of them in a domain, and d its domains. The examples use
 ideal links of 900 and 50 GB/s.

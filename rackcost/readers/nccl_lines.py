@@ -207,7 +207,7 @@ def _json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.lstrip().startswith("{"):
             try:
-                yield number, json.loads(line[:_LONGEST_LINE].rstrip(", \t"))
+                yield number, json.loads(line[:_LONGEST_LINE])
             except (ValueError, RecursionError):
                 yield number, None
 
