@@ -18,6 +18,7 @@ from rackcost.formulas import compute
 from rackcost.formulas.arrays import Bools, Floats
 
 TABLE = "training"
+_MOE_WEIGHT = 0.5  # repeats of a MoE run differ more than those of a dense one
 _Run = Mapping[str, str]
 
 
@@ -43,7 +44,7 @@ def study() -> Study:
         family=families,
         fold=np.where(_stands_alone(runs, is_moe), pairs, families).tolist(),
         description=[_describe(run) for run in runs],
-        weight=np.ones(len(runs)),
+        weight=np.where(is_moe, _MOE_WEIGHT, 1.0),
         scores=[Score(TABLE, DENSE, ~is_moe, 0.05, 0.12), Score(TABLE, MOE, is_moe, 0.10, 0.35)],
         predict=lambda catalog: answers(CALCULATOR, runs, catalog)["step_time_s"],
         predict_quickly=predict_quickly,

@@ -100,4 +100,7 @@ class Stack(NamedTuple):
 
     name: str = ""
     flash_attention: float = 1.0
+    before_blackwell: str = (
+        ""  # the stack that it acts as on older chips, if its gains need new ones
+    )
     note: str = ""

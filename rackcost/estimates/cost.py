@@ -6,6 +6,7 @@ from rackcost.estimates import spares_pool, spares_racks, step_time
 from rackcost.estimates.calculator import Calculator, Column
 from rackcost.estimates.checkpoint import CHECKPOINT_OPTIONS, GOODPUT_COLUMNS, with_goodput
 from rackcost.estimates.cost_placement import MOST_LOSS, with_loss, with_slice
+from rackcost.estimates.cost_racks import OWN_RACKS, in_own_racks, in_shared_fleet
 from rackcost.estimates.hardware import MOST_GPUS, PRICE_COLUMNS, with_price, with_system
 from rackcost.estimates.placements import PLACEMENT, SCATTERED
 from rackcost.estimates.reliability import MTBF_COLUMN
@@ -14,7 +15,6 @@ from rackcost.estimates.spares import SLICE, SPARE_OPTIONS, has_pool, with_spare
 from rackcost.estimates.training_options import PACKED_STEP_S
 from rackcost.formulas import dollars, ledger
 from rackcost.formulas.checkpoints import TimeShares
-from rackcost.formulas.fleet import MOST_RACKS
 from rackcost.formulas.ledger import Ledger
 from rackcost.scenarios.labels import Labels
 from rackcost.scenarios.options import Option
@@ -32,6 +32,7 @@ _LEDGER_OPTIONS = (
         low=1,
         high=MOST_GPUS,
     ),
+    OWN_RACKS,
     PACKED_STEP_S._replace(
         name="placed_step_s",
         help="A step measured as the job is placed. With --packed-step-s it gives the loss.",
@@ -69,6 +70,12 @@ _ANSWERS = (
     Column("fits", "switch", "Whether a model's layout fits in memory."),
     Column("extrapolated", "switch", "True for a prediction outside the measured range."),
     Column("usable_fraction", "share", "Share of the paid nodes that sit in whole slices."),
+    Column(
+        "running_share",
+        "share",
+        "Share of the time in which the racks hold enough whole slices for the job.",
+        needs=("racks",),
+    ),
     *GOODPUT_COLUMNS,
     MTBF_COLUMN,
     *PRICE_COLUMNS,
@@ -79,12 +86,7 @@ def with_ledger(rows: Rows) -> Rows:
     """Once throughput_loss and slice are known: the seven parts, and what follows from them."""
     rows = rows.branch(has_pool(rows), _with_pool, spares_racks.with_rack_shares)
     held = ledger.held_gpus(rows["gpus"], rows["slice"] * rows["gpus_per_node"])
-    rack_gpus = rows["nodes_per_domain"] * rows["gpus_per_node"]
-    rows = rows.set(held_gpus=held).refuse(
-        held > MOST_RACKS * rack_gpus * rows["usable_fraction"],
-        "slices of {slice} nodes are hardly ever whole at an unavailability of "
-        "{unavailability:.3g}: use a smaller --slice, or shorter repairs",
-    )
+    rows = rows.set(held_gpus=held).branch(rows.blank("racks"), in_shared_fleet, in_own_racks)
     in_slices = rows["nodes_per_domain"] - rows["nodes_per_domain"] % rows["slice"]
     rows.set(job_rack_nodes=np.where(rows.labels("placement").isin(SCATTERED), 1, in_slices))
     rows = with_goodput(rows, "job_rack_nodes")
@@ -92,10 +94,10 @@ def with_ledger(rows: Rows) -> Rows:
     parts = ledger.split_gpus(
         rows["gpus"],
         rows["throughput_loss"],
-        TimeShares(*(rows[name] for name in names)),
+        ledger.with_waits(TimeShares(*(rows[name] for name in names)), rows["running_share"]),
         rows["held_gpus"],
-        rows["idle_fraction"] / rows["usable_fraction"],
-        rows["down_fraction"] / rows["usable_fraction"],
+        rows["idle_per_held"],
+        rows["down_per_held"],
     )
     return _with_dollars(rows, parts)
 
@@ -133,6 +135,11 @@ def _compute(rows: Rows) -> Rows:
     rows = rows.refuse(
         rows["fleet_gpus"] < rows["gpus"],
         "--fleet-gpus {fleet_gpus} is fewer than one job's --gpus {gpus}: give at least that",
+    )
+    rows = rows.refuse(
+        ~rows.blank("fleet_gpus") & ~rows.blank("racks"),
+        "--racks gives one job the whole cluster, and --fleet-gpus fills one with such jobs: "
+        "keep one of the two",
     )
     rows = with_loss(with_price(with_system(rows)))
     return with_ledger(with_slice(with_spare_inputs(rows)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from rackcost.catalog.tables import Catalog
 from rackcost.errors import InputError
-from rackcost.formulas.arrays import Bools, Floats, Ints
+from rackcost.formulas.arrays import Bools, Floats, Ints, concatenate, is_repeated
 from rackcost.scenarios.labels import Labels, Value
 from rackcost.scenarios.options import Option, Values, is_blank
 from rackcost.scenarios.quantities import plain
@@ -139,6 +139,14 @@ class Rows:
         columns = {name: _take(v, index, len(origin)) for name, v in self.columns.items()}
         return Rows(self.context, origin, columns)
 
+    def listing(self, records: Sequence[Mapping[str, Any]]) -> Rows:
+        """The first row, repeated with each record's values: one scenario with many answers."""
+        rows = self.take(np.zeros(len(records), np.intp))
+        for name, sample in (records[0] if records else {}).items():
+            cells = [record[name] for record in records]
+            rows.set(**{name: Labels.of(cells) if isinstance(sample, str) else cells})
+        return rows
+
     def ok(self) -> Rows:
         """The rows that ran."""
         return self.take(self.labels("status").isin(OK, ""))
@@ -222,7 +230,7 @@ def join(parts: Sequence[Rows]) -> Rows:
         if isinstance(sample, Labels):
             columns[name] = Labels.join([part.labels(name) for part in parts])
         else:
-            columns[name] = np.concatenate([part[name] for part in parts])
+            columns[name] = concatenate([part[name] for part in parts])
     joined = Rows(parts[0].context, np.concatenate([part.origin for part in parts]), columns)
     if (np.diff(joined.origin) >= 0).all():
         return joined
@@ -234,6 +242,4 @@ def _take(values: Values, index: Ints | Bools, size: int) -> Values:
     if isinstance(values, Labels):
         constant = len(values.values) == 1
         return Labels.repeat(values.values[0], size) if constant else values[index]
-    if len(values) and values.strides == (0,):
-        return np.broadcast_to(values[0], size)
-    return values[index]
+    return np.broadcast_to(values[0], size) if is_repeated(values) else values[index]

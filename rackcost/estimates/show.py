@@ -1,8 +1,5 @@
 """``show``: the catalog's tables, as answers like any other."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from rackcost.errors import InputError, quote, suggest
@@ -75,20 +72,11 @@ def _named(rows: Rows) -> list[str]:
     ]
 
 
-def _listed(rows: Rows, records: Sequence[dict[str, Any]], columns: Sequence[Column]) -> Rows:
-    rows = rows.take(np.zeros(len(records), np.intp))
-    for column in columns:
-        if records and column.name in records[0]:
-            cells = [record[column.name] for record in records]
-            rows.set(**{column.name: Labels.of(cells) if column.kind == "text" else cells})
-    return rows
-
-
 def _systems(rows: Rows) -> Rows:
     catalog = rows.catalog
     systems = [catalog.system(name) for name in _named(rows) or catalog.systems]
     records = [catalog.chip(system)._asdict() | system._asdict() for system in systems]
-    return _listed(rows, records, _SYSTEM_COLUMNS).set(table="systems")
+    return rows.listing(records).set(table="systems")
 
 
 def _models(rows: Rows) -> Rows:
@@ -100,7 +88,7 @@ def _models(rows: Rows) -> Rows:
     shape = shape_of(
         with_model(rows.take(np.zeros(len(names), np.intp)).set(model=Labels.of(names)))
     )
-    return _listed(rows, records, _MODEL_COLUMNS).set(
+    return rows.listing(records).set(
         table="models",
         params=np.round(transformer.total_params(shape)),
         active_params=np.round(transformer.active_params(shape)),
@@ -121,12 +109,12 @@ def _prices(rows: Rows) -> Rows:
             known = [*catalog.systems, *(price.name for price in prices)]
             fix = suggest(name, known, "`rackcost show prices` lists them")
             raise InputError(f"{quote(name)} is neither a system nor a price: {fix}") from None
-    return _listed(rows, [price._asdict() for price in chosen], _PRICE_COLUMNS).set(table="prices")
+    return rows.listing([price._asdict() for price in chosen]).set(table="prices")
 
 
 def _stacks(rows: Rows) -> Rows:
     stacks = [rows.catalog.stack(name)._asdict() for name in _named(rows) or rows.catalog.stacks]
-    return _listed(rows, stacks, _STACK_COLUMNS).set(table="stacks")
+    return rows.listing(stacks).set(table="stacks")
 
 
 SYSTEMS, MODELS, PRICES, STACKS = (

@@ -30,7 +30,4 @@ def set_tax(rows: Rows, step: Step, packed_s: Floats) -> None:
 
 def off_nvlink(spans: Mapping[str, Span]) -> Labels:
     """The names of the groups that reach over more than one domain."""
-    bits = sum((span.domains > 1) << bit for bit, span in enumerate(spans.values()))
-    return Labels(np.asarray(bits), range(2 ** len(spans))).map(
-        lambda code: " ".join(name for bit, name in enumerate(spans) if code >> bit & 1) or "none"
-    )
+    return Labels.of_flags({name: span.domains > 1 for name, span in spans.items()}, "none")

@@ -13,11 +13,11 @@ from rackcost.estimates.rows import Rows
 from rackcost.estimates.tax import off_nvlink, set_tax
 from rackcost.estimates.training_options import RECOMPUTE_LEVELS
 from rackcost.estimates.training_placed import Laid, Placed, lay_out, packed
-from rackcost.estimates.training_search import least_recompute, search, settled
+from rackcost.estimates.training_search import is_open, least_recompute, search, settled
 from rackcost.estimates.training_setup import Setup, check_layout, given_layout, setup_of, with_job
 from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import GIB, TERA, Floats, put, take
-from rackcost.formulas.layout import Layout
+from rackcost.formulas.layout import DEGREES, Layout
 from rackcost.formulas.step import Step, anchored, model_flops
 from rackcost.scenarios.labels import Labels
 
@@ -26,7 +26,7 @@ _SUSPECT_ANCHOR_RATIO = 3.0  # tuning explains a factor of two; more is usually 
 
 
 def model_step(rows: Rows) -> Rows:
-    rows = _with_layout(check_layout(with_job(with_model(rows))))
+    rows = with_layout(rows)
     setup = setup_of(rows)
     layout, needed_bytes = least_recompute(setup, given_layout(rows))
     laid = lay_out(setup, layout)
@@ -37,6 +37,7 @@ def model_step(rows: Rows) -> Rows:
     step_s, shortfall_bytes = step.total_s, np.maximum(needed_bytes - setup.hbm_bytes, 0)
     rows.fill(recompute=Labels(layout.recompute.astype(np.intp), RECOMPUTE_LEVELS)).set(
         **step._asdict(),
+        recompute_layers=layout.recompute_layers,
         dp=grid.data_parallel(setup.job, layout),
         packed_nodes_per_domain=fullest_nodes,
         off_nvlink=off_nvlink(
@@ -45,6 +46,7 @@ def model_step(rows: Rows) -> Rows:
         tokens_per_s_per_gpu=rows["seq_len"] * rows["global_batch"] / (step_s * rows["gpus"]),
         mfu=model_flops(setup.job) / (step_s * rows["gpus"] * rows["peak_tflops"] * TERA),
         memory_gib=needed_bytes / GIB,
+        hbm_gib=setup.hbm_bytes / GIB,
         fits=shortfall_bytes == 0,
         memory_shortfall_gib=shortfall_bytes / GIB,
     )
@@ -56,23 +58,21 @@ def model_step(rows: Rows) -> Rows:
     return _with_bands(rows, placed)
 
 
-def _with_layout(rows: Rows) -> Rows:
-    """Fill in the layout, all but a recompute that is the only thing left out."""
+def with_layout(rows: Rows) -> Rows:
+    """Check the job, and fill in its layout. Recompute follows from the rest, and is left."""
+    rows = check_layout(with_job(with_model(rows)))
     setup, given = setup_of(rows), given_layout(rows)
-    left_out = sum(np.isnan(values) << bit for bit, values in enumerate(settled(setup, given)))
-    names = Labels(left_out, range(2 ** len(Layout._fields))).map(  # type: ignore[arg-type]
-        lambda bits: " ".join(name for bit, name in enumerate(Layout._fields) if bits >> bit & 1)
-    )
-    rows.fill(searched=names)
+    open_layout = settled(setup, given)
+    left_out = {name: np.isnan(getattr(open_layout, name)) for name in (*DEGREES, "recompute")}
+    rows.fill(searched=Labels.of_flags(left_out))
     retuned = rows["retune"] == 1
     placements = Labels.repeat(PACKED, rows.size).where(retuned, rows.labels("placement"))
     if retuned.any():
         setup = setup._replace(fabric=fabric_of(rows, spine_slowdown(rows, placements)))
     layout = search(setup, given, placements)
-    found = ~np.isnan(sum(layout[:-1]))
-    rows.fill(**{name: getattr(layout, name) for name in Layout._fields[:-1]})
+    rows.fill(**{name: getattr(layout, name) for name in DEGREES})
     return rows.refuse(
-        ~found,
+        is_open(layout),
         "no layout of {gpus} GPUs gives each replica a micro-batch out of --global-batch "
         "{global_batch}: raise the batch, or use a GPU count with more divisors",
     )
@@ -93,12 +93,18 @@ def _faster(one: Step, other: Step) -> Step:
     return put(one, wins, take(other, wins)) if len(wins) else one
 
 
-def _reopened(rows: Rows) -> Layout:
+def reopened(rows: Rows) -> Layout:
     """The layout with the options that were searched left out again."""
     searched = rows.labels("searched")
     return Layout(
         *(
-            np.where(searched.numbers(lambda text, name=name: name in text.split()), np.nan, values)  # type: ignore[misc]
+            np.where(
+                searched.numbers(
+                    lambda text, name=name: name.removesuffix("_layers") in text.split()
+                ),
+                np.nan,
+                values,
+            )  # type: ignore[misc]
             for name, values in given_layout(rows)._asdict().items()
         )
     )
@@ -111,7 +117,7 @@ def _retuned_packed(rows: Rows, own_layout: Step) -> Step:
         return own_layout
     some = rows.take(index)
     setup = setup_of(some)
-    layout = search(setup, _reopened(some), Labels.repeat(PACKED, some.size))
+    layout = search(setup, reopened(some), Labels.repeat(PACKED, some.size))
     return put(own_layout, index, packed(lay_out(setup, least_recompute(setup, layout)[0]))[0].step)
 
 
@@ -142,7 +148,7 @@ def _gpus_to_fit(rows: Rows) -> Floats:
         larger = rows.take(short)
         larger.set(gpus=larger["gpus"] * 2**doublings)
         setup = setup_of(larger)
-        _, needed_bytes = least_recompute(setup, search(setup, _reopened(larger), None))
+        _, needed_bytes = least_recompute(setup, search(setup, reopened(larger), None))
         fits = needed_bytes <= setup.hbm_bytes
         enough[short[fits]] = larger["gpus"][fits]
         short = short[~fits]

@@ -42,7 +42,7 @@ def step_band(is_moe: Bools) -> Band:
 def delay_band(step: Band) -> Band:
     """For the seconds that a placement adds. They rest on the collectives' slowdown and on how
     much of it the step hides, so the two held-out errors add, in quadrature."""
-    low, high = np.log(error_band("collectives", "placement pairs"))
+    low, high = np.log(error_band("collectives", "placement pairs, 256 MiB and up"))
     return Band(np.exp(-np.hypot(np.log(step.low), low)), np.exp(np.hypot(np.log(step.high), high)))
 
 

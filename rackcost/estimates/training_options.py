@@ -117,6 +117,15 @@ LAYOUT_OPTIONS = (
         panel=_LAYOUT,
     ),
     Option(
+        "recompute_layers",
+        "count",
+        "With full recompute: the layers of each stage that have it. The others are selective.",
+        low=1,
+        high=10_000,
+        why_default="all if --recompute full is given, or else the fewest that fit",
+        panel=_LAYOUT,
+    ),
+    Option(
         "dp_mode",
         "name",
         "What data parallelism shards: nothing, the optimizer, or everything.",

@@ -1,14 +1,15 @@
-"""The layout search: every candidate for the options that were left out, timed as one array."""
+"""The layout search: the fastest candidate that fits, for the options that were left out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import math
 
 import numpy as np
 
+from rackcost.estimates.training_candidates import Candidates
 from rackcost.estimates.training_placed import lay_out
 from rackcost.estimates.training_setup import Setup
+from rackcost.formulas import layout as grid
 from rackcost.formulas import memory
 from rackcost.formulas.arrays import (
     Bools,
@@ -20,17 +21,13 @@ from rackcost.formulas.arrays import (
     put,
     take,
 )
-from rackcost.formulas.layout import FULL, NO_RECOMPUTE, SELECTIVE, Layout
+from rackcost.formulas.layout import DEGREES, FULL, NO_RECOMPUTE, SELECTIVE, Layout
 from rackcost.scenarios.labels import Labels
 
-_LARGEST_DEGREE = 512
-_LARGEST_TP = 64
-_SHORTEST_CONTEXT_SHARD = 1024  # tokens; attention kernels starve below it
-_MICRO_BATCHES = np.array([1.0, 2, 3, 4, 6, 8, 16])
-_CHUNK_LAYERS = np.array([np.inf, 8, 4, 3, 2, 1])
-_USUAL_CHOICES = Layout(6, 3, 8, 6, 2, 4, 4, 1)  # type: ignore[arg-type]
-_CANDIDATES_AT_ONCE = 200_000
-_TIMED_AT_ONCE = 16_384
+_USUAL_CHOICES = {"tp": 6, "cp": 3, "pp": 8, "ep": 6, "etp": 2, "vpp": 2, "micro_batch": 3}
+_CANDIDATES_AT_ONCE = 100_000
+_FRONT_RUNNERS = 12
+_ROUNDING = 1e-9
 
 
 def settled(setup: Setup, given: Layout) -> Layout:
@@ -43,29 +40,38 @@ def settled(setup: Setup, given: Layout) -> Layout:
     )
 
 
-def memory_bytes(setup: Setup, layout: Layout) -> Floats:
-    job = setup.job
-    return (
-        memory.state_bytes(job, layout)
-        + memory.activation_bytes(job, layout)
-        + memory.RUNTIME_BYTES
-    )
-
-
 def least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
     """The layout with the least recompute that fits, where none is given; and its memory."""
-    free = np.isnan(layout.recompute)
-    recompute = np.where(free, NO_RECOMPUTE, layout.recompute)
-    fixed = memory.state_bytes(setup.job, layout) + memory.RUNTIME_BYTES
-    needed = fixed + memory.activation_bytes(setup.job, layout._replace(recompute=recompute))
-    for level in (SELECTIVE, FULL):
-        over = free & (needed > setup.hbm_bytes)
-        if over.any():
-            trial = layout._replace(recompute=np.array(level))
-            leaner = fixed + memory.activation_bytes(setup.job, trial)
-            helps = over & (leaner < needed)
-            recompute, needed = np.where(helps, level, recompute), np.where(helps, leaner, needed)
-    return layout._replace(recompute=recompute), needed
+    job = setup.job
+    layers = grid.stage_layers(job, layout)
+    fixed = memory.state_bytes(job, layout) + memory.RUNTIME_BYTES
+
+    def needs(recompute: Floats, recompute_layers: Floats) -> Floats:
+        trial = layout._replace(recompute=recompute, recompute_layers=recompute_layers)
+        return fixed + memory.activation_bytes(job, trial)
+
+    free = np.isnan(layout.recompute) & np.isnan(layout.recompute_layers)
+    level = np.where(free, NO_RECOMPUTE, np.nan_to_num(layout.recompute, nan=FULL))
+    recomputed = np.fmin(layout.recompute_layers, layers)
+    needed = needs(level, recomputed)
+    over = free & (needed > setup.hbm_bytes)
+    if over.any():
+        selective = needs(np.array(SELECTIVE), layers)
+        # Each further layer that is recomputed saves the same.
+        one, every = needs(np.array(FULL), np.ones(())), needs(np.array(FULL), layers)
+        more = np.ceil((one - setup.hbm_bytes) / (one - every) * (layers - 1))
+        recomputed = np.where(
+            over, np.fmin(1 + np.fmax(more, 0) * (one > setup.hbm_bytes), layers), recomputed
+        )
+        level = np.where(over, np.where(selective <= setup.hbm_bytes, SELECTIVE, FULL), level)
+        needed = needs(level, recomputed)
+    recomputed = np.where(level == FULL, recomputed, np.nan)
+    return layout._replace(recompute=level, recompute_layers=recomputed), needed
+
+
+def is_open(layout: Layout) -> Bools:
+    """Where some degree is still to be chosen."""
+    return np.isnan(sum(getattr(layout, name) for name in DEGREES))
 
 
 def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
@@ -74,7 +80,7 @@ def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
     With no placements it is only asked whether one fits. NaN stays where no layout exists.
     """
     layout = settled(setup, given)
-    open_rows = np.flatnonzero(np.isnan(sum(layout[:-1])))
+    open_rows = np.flatnonzero(is_open(layout))
     if len(open_rows):
         open_setup, partial = take(setup, open_rows), take(layout, open_rows)
         labels = placements and placements[open_rows]
@@ -89,105 +95,71 @@ def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
 
 def _search_each(setup: Setup, partial: Layout, placements: Labels | None) -> Layout:
     size = len(partial.tp)
-    each = np.prod(
-        [n for n, values in zip(_USUAL_CHOICES, partial, strict=True) if np.isnan(values).any()]
+    each = math.prod(
+        n for name, n in _USUAL_CHOICES.items() if np.isnan(getattr(partial, name)).any()
     )
     found = partial
     for batch in np.array_split(
-        np.arange(size), min(size, -(-size * int(each) // _CANDIDATES_AT_ONCE))
+        np.arange(size), min(size, math.ceil(size * each / _CANDIDATES_AT_ONCE))
     ):
-        owner, layouts = candidates(take(setup, batch), take(partial, batch))
-        if not len(owner):
-            continue
-        owner = batch[owner]
-        owners_setup = take(setup, owner)
-        layouts, needed = least_recompute(owners_setup, layouts)
-        shortfall = np.maximum(needed - owners_setup.hbm_bytes, 0)
-        seconds = np.zeros(len(owner))
-        fitting = np.flatnonzero(shortfall == 0) if placements else owner[:0]
-        for start in range(0, len(fitting), _TIMED_AT_ONCE):
-            assert placements
-            some = fitting[start : start + _TIMED_AT_ONCE]
-            laid = lay_out(take(setup, owner[some]), take(layouts, some))
-            seconds[some] = laid.under(placements[owner[some]]).step.total_s
-        best = lowest_in_group(owner, shortfall, seconds)
-        found = put(found, owner[best], take(layouts, best))
+        grids = Candidates(setup.job, batch, take(partial, batch)).with_grids()
+        if len(grids.owner):
+            owner, layouts = _best(setup, grids.owner, grids.layouts, placements)
+            found = put(found, owner, layouts)
     return found
 
 
-def candidates(setup: Setup, partial: Layout) -> tuple[Ints, Layout]:
-    """Every sound way to complete each row's layout, simplest first, and the row it is for."""
-    job, shape = setup.job, setup.job.shape
-    owner, layouts = np.arange(len(partial.tp)), partial
-    degrees = np.arange(1.0, _LARGEST_DEGREE + 1)
-    degrees = degrees[(np.unique(job.gpus)[:, None] % degrees == 0).any(axis=0)]
+def _best(
+    setup: Setup, owner: Ints, grids: Layout, placements: Labels | None
+) -> tuple[Ints, Layout]:
+    """Branch and bound: the front runners are finished first, and then only the grids whose
+    bound could still beat them."""
+    shortfall = _least_shortfall_bytes(take(setup, owner), grids)
+    leanest = lowest_in_group(owner, shortfall)
+    if not placements:
+        return _finish(setup, owner[leanest], take(grids, leanest), None)[:2]
+    fitting = np.flatnonzero(shortfall == 0)
+    bound_s = np.full(len(owner), np.inf)
+    if len(fitting):
+        bound_s[fitting] = _bound_s(setup, owner[fitting], take(grids, fitting), placements)
+    order = np.lexsort((bound_s, shortfall, owner))
+    front = np.sort(order[np.arange(len(owner)) - np.searchsorted(owner, owner) < _FRONT_RUNNERS])
+    rows, _, to_beat_s = _finish(setup, owner[front], take(grids, front), placements)
+    contenders = np.isfinite(bound_s) & (bound_s <= to_beat_s[np.searchsorted(rows, owner)])
+    contenders[front] = True
+    return _finish(setup, owner[contenders], take(grids, contenders), placements)[:2]
 
-    def of(values: Floats) -> Any:
-        """A value of each candidate's row, as a column."""
-        return values[owner, None] if np.ndim(values) else values
 
-    def widen(name: str, choices: Floats, allowed: Callable[[Layout], Bools]) -> None:
-        nonlocal owner, layouts
-        known = getattr(layouts, name)[:, None]
-        free = np.isnan(known)
-        if not free.any():
-            return
-        values = np.where(free, choices, known)
-        so_far = Layout(*(np.fmax(column, 1)[:, None] for column in layouts))._replace(
-            **{name: values}
-        )
-        row, choice = np.nonzero(np.where(free, allowed(so_far), np.arange(values.shape[1]) == 0))
-        owner, layouts = owner[row], take(layouts, row)._replace(**{name: values[row, choice]})
-
-    def divides(new: Layout) -> Bools:
-        tiles: Bools = of(job.gpus) % (new.tp * new.cp * new.pp) == 0
-        return tiles & (of(job.gpus) % (new.ep * new.etp * new.pp) == 0)
-
-    def sequences(new: Layout) -> Any:
-        return of(job.global_batch) * new.tp * new.cp * new.pp / of(job.gpus)
-
-    widen(
-        "tp",
-        degrees[degrees <= _LARGEST_TP],
-        lambda new: divides(new) & (of(shape.heads) % new.tp == 0),
+def _least_shortfall_bytes(setup: Setup, grids: Layout) -> Floats:
+    """With no interleaving and every layer recomputed, as far as those are open."""
+    leanest = grids._replace(
+        vpp=np.fmax(grids.vpp, 1),
+        recompute=np.nan_to_num(grids.recompute, nan=FULL),
     )
-    widen(
-        "cp",
-        degrees,
-        lambda new: (
-            divides(new) & ((new.cp == 1) | (of(job.seq_len) >= new.cp * _SHORTEST_CONTEXT_SHARD))
-        ),
-    )
-    widen("pp", degrees, lambda new: divides(new) & (new.pp <= of(shape.layers)))
-    fed = sequences(Layout(*(column[:, None] for column in layouts)))[:, 0] >= np.fmax(
-        layouts.micro_batch, 1
-    )
-    owner, layouts = owner[fed], take(layouts, fed)
-    widen("ep", degrees, lambda new: divides(new) & (of(shape.experts) % new.ep == 0))
-    widen("etp", _one_or(layouts.tp), divides)
-    widen(
-        "micro_batch",
-        _MICRO_BATCHES,
-        lambda new: (
-            (np.ceil(sequences(new)) % new.micro_batch == 0) & (new.micro_batch <= sequences(new))
-        ),
-    )
-    stage_layers = np.ceil(of(shape.layers) / layouts.pp[:, None])
-    widen(
-        "vpp",
-        _without_repeats(np.maximum(np.ceil(stage_layers / _CHUNK_LAYERS), 1)),
-        lambda new: (
-            (new.vpp == 1)
-            | ((new.vpp > 1) & (new.pp > 1) & (sequences(new) >= new.micro_batch * new.pp))
-        ),
-    )
-    return owner, layouts
+    return np.maximum(least_recompute(setup, leanest)[1] - setup.hbm_bytes, 0)
 
 
-def _one_or(values: Floats) -> Floats:
-    return _without_repeats(np.stack([np.ones_like(values), values], axis=1))
+def _bound_s(setup: Setup, owner: Ints, grids: Layout, placements: Labels) -> Floats:
+    """No way to finish a grid beats the finest interleaving with free hops and no recompute."""
+    ideal = grids._replace(
+        vpp=np.nan_to_num(grids.vpp, nan=np.inf),
+        recompute=np.nan_to_num(grids.recompute, nan=NO_RECOMPUTE),
+        recompute_layers=np.nan_to_num(grids.recompute_layers, nan=np.inf),
+    )
+    step = lay_out(take(setup, owner), ideal).under(placements[owner]).step
+    return (step.total_s - step.pp_s + step.bubble_s) * (1 - _ROUNDING)
 
 
-def _without_repeats(choices: Floats) -> Floats:
-    """NaN, which no rule allows, in place of a choice that equals the one before it."""
-    return np.where(np.diff(choices, axis=1, prepend=0) == 0, np.nan, choices)
+def _finish(
+    setup: Setup, owner: Ints, grids: Layout, placements: Labels | None
+) -> tuple[Ints, Layout, Floats]:
+    """Each row's best layout among these grids, and its step; infinite if it does not fit."""
+    whole = Candidates(setup.job, owner, grids).with_chunks()
+    owners_setup = take(setup, whole.owner)
+    layouts, needed = least_recompute(owners_setup, whole.layouts)
+    shortfall = np.maximum(needed - owners_setup.hbm_bytes, 0)
+    seconds = np.zeros(len(needed))
+    if placements:
+        seconds = lay_out(owners_setup, layouts).under(placements[whole.owner]).step.total_s
+    best = lowest_in_group(whole.owner, shortfall, seconds)
+    return whole.owner[best], take(layouts, best), np.where(shortfall > 0, np.inf, seconds)[best]

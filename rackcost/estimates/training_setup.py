@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ from rackcost.formulas.step import Habits
 from rackcost.scenarios.labels import Labels
 
 STUDY = "training"
+_BEFORE_BLACKWELL = ("ampere", "hopper")
+_BLOCK_SCALED = ("mxfp8", "nvfp4")
 _MATMUL_BYTES = {"bf16": 2.0, "fp8": 1.0, "mxfp8": 1.0, "nvfp4": 0.5}
 _PEAKS = {"bf16": "bf16_tflops", "fp8": "fp8_tflops", "mxfp8": "fp8_tflops", "nvfp4": "fp4_tflops"}
 
@@ -49,14 +52,9 @@ def with_job(rows: Rows) -> Rows:
     """Fill in the batch and check the job. Call it after with_system and with_model."""
     rows, stacks = rows.look_up("stack", rows.catalog.stack)
     rows.set(stack=rows.labels("stack").map(lambda name: stacks[name].name))
-    recipe_batch = rows["recipe_global_batch"]
     rows.fill(
         seq_len=np.nan_to_num(rows["recipe_seq_len"], nan=DEFAULT_SEQ_LEN),
-        global_batch=np.where(
-            np.isnan(recipe_batch),
-            DEFAULT_SEQUENCES_PER_GPU * rows["gpus"],
-            np.maximum(recipe_batch, rows["gpus"]),
-        ),
+        global_batch=default_batch(rows, rows["gpus"]),
     )
     rows.set(peak_tflops=peak_tflops(rows))
     return rows.refuse(
@@ -64,6 +62,11 @@ def with_job(rows: Rows) -> Rows:
         "the GPU of {system} has no {precision} units: use --precision {usual}, or another system",
         usual=Labels(np.isnan(of_chip(rows, lambda chip: chip.fp8_tflops)), ["fp8", "bf16"]),
     )
+
+
+def default_batch(rows: Rows, gpus: Floats) -> Floats:
+    recipe = rows["recipe_global_batch"]
+    return np.where(np.isnan(recipe), DEFAULT_SEQUENCES_PER_GPU * gpus, np.maximum(recipe, gpus))
 
 
 def peak_tflops(rows: Rows) -> Floats:
@@ -142,7 +145,9 @@ def given_layout(rows: Rows) -> Layout:
     recompute = rows.labels("recompute").numbers(
         lambda level: RECOMPUTE_LEVELS.index(level) if level else None
     )
-    return Layout(*(rows[name] for name in Layout._fields[:-1]), recompute=recompute)  # type: ignore[misc]
+    return Layout(
+        **{name: rows[name] for name in Layout._fields if name != "recompute"}, recompute=recompute
+    )
 
 
 def setup_of(rows: Rows, catalog: Catalog | None = None) -> Setup:
@@ -184,48 +189,50 @@ def software_on_chips(rows: Rows, catalog: Catalog) -> tuple[Rates, Habits]:
     rates, habits = [], []
     for row in first.tolist():
         chip = catalog.chip(catalog.system(str(system.at(row))))
-        rates.append(_rates(constants, chip, str(stack.at(row)), str(precision.at(row))))
-        habits.append(_habits(constants, chip, str(stack.at(row))))
+        software = catalog.stack(str(stack.at(row)))
+        owner = software.before_blackwell if chip.family in _BEFORE_BLACKWELL else ""
+        rates.append(_rates(constants, chip, owner or software.name, str(precision.at(row))))
+        habits.append(_habits(constants, chip, owner or software.name))
     if len(first) == 1:
         return Rates(*np.array(rates[0])), Habits(*np.array(habits[0]))
     return take(Rates(*np.array(rates).T), place), take(Habits(*np.array(habits).T), place)
 
 
-def _rates(constants: Constants, chip: Accelerator, stack: str, precision: str) -> tuple[Any, ...]:
+def _rates(constants: Constants, chip: Accelerator, stack: str, precision: str) -> Rates:
     def fitted(name: str) -> float:
         return constants.get(name, chip.family, stack)
 
-    benchmark = chip.achievable_bf16_tflops
-    if np.isnan(benchmark):
-        benchmark = chip.bf16_tflops * fitted("benchmark_share")
-    bf16 = benchmark * TERA * fitted("sustained_share") * fitted("kernel_speed")
-    speed_up = getattr(chip, _PEAKS[precision]) / chip.bf16_tflops
-    cast = 0.0
+    benchmark_tflops = chip.achievable_bf16_tflops
+    if isnan(benchmark_tflops):
+        benchmark_tflops = chip.bf16_tflops * fitted("benchmark_share")
+    bf16 = benchmark_tflops * TERA * fitted("sustained_share")
+    speed_up = 1.0
     if precision != "bf16":
-        speed_up *= fitted("fp4_efficiency" if precision == "nvfp4" else "fp8_efficiency")
-        cast = fitted(f"{precision}_cast_bytes")
-    return Rates(  # type: ignore[arg-type]
-        matmul_flops_s=bf16 * speed_up,
-        bf16_flops_s=bf16,
-        attention_flops_s=bf16 * fitted("attention_efficiency") * fitted("attention_speed"),
-        hbm_bytes_s=chip.hbm_gb_s * GIGA,
-        activation_traffic=fitted("activation_bytes") + cast,
-        routed_traffic=fitted("routed_bytes") + cast,
-        weight_traffic=fitted("weight_bytes"),
-        score_traffic=fitted("score_bytes"),
-        shard_traffic=fitted("shard_bytes"),
-        attention_half_tokens=fitted("attention_half_tokens"),
-        attention_half_dim=fitted("attention_half_dim"),
-        launch_s=fitted("launch_us") * MICRO,
-        moe_launch_s=fitted("moe_launch_us") * MICRO,
+        fp8_tflops = chip.fp4_tflops / 2 if isnan(chip.fp8_tflops) else chip.fp8_tflops
+        speed_up = fp8_tflops / chip.bf16_tflops * fitted("fp8_efficiency")
+    if precision == "nvfp4":
+        speed_up *= min(fitted("fp4_speed_up"), chip.fp4_tflops / fp8_tflops)
+    # Kernels that were written for Ampere lose nothing on Ampere.
+    kernel = 1.0 if chip.family == "ampere" else fitted("attention_kernel_share")
+    scales = fitted("block_scale_bytes") if precision in _BLOCK_SCALED else 0.0
+    overheads = {
+        name: _in_si(constants, name, chip.family, stack) for name in Rates._field_defaults
+    }
+    overheads["activation_bytes"] += scales
+    attention = bf16 * fitted("attention_efficiency") * kernel
+    return Rates(bf16 * speed_up, bf16, attention, chip.hbm_gb_s * GIGA, **overheads)
+
+
+def _habits(constants: Constants, chip: Accelerator, stack: str) -> tuple[float, ...]:
+    optimizer_s = constants.get("optimizer_bytes", stack) / (chip.hbm_gb_s * GIGA)
+    return tuple(
+        optimizer_s if name == "optimizer_s_per_param" else constants.get(name, stack)
+        for name in Habits._fields
     )
 
 
-def _habits(constants: Constants, chip: Accelerator, stack: str) -> tuple[Any, ...]:
-    overlaps = [constants.get(name, stack) for name in Habits._fields if name.endswith("overlap")]
-    return (
-        *overlaps,
-        constants.get("optimizer_bytes", stack) / (chip.hbm_gb_s * GIGA),
-        constants.get("step_overhead_s", stack),
-        constants.get("jitter_per_doubling", stack),
-    )
+def _in_si(constants: Constants, name: str, *owners: str) -> float:
+    """Times are stored in microseconds, to be readable."""
+    if name.endswith("_s"):
+        return constants.get(name.removesuffix("_s") + "_us", *owners) * MICRO
+    return constants.get(name, *owners)

@@ -22,6 +22,18 @@ BITS_PER_BYTE = 8.0
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
+def is_repeated(values: "Floats | Ints") -> bool:
+    """True for one value that is broadcast to every row, which needs no memory and little work."""
+    return len(values) > 0 and values.strides == (0,)
+
+
+def concatenate(parts: "list[Floats]") -> Floats:
+    """np.concatenate, except that one repeated value stays so."""
+    if all(map(is_repeated, parts)) and len({repr(part[0]) for part in parts}) == 1:
+        return np.broadcast_to(parts[0][0], sum(map(len, parts)))
+    return np.concatenate(parts)
+
+
 def take(record: Record, index: "Ints | Bools") -> Record:
     """The same named tuple of arrays, nested or not, holding only the rows at ``index``.
 
@@ -60,7 +72,7 @@ def squeeze(record: Record) -> Record:
     def squeezed(field: Any) -> Any:
         if isinstance(field, tuple):
             return squeeze(field)
-        if not np.ndim(field) or not (field.strides == (0,) or (field == field[0]).all()):
+        if not np.ndim(field) or not (is_repeated(field) or (field == field[0]).all()):
             return field
         return field[0]
 
@@ -91,7 +103,7 @@ def distinct_rows(*columns: "Floats | Ints") -> tuple[Ints, Ints]:
     ([0, 1], [0, 1, 0])
     """
     size = len(columns[0])
-    varying = [np.nan_to_num(c, nan=-np.inf) for c in columns if size and (c != c[0]).any()]
+    varying = [np.fmax(c, -np.inf) if c.dtype.kind == "f" else c for c in columns if _varies(c)]
     if not varying:
         return np.zeros(min(size, 1), np.intp), np.zeros(size, np.intp)
     order = np.lexsort(varying[::-1])
@@ -103,6 +115,10 @@ def distinct_rows(*columns: "Floats | Ints") -> tuple[Ints, Ints]:
     place = np.empty(size, np.intp)
     place[order] = np.cumsum(starts) - 1
     return order[starts], place
+
+
+def _varies(column: "Floats | Ints") -> bool:
+    return len(column) > 1 and not is_repeated(column) and bool((column != column[0]).any())
 
 
 def lowest_in_group(group: Ints, *keys: "Floats | Bools") -> Ints:

@@ -1,7 +1,8 @@
 """Time that one GPU computes for one micro-batch, forward and backward.
 
-Arithmetic and memory traffic add up, since they are separate kernels. A lower precision speeds up
-only the matrix multiplies. The constants are fitted: docs/training.md gives their range.
+Arithmetic and memory traffic add up, since they are separate kernels, and a lower precision speeds
+up only the matrix multiplies. FLOP counts follow Narayanan et al. (arXiv 2104.04473). The rates
+are fitted, on hidden sizes of 2,048 to 25,600 and sequences of 2,048 to 131,072 tokens.
 """
 
 from typing import NamedTuple
@@ -10,29 +11,36 @@ import numpy as np
 
 from rackcost.formulas import layout as grid
 from rackcost.formulas import memory, transformer
-from rackcost.formulas.arrays import Floats
-from rackcost.formulas.layout import FULL, SELECTIVE, Job, Layout
+from rackcost.formulas.arrays import Floats, Numbers
+from rackcost.formulas.layout import SELECTIVE, Job, Layout
 
 PASSES = 3.0  # backward costs two forward passes
 _FLASH_PASSES = 3.5  # flash attention computes the scores again on the way back
+_TILE = 256.0  # tensor-core kernels work in tiles this wide, and a part tile costs a whole one
+_LARGE_EXPERT_WIDTH = 8192.0  # from about here an expert runs like a dense MLP
+_EXPERTS_THAT_DOUBLE_LAUNCHES = 16.0  # without graphs, each local expert has launches of its own
+_RESIDUAL_READS = 4  # hidden-size tensors in a layer: into and out of attention and the MLP
 
 
 class Rates(NamedTuple):
-    """What a chip sustains under a software stack."""
+    """What a chip sustains under a software stack. The defaults are an ideal chip's overheads."""
 
-    matmul_flops_s: Floats  # in the job's precision
-    bf16_flops_s: Floats
-    attention_flops_s: Floats
-    hbm_bytes_s: Floats
-    activation_traffic: Floats  # bytes moved for each activation value of a layer
-    routed_traffic: Floats  # the same for a token's copies at its experts
-    weight_traffic: Floats  # bytes moved for each weight in each micro-batch
-    score_traffic: Floats  # bytes moved for each attention score, without flash attention
-    shard_traffic: Floats
-    attention_half_tokens: Floats
-    attention_half_dim: Floats
-    launch_s: Floats  # the host's time to issue one layer
-    moe_launch_s: Floats
+    matmul_flops_s: Numbers  # in the job's precision
+    bf16_flops_s: Numbers
+    attention_flops_s: Numbers
+    hbm_bytes_s: Numbers
+    # Memory traffic that arithmetic does not hide, for each value of its kind:
+    activation_bytes: Numbers = 0.0
+    small_expert_bytes: Numbers = 0.0
+    shard_bytes: Numbers = 0.0
+    weight_bytes: Numbers = 0.0
+    logit_bytes: Numbers = 0.0
+    score_bytes: Numbers = 0.0
+    attention_edge_keys: Numbers = 0.0
+    attention_edge_dim: Numbers = 0.0
+    layer_floor_s: Numbers = 0.0
+    launch_s: Numbers = 0.0
+    moe_launch_s: Numbers = 0.0
 
 
 class Work(NamedTuple):
@@ -40,66 +48,111 @@ class Work(NamedTuple):
 
     layer_s: Floats  # the GPU's time in a mean layer
     attention_s: Floats  # the attention kernel's part of it
-    host_wait_s: Floats  # the GPU's idle time in a layer, waiting for launches
+    launch_s: Floats  # the host's time to issue that layer
     head_s: Floats
 
 
+def tile_waste(rows: Floats, columns: Floats) -> Floats:
+    """Work done over work needed, for a weight matrix. Of the three products, one is padded in
+    its rows, one in its columns and one in both.
+
+    >>> round(float(tile_waste(2880, 2880)), 3), float(tile_waste(4096, 14336))
+    (1.09, 1.0)
+    """
+    down, across = (np.ceil(size / _TILE) * _TILE / np.maximum(size, 1) for size in (rows, columns))
+    waste: Floats = (down + across + down * across) / PASSES
+    return waste
+
+
 def matmul_s(job: Job, layout: Layout, rates: Rates) -> Floats:
-    """A layer's matrix multiplies: 6 FLOPs for each weight that a token meets."""
-    shape = job.shape
-    dense = transformer.attention_params(shape)
-    dense = dense + transformer.mlp_params(shape, memory.dense_width(shape))
+    """A layer's matrix multiplies: 6 FLOPs for each weight that a token meets.
+
+    >>> job = grid.example_job(transformer.example_shape())  # 6 x 4096 x 218,103,808 / 1e15
+    >>> round(float(matmul_s(job, grid.example_layout(), Rates(*[1e15] * 4))), 6)
+    0.00536
+    """
+    shape, width = job.shape, memory.dense_width(job.shape)
+    dense = transformer.attention_params(shape) + transformer.mlp_params(shape, width)
     routed = memory.moe_share(shape) * shape.top_k * transformer.mlp_params(shape, shape.expert_ffn)
+    routed = routed * tile_waste(shape.hidden, shape.expert_ffn / layout.etp)
     weights = dense + routed * grid.expert_load(job, layout)
     return 2 * PASSES * grid.gpu_tokens(job, layout) * weights / rates.matmul_flops_s
 
 
 def attention_s(job: Job, layout: Layout, rates: Rates) -> Floats:
-    """Scores and weighted values."""
-    shape, tokens = job.shape, grid.gpu_tokens(job, layout)
+    """Scores and weighted values.
+
+    Flash attention: 3.5 passes over the causal half, slowed at the edges of short rows (once for
+    each CP shard) and by narrow heads. Otherwise 3 passes over all scores, which go to memory.
+
+    >>> job = grid.example_job(transformer.example_shape())  # 3.5 x 4096 x 2048 x 16,384 / 1e15
+    >>> round(float(attention_s(job, grid.example_layout(), Rates(*[1e15] * 4))), 6)
+    0.000481
+    """
+    shape = job.shape
     flops_per_key = transformer.attention_flops_per_key(shape)
-    keys = transformer.attended_keys(shape, job.seq_len) + rates.attention_half_tokens * layout.cp
-    narrow = 1 + rates.attention_half_dim / (shape.head_dim + shape.rope_head_dim / 2)
-    flash_s = _FLASH_PASSES * keys * flops_per_key * narrow / rates.attention_flops_s
+    keys = transformer.attended_keys(shape, job.seq_len) + rates.attention_edge_keys * layout.cp
+    narrow = 1 + rates.attention_edge_dim / (shape.head_dim + shape.rope_head_dim / 2)
+    flash_s = keys * (_FLASH_PASSES * flops_per_key * narrow / rates.attention_flops_s)
     score_s = PASSES * flops_per_key / rates.bf16_flops_s
-    score_s = score_s + shape.heads * rates.score_traffic / rates.hbm_bytes_s
-    return tokens * np.where(job.flash_attention > 0, flash_s, job.seq_len * score_s)
+    score_s = score_s + shape.heads * rates.score_bytes / rates.hbm_bytes_s
+    per_token_s = np.where(job.flash_attention > 0, flash_s, job.seq_len * score_s)
+    return grid.gpu_tokens(job, layout) * per_token_s
 
 
 def traffic_s(job: Job, layout: Layout, rates: Rates) -> Floats:
-    """Memory traffic that arithmetic does not hide."""
-    shape = job.shape
-    values = 4 * shape.hidden + memory.qkv_values(shape) + shape.heads * shape.head_dim
+    """Norms, activations, casts, token permutation and gradient accumulation, as bytes moved.
+
+    A TP shard still reads and writes whole hidden vectors, so it runs slower as it gets thinner.
+    Small experts go through grouped kernels that move far more than a dense MLP does.
+
+    >>> job, rates = grid.example_job(transformer.example_shape()), Rates(*[1e12] * 4, 1.0)
+    >>> round(float(traffic_s(job, grid.example_layout(), rates)) * 1e12 / 4096)
+    69632
+    """
+    shape, residual = job.shape, _RESIDUAL_READS * job.shape.hidden
+    values = residual + memory.qkv_values(shape) + shape.heads * shape.head_dim
     values = values + memory.dense_width(shape) * (2 + shape.gated)
-    copies = memory.moe_share(shape) * shape.top_k * grid.expert_load(job, layout)
-    routed = copies * (2 * shape.hidden * layout.etp + shape.expert_ffn * (2 + shape.gated))
-    token_bytes = values * rates.activation_traffic + routed * rates.routed_traffic
-    token_bytes = token_bytes + 4 * shape.hidden * (layout.tp - 1) * rates.shard_traffic
-    weight_bytes = sum(memory.layer_params(job, layout)) * rates.weight_traffic
+    token_bytes = values * rates.activation_bytes + (layout.tp - 1) * (residual * rates.shard_bytes)
+    if np.any(shape.experts > 0):
+        smallness = 1 / (1 + (shape.expert_ffn / _LARGE_EXPERT_WIDTH) ** 2)
+        inner_bytes = rates.activation_bytes + smallness * rates.small_expert_bytes
+        copy_bytes = shape.expert_ffn * (2 + shape.gated) * inner_bytes
+        copy_bytes = copy_bytes + layout.etp * (2 * shape.hidden * rates.activation_bytes)
+        copies = memory.moe_share(shape) * shape.top_k * grid.expert_load(job, layout)
+        token_bytes = token_bytes + copies * copy_bytes
+    weight_bytes = memory.layer_params(job, layout).total * rates.weight_bytes
     return (grid.gpu_tokens(job, layout) * token_bytes + weight_bytes) / rates.hbm_bytes_s
 
 
 def head_s(job: Job, layout: Layout, rates: Rates) -> Floats:
-    """The output head and the loss, once more for each MTP layer. They stay in 16 bits."""
-    per_logit_s = 2 * PASSES * job.shape.hidden / rates.bf16_flops_s
-    per_logit_s = per_logit_s + rates.activation_traffic / rates.hbm_bytes_s
-    return grid.gpu_tokens(job, layout) * job.shape.vocab * per_logit_s * (1 + job.mtp_layers)
+    """The output head and the loss, in 16 bits, and once more for each MTP layer.
+
+    >>> job = grid.example_job(transformer.example_shape())  # 6 x 4096 x 4096 x 128,256 / 1e15
+    >>> round(float(head_s(job, grid.example_layout(), Rates(*[1e15] * 4))), 4)
+    0.0129
+    """
+    logit_s = 2 * PASSES * job.shape.hidden / rates.bf16_flops_s
+    logit_s = logit_s + rates.logit_bytes / rates.hbm_bytes_s
+    return grid.gpu_tokens(job, layout) * (job.shape.vocab * logit_s * (1 + job.mtp_layers))
 
 
-def forward_repeats(layout: Layout) -> Floats:
-    """Full recompute adds a forward pass to the three passes' worth of work."""
-    return 1 + (layout.recompute == FULL) / PASSES
+def selective_s(job: Job, layout: Layout, rates: Rates, attention: Floats) -> Floats:
+    """Selective recompute: MLA's up-projections again, and stored attention's forward pass."""
+    shape = job.shape
+    flops = (shape.q_lora_rank + shape.kv_lora_rank) * memory.qkv_values(shape)
+    up_s = grid.gpu_tokens(job, layout) * (flops / rates.matmul_flops_s)
+    return up_s + (1 - job.flash_attention) / PASSES * attention
 
 
 def work(job: Job, layout: Layout, rates: Rates) -> Work:
-    """A layer's time with recompute, and the wait when the host cannot keep ahead of the GPU."""
-    shape, repeats = job.shape, forward_repeats(layout)
-    attention = attention_s(job, layout, rates)
-    up_projections = (shape.q_lora_rank + shape.kv_lora_rank) * memory.qkv_values(shape) / 2
-    rebuilt_s = grid.gpu_tokens(job, layout) * 2 * up_projections / rates.matmul_flops_s
-    rebuilt_s = rebuilt_s + (1 - job.flash_attention) * attention / PASSES
-    layer = repeats * (matmul_s(job, layout, rates) + attention + traffic_s(job, layout, rates))
-    layer = layer + (layout.recompute == SELECTIVE) * rebuilt_s
-    launch = repeats * (rates.launch_s + memory.moe_share(shape) * rates.moe_launch_s)
-    wait = np.sqrt(layer**2 + launch**2) - layer
-    return Work(layer, repeats * attention, wait, head_s(job, layout, rates))
+    """A layer's time. Full recompute adds a forward pass to the three passes' worth of work."""
+    recomputed = grid.recomputed_share(job, layout)
+    repeats, attention = 1 + recomputed / PASSES, attention_s(job, layout, rates)
+    kernels = matmul_s(job, layout, rates) + attention + traffic_s(job, layout, rates)
+    selective = (layout.recompute >= SELECTIVE) * (1 - recomputed)
+    layer = repeats * (kernels + rates.layer_floor_s)
+    layer = layer + selective * selective_s(job, layout, rates, attention)
+    experts = 1 + grid.local_experts(job, layout) / _EXPERTS_THAT_DOUBLE_LAUNCHES
+    launch = rates.launch_s + memory.moe_share(job.shape) * rates.moe_launch_s * experts
+    return Work(layer, repeats * attention, repeats * launch, head_s(job, layout, rates))

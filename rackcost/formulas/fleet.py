@@ -59,6 +59,29 @@ def racks_needed(rack: Rack, slices: Floats, availability: Floats) -> Floats:
     return least_count(is_enough, low, MOST_RACKS)
 
 
+def p_enough_slices(rack: Rack, racks: Floats, slices: Floats) -> Floats:
+    """P(whole slices >= wanted), in a fleet of this many racks.
+
+    >>> round(float(p_enough_slices(example_rack(), np.array([2.0]), np.array([2.0]))[0]), 4)
+    0.9896
+    """
+    mean, variance = in_batches(_moments, rack.nodes + 1, *rack)
+    (short,) = in_batches(_p_short, _window(rack, racks, variance), racks, slices, mean, *rack)
+    return np.clip(1 - short, 0, 1)
+
+
+def most_productive_slices(rack: Rack, racks: Floats) -> Floats:
+    """The job size k, in slices, with the most k P(whole slices >= k): a larger job does more
+    while it runs, and waits for repairs more often.
+
+    >>> most_productive_slices(example_rack(), np.array([32.0])).tolist()
+    [31.0]
+    """
+    mean, variance = in_batches(_moments, rack.nodes + 1, *rack)
+    (best,) = in_batches(_most_productive, _window(rack, racks, variance), racks, mean, *rack)
+    return np.maximum(best, 1)
+
+
 def markov_bound(wanted: Floats, mean_each: Floats, availability: Floats) -> Floats:
     """Fewer racks than this cannot do, since P(sum >= wanted) <= N mean / wanted.
 
@@ -128,6 +151,12 @@ def _p_short(
 ) -> tuple[Floats]:
     lowest, law = _fleet_law(width, Rack(*columns), racks, mean)
     return (total(law * (np.arange(width) < per_state(slices - lowest))),)
+
+
+def _most_productive(width: int, racks: Floats, mean: Floats, *columns: Floats) -> tuple[Floats]:
+    lowest, law = _fleet_law(width, Rack(*columns), racks, mean)
+    at_least = np.cumsum(law[:, ::-1], axis=-1)[:, ::-1]
+    return (lowest + np.argmax((per_state(lowest) + np.arange(width)) * at_least, axis=-1),)
 
 
 def _exposure(

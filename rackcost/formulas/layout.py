@@ -28,6 +28,10 @@ class Layout(NamedTuple):
     vpp: Floats
     micro_batch: Floats
     recompute: Floats
+    recompute_layers: Floats  # of each stage, under full recompute; the others are selective
+
+
+DEGREES = Layout._fields[:-2]  # what is searched for speed; recompute is then the least that fits
 
 
 class RankOrder(NamedTuple):
@@ -77,7 +81,8 @@ def example_job(shape: Shape, gpus: float = 8, **changes: float) -> Job:
 
 def example_layout(**changes: float) -> Layout:
     """Plain data parallelism, for the worked examples."""
-    values = dict.fromkeys(Layout._fields, 1.0) | {"recompute": NO_RECOMPUTE} | changes
+    values = dict.fromkeys(Layout._fields, 1.0) | changes
+    values |= {"recompute": NO_RECOMPUTE, "recompute_layers": np.inf} | changes
     return Layout(**{name: np.array(float(value)) for name, value in values.items()})
 
 
@@ -109,6 +114,14 @@ def gpu_tokens(job: Job, layout: Layout) -> Floats:
 def stage_layers(job: Job, layout: Layout) -> Floats:
     """Layers of the fullest pipeline stage: ceil(layers / pp)."""
     return np.ceil(job.shape.layers / layout.pp)
+
+
+def recomputed_share(job: Job, layout: Layout) -> Floats:
+    """Share of the layers whose forward pass runs twice."""
+    if not np.any(layout.recompute == FULL):
+        return np.zeros(())
+    share = np.minimum(layout.recompute_layers / stage_layers(job, layout), 1)
+    return np.where(layout.recompute == FULL, share, 0.0)
 
 
 def last_stage_layers(job: Job, layout: Layout) -> Floats:

@@ -53,3 +53,13 @@ def split_gpus(
         idle=held * idle_per_usable + (held - gpus),
         down=held * down_per_usable,
     )
+
+
+def with_waits(shares: TimeShares, running_share: Floats) -> TimeShares:
+    """The job's time when it has enough slices for only part of it. The wait counts as restart.
+
+    >>> with_waits(TimeShares(0.5, 0.25, 0.125, 0.125), 0.5)[:]
+    (0.25, 0.125, 0.0625, 0.5625)
+    """
+    running = TimeShares(*(share * running_share for share in shares))
+    return running._replace(restart=running.restart + (1 - running_share))

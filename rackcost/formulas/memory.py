@@ -12,7 +12,7 @@ import numpy as np
 from rackcost.formulas import layout as grid
 from rackcost.formulas import transformer
 from rackcost.formulas.arrays import GIB, Floats
-from rackcost.formulas.layout import FSDP, FULL, NO_RECOMPUTE, Job, Layout
+from rackcost.formulas.layout import FSDP, FULL, NO_RECOMPUTE, SELECTIVE, Job, Layout
 from rackcost.formulas.transformer import Shape
 
 BF16_BYTES = 2.0
@@ -28,6 +28,10 @@ class LocalParams(NamedTuple):
 
     dense: Floats
     expert: Floats
+
+    @property
+    def total(self) -> Floats:
+        return self.dense + self.expert
 
 
 def moe_share(shape: Shape) -> Floats:
@@ -70,7 +74,7 @@ def owned_params(job: Job, layout: Layout, params: LocalParams) -> Floats:
     """Weights whose optimizer state this GPU keeps: all with ddp, else its share of the copies."""
     copies = grid.data_parallel(job, layout) * layout.cp
     share = params.dense / copies + params.expert / grid.expert_data_parallel(job, layout)
-    return np.where(job.dp_mode == grid.DDP, params.dense + params.expert, share)
+    return np.where(job.dp_mode == grid.DDP, params.total, share)
 
 
 def state_bytes(job: Job, layout: Layout) -> Floats:
@@ -84,11 +88,11 @@ def state_bytes(job: Job, layout: Layout) -> Floats:
     44.2
     """
     params = local_params(job, layout)
-    local, owned = params.dense + params.expert, owned_params(job, layout, params)
+    local, owned = params.total, owned_params(job, layout, params)
     replicated = 2 * BF16_BYTES * local + OPTIMIZER_BYTES * owned
     if not np.any(job.dp_mode == FSDP):
         return replicated
-    in_use = _FSDP_GATHERED_LAYERS * sum(layer_params(job, layout))
+    in_use = _FSDP_GATHERED_LAYERS * layer_params(job, layout).total
     gathered = BF16_BYTES * np.where(layout.pp > 1, local, in_use)
     sharded = np.minimum((2 * BF16_BYTES + OPTIMIZER_BYTES) * owned + gathered, replicated)
     return np.where(job.dp_mode == FSDP, sharded, replicated)
@@ -150,8 +154,10 @@ def activation_bytes(job: Job, layout: Layout) -> Floats:
     >>> round(float(activation_bytes(job, grid.example_layout())) / GIB, 1)
     19.0
     """
-    saved = saved_bytes_per_token(job, layout.recompute)
-    rebuilt = (layout.recompute == FULL) * saved_bytes_per_token(job, np.array(NO_RECOMPUTE))
+    saved = saved_bytes_per_token(job, np.minimum(layout.recompute, SELECTIVE))
+    share = grid.recomputed_share(job, layout)
+    rebuilt = (share > 0) * saved_bytes_per_token(job, np.array(NO_RECOMPUTE))
+    saved = saved + share * (saved_bytes_per_token(job, np.array(FULL)) - saved)
     first = grid.stage_layers(job, layout) * micro_batches_in_flight(job, layout) * saved
     logits = _LOGIT_BYTES * job.shape.vocab * (1 + job.mtp_layers)
     last = grid.last_stage_layers(job, layout) * saved + logits

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats, Ints, ragged_range, take
+from rackcost.formulas.arrays import Bools, Floats, Ints, lowest_in_group, ragged_range, take
 from rackcost.formulas.layout import ByGroup
 from rackcost.formulas.placement import Arrangement, Group, Span, balanced, best_span, group_span
 
@@ -46,8 +46,17 @@ def rivals(
     )
     owner = doubtful[which]
     theirs = ByGroup(*(group_span(gpus[owner], take(g, owner), candidates) for g in groups))
-    better = _serves_some_group_better(theirs, take(spans, owner))
-    return owner[better], take(candidates, better), take(theirs, better)
+    kept = np.flatnonzero(_serves_some_group_better(theirs, take(spans, owner)))
+    kept = kept[_undominated(owner[kept], take(theirs, kept))]
+    return owner[kept], take(candidates, kept), take(theirs, kept)
+
+
+def _undominated(owner: Ints, spans: ByGroup[Span]) -> Bools:
+    """Drops the rivals that their row's most promising one matches in every group."""
+    promise = sum(span.domains - span.local_gpus for span in spans[:-1])
+    leaders = lowest_in_group(owner, np.asarray(promise))
+    leader = leaders[np.searchsorted(owner[leaders], owner)]
+    return (leader == np.arange(len(owner))) | _serves_some_group_better(spans, take(spans, leader))
 
 
 def pair_up(place: Ints, owner: Ints) -> tuple[Ints, Ints]:
@@ -56,8 +65,9 @@ def pair_up(place: Ints, owner: Ints) -> tuple[Ints, Ints]:
     >>> [part.tolist() for part in pair_up(np.array([1, 0, 1]), np.array([1, 1]))]
     [[0, 0, 2, 2], [0, 1, 0, 1]]
     """
-    start, end = (np.searchsorted(owner, place, side) for side in ("left", "right"))  # type: ignore[call-overload]
-    row, position = ragged_range(end - start)
+    counts = np.bincount(owner, minlength=place.max() + 1)
+    start = (np.cumsum(counts) - counts)[place]
+    row, position = ragged_range(counts[place])
     return row, start[row] + position
 
 

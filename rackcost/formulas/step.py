@@ -13,7 +13,7 @@ from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import Floats
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Work
-from rackcost.formulas.layout import FSDP, FULL, ByGroup, Job, Layout
+from rackcost.formulas.layout import FSDP, ByGroup, Job, Layout
 from rackcost.formulas.memory import BF16_BYTES
 from rackcost.formulas.placement import Span
 
@@ -27,8 +27,8 @@ class Habits(NamedTuple):
     pp_overlap: Floats
     dp_overlap: Floats
     fsdp_overlap: Floats
+    gradient_bytes: Floats
     optimizer_s_per_param: Floats
-    step_overhead_s: Floats
     jitter_per_doubling: Floats
 
 
@@ -72,15 +72,25 @@ def exposed_s(transfer_s: Floats, cover_s: Floats, overlap: Floats) -> Floats:
     return transfer_s - overlap * np.minimum(transfer_s, cover_s)
 
 
+def host_wait_s(busy_s: Floats, launch_s: Floats) -> Floats:
+    """The GPU's idle time when the host cannot keep ahead. A layer takes the longer of the two,
+    softened because some kernels are short and some long: (busy^4 + launch^4)^(1/4).
+
+    >>> round(float(host_wait_s(1.0, 1.0)), 3), float(host_wait_s(1.0, 0.0))
+    (0.189, 0.0)
+    """
+    return busy_s * (np.sqrt(np.sqrt(1 + np.square(np.square(launch_s / busy_s)))) - 1)
+
+
 def _gather_and_scatter_s(size_bytes: Floats, span: Span, fabric: Fabric) -> Floats:
     return collectives.all_gather_s(size_bytes, span, fabric) + collectives.reduce_scatter_s(
         size_bytes, span, fabric
     )
 
 
-def _both_ways(layout: Layout) -> Floats:
+def _both_ways(job: Job, layout: Layout) -> Floats:
     """Forward and backward, and forward again under full recompute."""
-    return 2.0 + (layout.recompute == FULL)
+    return 2.0 + grid.recomputed_share(job, layout)
 
 
 def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
@@ -89,7 +99,7 @@ def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     shape = job.shape
     size_bytes = grid.gpu_tokens(job, layout) * layout.tp * shape.hidden * BF16_BYTES
     blocks = 2 - memory.moe_share(shape) * (shape.shared_experts == 0)
-    return _both_ways(layout) * blocks * _gather_and_scatter_s(size_bytes, spans.tp, fabric)
+    return _both_ways(job, layout) * blocks * _gather_and_scatter_s(size_bytes, spans.tp, fabric)
 
 
 def etp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
@@ -97,7 +107,7 @@ def etp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) 
     shape = job.shape
     size_bytes = grid.gpu_tokens(job, layout) * layout.etp * shape.top_k * shape.hidden * BF16_BYTES
     pair_s = _gather_and_scatter_s(size_bytes, spans.etp, fabric)
-    return _both_ways(layout) * memory.moe_share(shape) * pair_s
+    return _both_ways(job, layout) * memory.moe_share(shape) * pair_s
 
 
 def cp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
@@ -107,7 +117,7 @@ def cp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
     values = (memory.qkv_values(shape) - queries) / np.minimum(layout.tp, kv_heads)
     size_bytes = layout.micro_batch * job.seq_len * values * BF16_BYTES
-    return (_both_ways(layout) + 1) * collectives.all_gather_s(size_bytes, spans.cp, fabric)
+    return (_both_ways(job, layout) + 1) * collectives.all_gather_s(size_bytes, spans.cp, fabric)
 
 
 def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
@@ -121,7 +131,7 @@ def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     out_s = dispatch.dispatch_s(tokens, out_bytes, shape.top_k, spans.ep, fabric, reach=reach)
     back_bytes = shape.hidden * BF16_BYTES
     back_s = dispatch.combine_s(tokens, back_bytes, shape.top_k, spans.ep, fabric, reach=reach)
-    return _both_ways(layout) * memory.moe_share(shape) * (out_s + back_s)
+    return _both_ways(job, layout) * memory.moe_share(shape) * (out_s + back_s)
 
 
 def pp_hop_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
@@ -156,8 +166,12 @@ def dp_exposed_s(
     micro_batches = grid.micro_batches(job, layout)
     chunks = grid.chunks(job, layout)
     cover_s = stage_s * np.minimum(1 + (layout.pp - 1) * (1 - 1 / chunks), micro_batches)
-    once_s = exposed_s(2 * pass_s, cover_s, habits.dp_overlap)
-    always_s = np.ceil(micro_batches) * exposed_s(3 * pass_s, stage_s, habits.fsdp_overlap)
+    once_s = exposed_s(
+        (1 + habits.gradient_bytes / BF16_BYTES) * pass_s, cover_s, habits.dp_overlap
+    )
+    always_s = np.ceil(micro_batches) * exposed_s(
+        (2 + habits.gradient_bytes / BF16_BYTES) * pass_s, stage_s, habits.fsdp_overlap
+    )
     return np.where((job.dp_mode == FSDP) & (layout.pp == 1), always_s, once_s)
 
 
@@ -202,9 +216,9 @@ def step(
     layers = (job.shape.layers + job.mtp_layers) / layout.pp
     stage_s = layers * work.layer_s + work.head_s / layout.pp
     hops_s = exposed_s(2 * chunks * hop_s, stage_s, habits.pp_overlap)
-    bubble_s = pipeline_idle_s(
-        job, layout, work.layer_s + work.host_wait_s + tp_s + cp_s + ep_s, work.head_s
-    )
+    busy_s = work.layer_s + tp_s + cp_s + ep_s
+    wait_s = host_wait_s(busy_s, work.launch_s)
+    bubble_s = pipeline_idle_s(job, layout, busy_s + wait_s, work.head_s)
     owned = memory.owned_params(job, layout, memory.local_params(job, layout))
     layer_runs, compute_s = micro_batches * layers, micro_batches * stage_s
     return Step(
@@ -214,10 +228,9 @@ def step(
         ep_s=layer_runs * ep_s,
         pp_s=bubble_s + micro_batches * hops_s + 2 * (layout.pp - 1) * hop_s,
         dp_s=dp_exposed_s(job, layout, dp_pass_s(*links), stage_s, habits),
-        other_s=layer_runs * work.host_wait_s
+        other_s=layer_runs * wait_s
         + owned * habits.optimizer_s_per_param
-        + habits.step_overhead_s
-        + compute_s * habits.jitter_per_doubling * np.log2(job.gpus),
+        + compute_s * habits.jitter_per_doubling * np.log2(grid.data_parallel(job, layout)),
         bubble_s=bubble_s,
     )
 

@@ -64,7 +64,10 @@ def explain(rows: Rows) -> list[Block]:
     row = rows.row()
     job, loss = usd(row["job_usd_per_day"]), figure(row["throughput_loss"], 5)
     placed = f"{job} x (1 - {loss})"
-    held, usable = count(row["held_gpus"]), figure(row["usable_fraction"], 5)
+    held = count(row["held_gpus"])
+    if has_racks(row):
+        placed += f" x {figure(row['running_share'], 5)} running"
+    waits = ", and the waits for slices" * has_racks(row)
     each = usd(row["job_usd_per_day"] / row["gpus"])
 
     def part(name: str, formula: str, numbers: str) -> tuple[str, str]:
@@ -79,21 +82,25 @@ def explain(rows: Rows) -> list[Block]:
         *goodput_steps(row),
         part("useful", "job x (1 - loss) x goodput", f"{placed} x {figure(row['goodput'], 5)}"),
         *(
-            part(name, "job x (1 - loss) x its share of the time", f"{placed} x {shown}")
+            part(
+                name,
+                "job x (1 - loss) x its share of the time",
+                f"{placed} x {shown}{waits * (name == 'restart')}",
+            )
             for name in ("checkpoint", "rework", "restart")
             for shown in [figure(row[f"{name}_share"], 5)]
         ),
         unavailability_step(row),
         part(
             "idle",
-            "(GPUs in whole slices x share idle / share usable + rounding) x job / gpus",
-            f"({held} x {figure(row['idle_fraction'], 5)} / {usable} + "
+            "(GPUs in whole slices x idle GPUs beside each + rounding) x job / gpus",
+            f"({held} x {figure(row['idle_per_held'], 5)} + "
             f"{count(row['held_gpus'] - row['gpus'])}) x {each}",
         ),
         part(
             "down",
-            "GPUs in whole slices x share down / share usable x job / gpus",
-            f"{held} x {figure(row['down_fraction'], 5)} / {usable} x {each}",
+            "GPUs in whole slices x broken GPUs beside each x job / gpus",
+            f"{held} x {figure(row['down_per_held'], 5)} x {each}",
         ),
     ]
     if row["loss_source"] in (MEASURED, PREDICTED):
@@ -112,12 +119,23 @@ def heading(row: Row) -> str:
     if row["loss_source"] == PREDICTED:
         job = f"{row.get('model') or 'A job'} on {job}, placement {row['placement']}"
     fleet = f", scaled to a fleet of {count(_gpus(row))} GPUs" if _gpus(row) > row["gpus"] else ""
-    return f"{job}{fleet}."
+    alone = f", alone on {count(row.get('racks', 0))} {rack_word(row)}" * has_racks(row)
+    return f"{job}{fleet}{alone}."
+
+
+def has_racks(row: Row) -> bool:
+    return bool(row.get("racks", 0) > 0)
+
+
+def rack_word(row: Row) -> str:
+    return "nodes" if row["nodes_per_domain"] == 1 else "racks"
 
 
 def _ledger(row: Row) -> Grid:
     pool, rounded = row["nodes_per_domain"] == 1, row["held_gpus"] - row["gpus"]
-    if pool:
+    if has_racks(row):
+        idle = "healthy, beside the job"
+    elif pool:
         idle = f"a pool of {counted(row['racks_needed'] - row['working_nodes'], 'node')}"
     elif row["slice"] == 1:
         idle = "any healthy node will do"
@@ -128,7 +146,8 @@ def _ledger(row: Row) -> Grid:
         "placement_tax": f"{percent(row['throughput_loss'])} of throughput lost",
         "checkpoint": f"a save every {duration(row['used_interval_s'])}",
         "rework": "work lost since the last save",
-        "restart": f"a failure every {duration(row['job_mtbf_s'])}",
+        "restart": f"a failure every {duration(row['job_mtbf_s'])}"
+        + f"; waits {percent(1 - row['running_share'])}" * has_racks(row),
         "idle": idle + (f"; {count(rounded)} rounded up" if rounded else ""),
         "down": "waiting for repair",
     }

@@ -71,6 +71,8 @@ def _save_better(rows: Rows) -> str:
 
 def _restart_sooner(rows: Rows) -> str:
     row = rows.row()
+    if 1 - row["running_share"] > row["restart_share"]:
+        return "Most of it is waiting for whole slices: `rackcost plan` sizes the job to the racks."
     if row["wait_s"] > row["restart_s"] / 2:
         change = _change(rows, ("restart",), wait_s=0.0)
         return f"A hot spare in place of the wait takes it{change}."
@@ -80,6 +82,8 @@ def _restart_sooner(rows: Rows) -> str:
 
 def _use_spares(rows: Rows) -> str:
     backfill = "Preemptible work on them wins it back (--backfill)."
+    if not rows.blank("racks")[0]:
+        return f"{backfill} `rackcost plan` sizes the job to the racks."
     if rows["nodes_per_domain"][0] == 1:
         return f"{backfill} A pool shared with other jobs is smaller for each."
     step = spares_racks.group_nodes(rows)[0]

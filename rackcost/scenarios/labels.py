@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,8 +37,22 @@ class Labels:
         return cls(np.broadcast_to(np.intp(0), size), (value,))
 
     @classmethod
+    def of_flags(cls, flags: Mapping[str, Bools], none: str = "") -> Labels:
+        """For each row, the names that are flagged.
+
+        >>> Labels.of_flags({"a": np.array([True, False]), "b": np.array([True, True])}).tolist()
+        ['a b', 'b']
+        """
+        bits = np.asarray(sum(flagged << bit for bit, flagged in enumerate(flags.values())))
+        return cls(bits, range(2 ** len(flags))).map(
+            lambda code: " ".join(name for bit, name in enumerate(flags) if code >> bit & 1) or none
+        )
+
+    @classmethod
     def join(cls, parts: Sequence[Labels]) -> Labels:
         """The rows of several columns, one after another."""
+        if len({value for part in parts for value in part.values}) == 1:
+            return cls.repeat(next(v for part in parts for v in part.values), sum(map(len, parts)))
         seen: dict[Value, int] = {}
         codes = [
             np.array([seen.setdefault(value, len(seen)) for value in part.values], np.intp)[
@@ -62,7 +76,7 @@ class Labels:
 
     def compact(self) -> Labels:
         """The same rows, without values that no row uses or that stand twice."""
-        if len(self.values) == 1:
+        if len(self.values) == 1 and len(self.codes):
             return self
         used = np.flatnonzero(np.bincount(self.codes, minlength=len(self.values)))
         kept = Labels.of(self.values[code] for code in used.tolist())
@@ -71,12 +85,14 @@ class Labels:
         return Labels(recode[self.codes], kept.values)
 
     def isin(self, *wanted: Value) -> Bools:
-        return np.array([value in wanted for value in self.values], bool)[self.codes]
+        found = np.array([value in wanted for value in self.values], bool)
+        return np.full(len(self), found[0]) if len(found) == 1 else found[self.codes]
 
     def numbers(self, function: Callable[[Any], float | None]) -> Floats:
         """A number for each row, from its label. None becomes NaN."""
         used = self.compact()
-        return np.array([function(value) for value in used.values], float)[used.codes]
+        found = np.array([function(value) for value in used.values], float)
+        return np.broadcast_to(found[0], len(self)) if len(found) == 1 else found[used.codes]
 
     def map(self, function: Callable[[Any], Value]) -> Labels:
         """A new label for each row, from its label."""

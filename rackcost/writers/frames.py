@@ -17,6 +17,8 @@ from rackcost.scenarios.labels import Labels
 from rackcost.scenarios.sheets import Sheet
 from rackcost.writers.answers import Output, outputs
 
+_BLOCKS_AT_ONCE = 4  # nothing streams here, and larger blocks repeat less of the work on names
+
 
 def answer_frame(
     calculator: Calculator,
@@ -25,6 +27,7 @@ def answer_frame(
     data: str | os.PathLike[str] | None,
 ) -> pd.DataFrame:
     """Run a calculator and return its output columns."""
+    calculator = calculator._replace(block_rows=calculator.block_rows * _BLOCKS_AT_ONCE)
     call = Call(calculator, options, _sheet(scenarios), open_catalog(data))
     blocks = []
     for block in call.blocks():
@@ -66,11 +69,10 @@ def _series(column: Output) -> Any:
     values = column.values
     if isinstance(values, Labels):
         return pd.Series(list(values.values)).array.take(values.codes)
-    if column.kind in ("count", "switch"):
-        blank = np.isnan(values)
-        whole = np.where(blank, 0, values).astype(np.int64 if column.kind == "count" else bool)
-        if not blank.any():
-            return whole
-        masked = pd.arrays.IntegerArray if column.kind == "count" else pd.arrays.BooleanArray
-        return masked(whole, blank)
-    return np.require(values, requirements="W") if column.kind else values
+    if column.kind not in ("count", "switch"):
+        return np.require(values, requirements="W") if column.kind else values
+    kind, blank = np.int64 if column.kind == "count" else bool, np.isnan(values)
+    if not blank.any():
+        return values.astype(kind)
+    masked = pd.arrays.IntegerArray if column.kind == "count" else pd.arrays.BooleanArray
+    return masked(np.where(blank, 0, values).astype(kind), blank)

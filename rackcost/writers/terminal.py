@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 WIDTH = 80
@@ -24,7 +25,7 @@ _TIME_UNITS = (  # the unit, its seconds, and the time from which it is used
 
 
 class Grid(NamedTuple):
-    """A table of finished cells. A header may have several lines."""
+    """A table of finished cells. A header or a cell may have several lines."""
 
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -85,13 +86,17 @@ def _render_grid(grid: Grid) -> str:
     row = DataRow("", "  ", "")
     form = TableFormat(None, None, None, Line("", "-", "  ", ""), row, row, 0, None)
     *lines, rule = tabulate(
-        [*head, *grid.rows],
+        [*head, *(line for row in grid.rows for line in _row_lines(row))],
         tablefmt=form,
         disable_numparse=True,
         preserve_whitespace=True,
         colalign=["left" if at in grid.left else "right" for at in range(len(parts))],
     ).split("\n")
     return "\n".join(line.rstrip() for line in [*lines[:depth], rule, *lines[depth:]])
+
+
+def _row_lines(cells: Sequence[str]) -> Iterable[Sequence[str]]:
+    return zip_longest(*(cell.split("\n") for cell in cells), fillvalue="")
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -136,6 +141,15 @@ def usd(value: float) -> str:
     size = abs(value)
     decimals = 0 if size >= 100 or size < 5e-4 else 2 if size >= 0.1 else 3
     return f"{'-' if value <= -5e-4 else ''}${size:,.{decimals}f}"
+
+
+def short_usd(value: float, digits: int = 2) -> str:
+    """
+    >>> short_usd(4812), short_usd(9_123_456, 3)
+    ('$4.8k', '$9.12M')
+    """
+    size, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
+    return f"${number(value / size, digits)}{suffix}" if math.isfinite(value) else BLANK
 
 
 def duration(seconds: float) -> str:

@@ -1,0 +1,241 @@
+"""``plan``: layout, slice, spares and checkpoints chosen together, for the cheapest useful token."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rackcost.estimates import cost, step_time
+from rackcost.estimates.calculator import Calculator, Column
+from rackcost.estimates.filled import forget_filled, numbers_in
+from rackcost.estimates.hardware import with_price, with_system
+from rackcost.estimates.models import with_model
+from rackcost.estimates.plan_choices import (
+    CHOICE,
+    FULL_RACKS,
+    NO_TOPOLOGY,
+    priced,
+    with_job_sizes,
+    with_slices,
+)
+from rackcost.estimates.rows import Rows
+from rackcost.estimates.spares import SLICE, with_spare_inputs
+from rackcost.estimates.traffic import TRAFFIC_OPTIONS
+from rackcost.estimates.training_options import GPUS, LAYOUT_OPTIONS
+from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, lowest_in_group
+from rackcost.scenarios.labels import Labels
+from rackcost.scenarios.options import Option
+
+_GOAL = (
+    Option(
+        "tokens",
+        "number",
+        "Tokens to train on, such as 15T: adds days and total dollars.",
+        low=1,
+        high=1e20,
+    ),
+    Option("deadline_days", "days", "The longest that the run may take.", low=0.001, high=1e6),
+    Option("budget_usd", "usd", "The most that the run may cost.", low=1, high=1e15),
+    Option(
+        "emit",
+        "name",
+        "Print only the lines that ask this scheduler for the best plan.",
+        choices=("slurm", "kueue"),
+        echo="never",
+    ),
+)
+_REPLACED = {
+    "gpus": GPUS._replace(
+        required=False,
+        help="The GPUs of the job, in a fleet that it shares.",
+        why_default="for each slice, the size that gets the most out of --racks",
+    ),
+    "slice": SLICE._replace(
+        aliases=("segment",), help="Only this slice size; every legal one if left out."
+    ),
+}
+_NOT_PLANNED = (
+    *("placement", "retune", "packed_step_s", "placed_step_s", "throughput_loss"),
+    *("fleet_gpus", "group_gpus", *(option.name for option in TRAFFIC_OPTIONS)),
+)
+_INPUTS = [_REPLACED.get(o.name, o) for o in cost.CALCULATOR.options if o.name not in _NOT_PLANNED]
+_FIRST = ("model", "system", "racks", "gpus", "slice")
+_OPTIONS = (
+    *(option for name in _FIRST for option in _INPUTS if option.name == name),
+    *_GOAL,
+    *(option for option in _INPUTS if option.name not in _FIRST),
+)
+# Rows that differ only in these are answers to one question, and are ranked together.
+_CHOSEN = (
+    "system",
+    "slice",
+    "interval_s",
+    "filled_in",
+    "searched",
+    *(o.name for o in LAYOUT_OPTIONS),
+)
+
+_BORROWED = (
+    *("step_time_s", "step_time_low_s", "step_time_high_s", "tokens_per_s_per_gpu", "memory_gib"),
+    *("off_nvlink", "searched", "extrapolated", "usable_fraction", "best_interval_s", "goodput"),
+    *("total_usd_per_day", "mtbf_days", "usd_per_gpu_hour", "price_source", "price_as_of"),
+)
+_KNOWN = {c.name: c for c in (*cost.CALCULATOR.answers, *step_time.CALCULATOR.answers)}
+_ANSWERS = (
+    Column("rank", "count", "1 is the cheapest plan that meets the deadline and the budget."),
+    Column("usd_per_billion_tokens", "usd", "All that is paid, less backfill, over kept tokens."),
+    Column("gpu_hours_per_billion_tokens", "number", "The same in paid GPU-hours."),
+    Column("useful_tokens_per_day", "number", "Tokens that are kept, after failures and waits."),
+    Column("days", "number", "The time to train on the tokens."),
+    Column("days_low", "number", "Low end of its 80% band, from the step's error alone."),
+    Column("days_high", "number", "High end of that band."),
+    Column("total_usd", "usd", "What is paid in those days, less backfill."),
+    Column("total_low_usd", "usd", "Low end of its 80% band."),
+    Column("total_high_usd", "usd", "High end of that band."),
+    Column("meets_limits", "switch", "Whether it is within the deadline and the budget."),
+    Column("saving_vs_no_topology", "share", "Against racks filled in order, with no request."),
+    Column("saving_vs_full_racks", "share", "Against a job that takes only whole racks."),
+    Column("placement", "text", "The placement that the slice stands for, as step-time takes it."),
+    Column("nodes", "count", "The nodes to ask the scheduler for."),
+    _KNOWN["running_share"]._replace(needs=()),
+    *(_KNOWN[name] for name in _BORROWED),
+)
+
+
+def price_of_token(rows: Rows) -> Floats:
+    """Dollars or, where no system has a price, GPU-hours."""
+    unpriced = rows.blank("usd_per_billion_tokens").all()
+    return rows["gpu_hours_per_billion_tokens" if unpriced else "usd_per_billion_tokens"]
+
+
+def _compute(rows: Rows) -> Rows:
+    rows = _checked(forget_filled(rows, "gpus", "global_batch"))
+    rows = with_spare_inputs(with_model(with_price(with_system(rows))))
+    rows = rows.refuse(
+        np.ceil(rows["gpus"] / rows["gpus_per_node"]) % rows["slice"] > 0,
+        "--slice {slice} does not divide the nodes of --gpus {gpus}, so the scheduler would "
+        "reject the job: use a divisor, or leave it out",
+    )
+    rows.set(question=_questions(rows))
+    tried = with_job_sizes(with_slices(rows))
+    done, reasons = priced(tried)
+    done.set(
+        nodes=np.ceil(done["gpus"] / done["gpus_per_node"]),
+        meets_limits=~(done["days"] > done["deadline_days"])
+        & ~(done["total_usd"] > done["budget_usd"]),
+    )
+    usable = done.take(done["fits"] == 1)
+    _refuse_the_rest(rows, usable, done, tried, reasons)
+    keys = (usable["meets_limits"] == 0, usable["gpu_hours_per_billion_tokens"])
+    best = usable.take(lowest_in_group(usable["option"].astype(np.intp), *keys))
+    return _ranked(_within_limits(_with_savings(best)))
+
+
+def _checked(rows: Rows) -> Rows:
+    rows = rows.refuse(
+        rows.blank("gpus") & rows.blank("racks"),
+        "the size is missing: give --racks for a cluster of the job's own, or --gpus for a job "
+        "in a shared one",
+    )
+    return rows.refuse(
+        rows.blank("tokens") & ~(rows.blank("deadline_days") & rows.blank("budget_usd")),
+        "--deadline-days and --budget-usd need the length of the run: give --tokens, such as 15T",
+    )
+
+
+def _questions(rows: Rows) -> Ints:
+    keys = []
+    for option in _OPTIONS:
+        if option.name not in _CHOSEN and option.name in rows.context.supplied:
+            values = rows.columns[option.name]
+            codes = (
+                values.compact().codes
+                if isinstance(values, Labels)
+                else numbers_in(rows, option.name)
+            )
+            keys.append(np.where(rows.given(option.name), codes, -1.0))
+    return distinct_rows(np.zeros(rows.size), *keys)[1]
+
+
+def _refuse_the_rest(rows: Rows, usable: Rows, done: Rows, tried: Rows, reasons: Labels) -> None:
+    """Scenarios without a plan: nothing fits, or nothing could run at all."""
+    planless = ~np.isin(rows.origin, usable.origin[usable["habit"] == CHOICE])
+    causes = [""] * rows.size
+    for at in np.flatnonzero(planless).tolist():
+        unfit = done.take((done.origin == rows.origin[at]) & (done["habit"] == CHOICE))
+        first = int(np.argmax(tried.origin == rows.origin[at]))
+        causes[at] = _shortfall(unfit) if unfit.size else str(reasons.at(first))
+    rows.refuse(planless, "{cause}", cause=Labels.of(causes))
+
+
+def _shortfall(unfit: Rows) -> str:
+    nearest = unfit.take(np.argmin(unfit["memory_shortfall_gib"], keepdims=True))
+    enough = np.fmin.reduce(unfit["gpus_to_fit"])
+    fix = (
+        "leave more of the layout to the search"
+        if np.isnan(enough)
+        else f"{enough:.0f} GPUs would do"
+    )
+    cause = (
+        "no plan fits in memory: {gpus} GPUs of {system} lack {memory_shortfall_gib:.1f} GiB each"
+    )
+    return f"{nearest.sentences(cause).at(0)}; {fix}"
+
+
+def _with_savings(best: Rows) -> Rows:
+    """The choices, each against the two habits on its own system."""
+    choices = best.take(best["habit"] == CHOICE)
+    for name, habit in (("no_topology", NO_TOPOLOGY), ("full_racks", FULL_RACKS)):
+        theirs = best.take(best["habit"] == habit)
+        hours = dict(
+            zip(theirs.origin.tolist(), theirs["gpu_hours_per_billion_tokens"], strict=True)
+        )
+        habitual = np.array([hours.get(origin, np.nan) for origin in choices.origin.tolist()])
+        choices.set(**{f"saving_vs_{name}": 1 - choices["gpu_hours_per_billion_tokens"] / habitual})
+    return choices
+
+
+def _within_limits(rows: Rows) -> Rows:
+    """A question that no plan answers in time and budget is refused, with the nearest that does."""
+    question = rows["question"]
+    hopeless: Bools = ~np.isin(question, question[rows["meets_limits"] == 1])
+    if not hopeless.any():
+        return rows
+    in_time = ~(rows["days"] > rows["deadline_days"])
+    nearest = lowest_in_group(
+        question.astype(np.intp), ~in_time, np.where(in_time, rows["total_usd"], rows["days"])
+    )
+    rows = rows.take(~hopeless | np.isin(np.arange(rows.size), nearest))
+    is_late = rows["days"] > rows["deadline_days"]
+    size = np.where(rows.blank("racks"), rows["gpus"], rows["racks"])
+    rows = rows.refuse(
+        is_late & ~np.isin(rows["question"], rows["question"][rows["meets_limits"] == 1]),
+        "no plan meets --deadline-days {deadline_days}: the fastest, on {system}, takes {days:.1f} "
+        "days; allow {whole_days}, or raise {flag} to at least {larger}",
+        whole_days=np.ceil(rows["days"]),
+        flag=Labels(rows.blank("racks"), ["--racks", "--gpus"]),
+        larger=np.ceil(size * rows["days"] / rows["deadline_days"]),
+    )
+    return rows.refuse(
+        ~np.isin(rows["question"], rows["question"][rows["meets_limits"] == 1]),
+        "no plan meets --budget-usd {budget_usd}: the cheapest{in_time}, on {system}, costs "
+        "${total_usd:,.0f}; allow that, or train on {fewer:.3g} tokens",
+        in_time=Labels(rows.blank("deadline_days"), [" that is in time", ""]),
+        fewer=rows["tokens"] * rows["budget_usd"] / rows["total_usd"] * 0.995,  # rounds down
+    )
+
+
+def _ranked(rows: Rows) -> Rows:
+    """Best first within each question. The rows of a sheet keep their places."""
+    keys = (rows["gpu_hours_per_billion_tokens"], price_of_token(rows), rows["meets_limits"] == 0)
+    order = np.lexsort((*keys, rows["question"]))
+    questions = rows["question"][order]
+    rank = np.empty(rows.size)
+    rank[order] = np.arange(rows.size) - np.searchsorted(questions, questions) + 1
+    rows.set(rank=rank)
+    if not rows.context.from_sheet:
+        first = {q: o for q, o in zip(rows["question"][::-1], rows.origin[::-1], strict=True)}
+        rows.origin = np.array([first[question] for question in rows["question"]])
+    return rows.take(np.lexsort((rank, rows.origin)))
+
+
+CALCULATOR = Calculator(_OPTIONS, _ANSWERS, _compute, block_rows=512)

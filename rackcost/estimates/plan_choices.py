@@ -1,0 +1,129 @@
+"""For ``plan``: the slices and job sizes to try, each priced by ``cost`` with its best layout."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rackcost.estimates import cost
+from rackcost.estimates.cost_racks import productive_slices, running_share
+from rackcost.estimates.fabric import with_fabric
+from rackcost.estimates.filled import fill_and_list
+from rackcost.estimates.placements import IN_ORDER, OVERSUBSCRIPTION, PACKED
+from rackcost.estimates.rows import NoRowsLeft, Rows, join
+from rackcost.estimates.spares import has_pool
+from rackcost.estimates.training import with_layout
+from rackcost.estimates.training_setup import default_batch
+from rackcost.formulas.arrays import GIGA, SECONDS_PER_DAY, SECONDS_PER_HOUR, Floats, ragged_range
+from rackcost.formulas.layout import Layout
+from rackcost.scenarios.labels import Labels
+
+CHOICE, NO_TOPOLOGY, FULL_RACKS = 0.0, 1.0, 2.0  # in the hidden column "habit"
+
+# A layout needs a GPU count with divisors, so rounder job sizes are tried beside the best one.
+_ROUNDINGS = np.array([16.0, 8, 4, 2, 1])
+_WORTH_A_SEARCH = 0.01  # a less round size must promise this much more capacity
+_LEAST_CAPACITY = 0.5  # of the best size's; no layout makes up for more than this
+_FEW_SLICES = 16  # up to here, every size is tried
+
+
+def with_slices(rows: Rows) -> Rows:
+    """A row for each legal slice size, and one for each of the two habits."""
+    per_rack = rows["nodes_per_domain"]
+    scenario, place = ragged_range(np.where(rows.blank("slice"), per_rack, 1).astype(np.intp))
+    choices = rows.take(scenario).set(habit=CHOICE)
+    choices.fill(slice=per_rack[scenario] - place)
+    nodes = np.ceil(choices["gpus"] / choices["gpus_per_node"])
+    choices = choices.take(np.isnan(nodes) | (nodes % choices["slice"] == 0))  # as Slurm demands
+    choices.set(placement=choices.sentences("{slice}").where(has_pool(choices), PACKED))
+    racked = _without_searched(rows.take(~has_pool(rows)))
+    if not racked.size:
+        return choices
+    anywhere = racked.take(np.arange(racked.size))
+    anywhere.set(habit=NO_TOPOLOGY, slice=1.0, placement=IN_ORDER)
+    racked.set(habit=FULL_RACKS, slice=racked["nodes_per_domain"], placement=IN_ORDER)
+    return join([choices, anywhere, racked])
+
+
+def _without_searched(rows: Rows) -> Rows:
+    """A habit gets its own layout, even where an earlier plan's is fed back."""
+    searched = rows.labels("searched")
+    for name in Layout._fields:
+        was_searched = searched.isin(
+            *(text for text in searched.values if name.removesuffix("_layers") in str(text).split())
+        )
+        if name == "recompute":
+            rows.set(recompute=rows.labels(name).where(was_searched, ""))
+        else:
+            rows.set(**{name: np.where(was_searched, np.nan, rows[name])})
+    return rows
+
+
+def with_job_sizes(rows: Rows) -> Rows:
+    """Where only racks are given, a row for each promising job size. ``option`` numbers the rows
+    that these are alternatives for."""
+    rows.set(option=np.arange(rows.size))
+    return rows.branch(rows.blank("gpus"), _sized, lambda given: given)
+
+
+def _sized(rows: Rows) -> Rows:
+    best = productive_slices(rows)[:, None]
+    rounded = np.floor(best / _ROUNDINGS) * _ROUNDINGS
+    every = np.where(best < _FEW_SLICES, np.arange(_FEW_SLICES, 0.0, -1), 0)
+    sizes = np.concatenate([rounded, every], axis=1)
+    row, column = np.nonzero(sizes)
+    capacity = np.zeros(sizes.shape)
+    capacity[row, column] = sizes[row, column] * running_share(rows.take(row), sizes[row, column])
+    rounder = np.maximum.accumulate(np.insert(capacity, 0, 0, axis=1), axis=1)[:, :-1]
+    is_rounding = np.arange(sizes.shape[1]) < len(_ROUNDINGS)
+    promising = np.where(
+        best < _FEW_SLICES, ~is_rounding, capacity > rounder * (1 + _WORTH_A_SEARCH)
+    )
+    promising &= (sizes > 0) & (capacity >= _LEAST_CAPACITY * capacity.max(axis=1, keepdims=True))
+    row, column = np.nonzero(promising)
+    sized = rows.take(row)
+    gpus = sizes[row, column] * sized["slice"] * sized["gpus_per_node"]
+    # Every size gets the same whole sequences a GPU, so that none wins by how its batch divides.
+    paid = sized["racks"] * sized["nodes_per_domain"] * sized["gpus_per_node"]
+    batch = gpus * np.round(default_batch(sized, paid) / paid)
+    return fill_and_list(sized, gpus=gpus, global_batch=batch)
+
+
+def priced(rows: Rows) -> tuple[Rows, Labels]:
+    """The rows that can run, with ``cost``'s answers; and for each of ``rows``, why it cannot."""
+    trial = rows.trial()
+    try:
+        tuned = with_layout(with_fabric(trial.with_defaults([OVERSUBSCRIPTION]).set(retune=1.0)))
+        done = with_token_price(cost.CALCULATOR.evaluate(tuned.set(retune=0.0)))
+    except NoRowsLeft:
+        done = trial.take(np.zeros(0, np.intp))
+    reasons = [""] * rows.size
+    for part in trial.context.refused:
+        for at, reason in zip(part.origin.tolist(), part.labels("status").tolist(), strict=True):
+            reasons[at] = str(reason)
+    return Rows(rows.context, rows.origin[done.origin], done.columns), Labels.of(reasons)
+
+
+def with_token_price(rows: Rows) -> Rows:
+    """From the step and the ledger: useful tokens, and what is paid for them less backfill."""
+    tokens_per_s = rows["seq_len"] * rows["global_batch"] / rows["step_time_s"]
+    tokens_per_s = tokens_per_s * rows["goodput"] * rows["running_share"]
+    gpu_hours = paid_gpus(rows) * GIGA / (tokens_per_s * SECONDS_PER_HOUR)
+    days = rows["tokens"] / (tokens_per_s * SECONDS_PER_DAY)
+    total_usd = days * (rows["total_usd_per_day"] - rows["backfill_usd_per_day"])
+    low, high = (rows[f"step_time_{end}_s"] / rows["step_time_s"] for end in ("low", "high"))
+    return rows.set(
+        useful_tokens_per_day=tokens_per_s * SECONDS_PER_DAY,
+        gpu_hours_per_billion_tokens=gpu_hours,
+        usd_per_billion_tokens=gpu_hours * rows["usd_per_gpu_hour"],
+        days=days,
+        days_low=days * low,
+        days_high=days * high,
+        total_usd=total_usd,
+        total_low_usd=total_usd * low,
+        total_high_usd=total_usd * high,
+    )
+
+
+def paid_gpus(rows: Rows) -> Floats:
+    idle = rows["held_gpus"] * (1 + rows["idle_per_held"]) - rows["gpus"]
+    return rows["gpus"] + idle * (1 - rows["backfill"]) + rows["held_gpus"] * rows["down_per_held"]

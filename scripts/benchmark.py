@@ -1,0 +1,167 @@
+"""Speed and memory, as ratios from one run: ``python scripts/benchmark.py``.
+
+Run it with the Python that rackcost is installed in, on Linux or macOS. The comparison with
+llm-analysis needs ``pip install --no-deps llm-analysis`` and ``pip install fire``; its other
+dependencies only load hub configs.
+"""
+
+import logging
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.util import find_spec
+
+import pandas as pd
+from tabulate import tabulate
+
+import rackcost
+
+FLOOR = "import numpy, typer\napp = typer.Typer()\n@app.command()\ndef main(): pass\napp([])"
+COMMANDS = (
+    (
+        "step-time, layout given",
+        1.3,
+        "step-time --model llama3-70b --gpus 64 --tp 4 --cp 1 --pp 4 --vpp 5 --micro-batch 1",
+    ),
+    ("step-time, layout searched", 2, "step-time --model deepseek-v3 --gpus 1024"),
+    ("spares", 2, "spares --racks 128"),
+    (
+        "serve, two frontiers",
+        3,
+        "serve --model deepseek-r1 --system gb200-nvl72,dgx-b200 --precision fp4 --mtp 3",
+    ),
+    ("plan, 128 racks", 5, "plan --model deepseek-v3 --racks 128 --tokens 15T"),
+)
+SWEEP = (
+    "step-time --model llama3-70b --gpus 64 --tp 4 --cp 1 --pp 4 --vpp 5 --micro-batch 1 "
+    "--placement packed --global-batch 16..16000+16 --seq-len 1001..{last} --csv"
+)
+REPEATS = 9
+LAYOUTS, PEER_LAYOUTS = 200_000, 2_000
+
+
+def run(*arguments: str) -> tuple[float, float]:
+    """A whole process's wall seconds and peak megabytes."""
+    # An installed program has its bytecode; this keeps it, without writing into the checkout.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": CACHE.name}
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *arguments],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=environment,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {shlex.join(arguments)}")
+    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def command(line: str) -> tuple[str, ...]:
+    return ("-m", "rackcost", *line.split())
+
+
+def whole_processes() -> list[list[str]]:
+    programs = [("-c", FLOOR), *(command(line) for _, _, line in COMMANDS)]
+    rounds = [[run(*program)[0] for program in programs] for _ in range(REPEATS + 1)][1:]
+    floor_s, *medians = map(statistics.median, zip(*rounds, strict=True))
+    print(f"The floor (numpy and an empty typer command) takes {floor_s:.3f} s.")
+    return [
+        [name, f"{seconds / floor_s:.2f}x the floor", f"at most {target}x"]
+        for (name, target, _), seconds in zip(COMMANDS, medians, strict=True)
+    ]
+
+
+def sweeps() -> list[list[str]]:
+    (short_s, _), (long_s, peak_mb) = (
+        run(*command(SWEEP.format(last=last))) for last in (1100, 2000)
+    )
+    return [
+        ["a million rows to CSV", f"{peak_mb:.0f} MB", "under 500 MB"],
+        ["the same, against 100,000", f"{long_s / short_s:.1f}x as long", "at most 12x"],
+    ]
+
+
+def layouts() -> pd.DataFrame:
+    """Different full layouts of GPT-3, in a random order."""
+    grid = pd.MultiIndex.from_product(
+        [
+            [1, 2, 4, 8],
+            [1, 2, 4, 8, 12, 16],
+            range(1, 129),
+            [1, 2, 4],
+            [8, 16, 32, 64],
+            range(1024, 8193, 1024),
+        ],
+        names=["tp", "pp", "replicas", "micro_batch", "accumulation", "seq_len"],
+    ).to_frame(index=False)
+    frame = grid.sample(LAYOUTS, random_state=0, ignore_index=True)
+    return frame.assign(
+        model="gpt3-175b",
+        gpus=frame.tp * frame.pp * frame.replicas,
+        global_batch=frame.replicas * frame.micro_batch * frame.accumulation,
+        cp=1,
+        vpp=1,
+        recompute="selective",
+    )
+
+
+def rows_per_cpu_second(work, rows: int) -> float:  # type: ignore[no-untyped-def]
+    def once() -> float:
+        start = time.process_time()
+        work()
+        return time.process_time() - start
+
+    return rows / min(once() for _ in range(3))
+
+
+def peer(frame: pd.DataFrame) -> float:
+    """llm-analysis on the same layouts, with its log off and memory enough for any of them."""
+    logging.disable()
+    from llm_analysis import analysis, config
+
+    model = config.ModelConfig(
+        "gpt3", num_layers=96, n_head=96, hidden_dim=12288, vocab_size=51200, max_seq_len=8192
+    )
+    gpu = config.get_gpu_config_by_name("h100-sxm-80gb")
+    gpu.mem_per_GPU_in_GB = 1e6
+    rows = list(frame.head(PEER_LAYOUTS).itertuples())
+
+    def work() -> None:
+        for row in rows:
+            grid = config.ParallelismConfig(tp_size=row.tp, pp_size=row.pp, dp_size=row.replicas)
+            analysis.LLMAnalysis(
+                model, gpu, parallelism_config=grid, flops_efficiency=0.5
+            ).training(
+                batch_size_per_gpu=row.micro_batch,
+                global_batch_size=row.global_batch,
+                seq_len=row.seq_len,
+            )
+
+    return rows_per_cpu_second(work, len(rows))
+
+
+def frames() -> list[list[str]]:
+    frame = layouts()
+    inputs = frame.drop(columns=["replicas", "accumulation"])
+    assert (rackcost.step_time(inputs).status == "ok").all()
+    ours = rows_per_cpu_second(lambda: rackcost.step_time(inputs), len(inputs))
+    print(f"rackcost answers {ours:,.0f} layouts a CPU-second.")
+    if not find_spec("llm_analysis"):
+        return [["200,000 layouts", "llm-analysis is not installed", "at least 100x"]]
+    theirs = peer(frame)
+    print(f"llm-analysis answers {theirs:,.0f}.")
+    return [["200,000 layouts", f"{ours / theirs:.0f}x llm-analysis", "at least 100x"]]
+
+
+CACHE = tempfile.TemporaryDirectory()
+
+if __name__ == "__main__":
+    # Processes first: a child's peak memory starts from its parent's.
+    parts = {"processes": whole_processes, "sweeps": sweeps, "frames": frames}
+    results = [row for name in sys.argv[1:] or parts for row in parts[name]()]
+    print(tabulate(results, ["work", "measured", "target"]))
