@@ -17,8 +17,9 @@ from rackcost.api import (
     step_time,
 )
 from rackcost.errors import InputError
+from rackcost.shipped import VERSION
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "InputError",

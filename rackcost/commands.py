@@ -115,8 +115,7 @@ _COMMANDS = (
         "defrag",
         _CLUSTER,
         "The cheapest jobs to preempt so that whole slices come free.",
-        "rackcost defrag --topology topology.conf --node-states sinfo.txt --jobs squeue.txt"
-        " --slice 16 --want 2",
+        "rackcost defrag --topology builtin:examples/cluster.csv --slice 16 --want 2",
         "the racks, with the jobs to preempt",
     ),
     Command(

@@ -1,4 +1,4 @@
-"""``validate``: every published measurement predicted now, with the fitted and held-out constants."""
+"""``validate``: every published measurement predicted now, fitted and held out."""
 
 from __future__ import annotations
 

@@ -16,7 +16,11 @@ from rackcost.scenarios.options import Option, as_flag
 FORMATS = ("table", "csv", "tsv", "json", "markdown")
 SHORT_FLAGS = {"output": "-o"}
 
-_FROM = Option("from", "text", "A sheet with a scenario a row: CSV, TSV, xlsx, JSON; - is stdin.")
+_FROM = Option(
+    "from",
+    "text",
+    "A sheet with a scenario a row: CSV, TSV, JSON, book.xlsx or book.xlsx#Sheet; - is stdin.",
+)
 _SHARED = (
     Option("data", "text", "A folder of your own tables. Also read from $RACKCOST_DATA."),
     Option(

@@ -15,7 +15,14 @@ from rackcost.scenarios.quantities import plain
 
 _ABOUT = "Price placement, failures and spares on GPU clusters, in seconds and dollars a day."
 _LISTS = "Any input takes a list (64,128) or a range (1..18, 64..1024x2, 0.5..3+0.5)."
-_METAVARS = {"count": "N", "number": "X", "text": "PATH", "texts": "TEXT", "gb_s": "GB/S"}
+_METAVARS = {
+    "switch": " ",
+    "count": "N",
+    "number": "X",
+    "text": "PATH",
+    "texts": "TEXT",
+    "gb_s": "GB/S",
+}
 
 
 def show_help(path: Sequence[str]) -> None:
@@ -23,7 +30,7 @@ def show_help(path: Sequence[str]) -> None:
     app = typer.Typer(
         help=_ABOUT, epilog=f"Start with: {COMMANDS['step-time'].example}", add_completion=False
     )
-    version = typer.Option(False, "--version", help="Print the version.")
+    version = typer.Option(False, "--version", metavar=" ", help="Print the version.")
     app.callback()(_with_parameters([("version", bool, version)]))
     groups: dict[str, typer.Typer] = {}
     for command in COMMANDS.values():
@@ -78,9 +85,7 @@ def _parameters(command: Command) -> list[tuple[str, Any, Any]]:
             *flags,
             *([SHORT_FLAGS[option.name]] if option.name in SHORT_FLAGS else []),
             help=describe(option),
-            metavar=None
-            if option.kind == "switch"
-            else _METAVARS.get(option.kind, option.kind.upper()),
+            metavar=_METAVARS.get(option.kind, option.kind.upper()),
             rich_help_panel=panel,
             show_default=False,
         )

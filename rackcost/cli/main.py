@@ -7,9 +7,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from rackcost import __version__
 from rackcost.commands import COMMANDS, GROUP_SUMMARIES
 from rackcost.errors import InputError, quote, suggest
+from rackcost.shipped import VERSION
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -43,7 +43,7 @@ def exit_code(words: Sequence[str]) -> int:
 
 def _dispatch(words: list[str]) -> None:
     if words[:1] == ["--version"]:
-        print(f"rackcost {__version__}")
+        print(f"rackcost {VERSION}")
         return
     depth = 2 if words and words[0] in GROUP_SUMMARIES else 1
     path = [word for word in words[:depth] if word not in _HELP_FLAGS]

@@ -1,4 +1,4 @@
-"""``plan``: layout, slice, spares and checkpoints chosen together, for the cheapest useful token."""
+"""``plan``: layout, slice, spares and checkpoints chosen together, for the cheapest token."""
 
 from __future__ import annotations
 
@@ -233,7 +233,7 @@ def _ranked(rows: Rows) -> Rows:
     rank[order] = np.arange(rows.size) - np.searchsorted(questions, questions) + 1
     rows.set(rank=rank)
     if not rows.context.from_sheet:
-        first = {q: o for q, o in zip(rows["question"][::-1], rows.origin[::-1], strict=True)}
+        first = dict(zip(rows["question"][::-1], rows.origin[::-1], strict=True))
         rows.origin = np.array([first[question] for question in rows["question"]])
     return rows.take(np.lexsort((rank, rows.origin)))
 

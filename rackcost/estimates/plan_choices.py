@@ -11,7 +11,7 @@ from rackcost.estimates.filled import fill_and_list
 from rackcost.estimates.placements import IN_ORDER, OVERSUBSCRIPTION, PACKED
 from rackcost.estimates.rows import NoRowsLeft, Rows, join
 from rackcost.estimates.spares import has_pool
-from rackcost.estimates.training import with_layout
+from rackcost.estimates.training import was_searched, with_layout
 from rackcost.estimates.training_setup import default_batch
 from rackcost.formulas.arrays import GIGA, SECONDS_PER_DAY, SECONDS_PER_HOUR, Floats, ragged_range
 from rackcost.formulas.layout import Layout
@@ -20,9 +20,9 @@ from rackcost.scenarios.labels import Labels
 CHOICE, NO_TOPOLOGY, FULL_RACKS = 0.0, 1.0, 2.0  # in the hidden column "habit"
 
 # A layout needs a GPU count with divisors, so rounder job sizes are tried beside the best one.
-_ROUNDINGS = np.array([16.0, 8, 4, 2, 1])
+_ROUNDINGS = 2.0 ** np.arange(7, -1, -1)
 _WORTH_A_SEARCH = 0.01  # a less round size must promise this much more capacity
-_LEAST_CAPACITY = 0.5  # of the best size's; no layout makes up for more than this
+_LEAST_CAPACITY = 0.85  # of the best size's; a better layout seldom makes up for more
 _FEW_SLICES = 16  # up to here, every size is tried
 
 
@@ -46,15 +46,9 @@ def with_slices(rows: Rows) -> Rows:
 
 def _without_searched(rows: Rows) -> Rows:
     """A habit gets its own layout, even where an earlier plan's is fed back."""
-    searched = rows.labels("searched")
-    for name in Layout._fields:
-        was_searched = searched.isin(
-            *(text for text in searched.values if name.removesuffix("_layers") in str(text).split())
-        )
-        if name == "recompute":
-            rows.set(recompute=rows.labels(name).where(was_searched, ""))
-        else:
-            rows.set(**{name: np.where(was_searched, np.nan, rows[name])})
+    degrees = [name for name in Layout._fields if name != "recompute"]
+    rows.set(**{name: np.where(was_searched(rows, name), np.nan, rows[name]) for name in degrees})
+    rows.set(recompute=rows.labels("recompute").where(was_searched(rows, "recompute"), ""))
     return rows
 
 
@@ -67,7 +61,12 @@ def with_job_sizes(rows: Rows) -> Rows:
 
 def _sized(rows: Rows) -> Rows:
     best = productive_slices(rows)[:, None]
-    rounded = np.floor(best / _ROUNDINGS) * _ROUNDINGS
+    # A job that fills racks in order is round when it takes whole ones.
+    whole_racks = (rows["habit"] == NO_TOPOLOGY)[:, None] & (_ROUNDINGS >= _FEW_SLICES)
+    multiples = _ROUNDINGS * np.where(
+        whole_racks, rows["nodes_per_domain"][:, None] / _FEW_SLICES, 1
+    )
+    rounded = np.floor(best / multiples) * multiples
     every = np.where(best < _FEW_SLICES, np.arange(_FEW_SLICES, 0.0, -1), 0)
     sizes = np.concatenate([rounded, every], axis=1)
     row, column = np.nonzero(sizes)
@@ -75,10 +74,11 @@ def _sized(rows: Rows) -> Rows:
     capacity[row, column] = sizes[row, column] * running_share(rows.take(row), sizes[row, column])
     rounder = np.maximum.accumulate(np.insert(capacity, 0, 0, axis=1), axis=1)[:, :-1]
     is_rounding = np.arange(sizes.shape[1]) < len(_ROUNDINGS)
-    promising = np.where(
-        best < _FEW_SLICES, ~is_rounding, capacity > rounder * (1 + _WORTH_A_SEARCH)
+    worthwhile = capacity >= _LEAST_CAPACITY * capacity.max(axis=1, keepdims=True)
+    worthwhile &= capacity > rounder * (1 + _WORTH_A_SEARCH)
+    promising = (sizes > 0) & np.where(
+        best < _FEW_SLICES, ~is_rounding & (sizes <= best + 1), worthwhile
     )
-    promising &= (sizes > 0) & (capacity >= _LEAST_CAPACITY * capacity.max(axis=1, keepdims=True))
     row, column = np.nonzero(promising)
     sized = rows.take(row)
     gpus = sizes[row, column] * sized["slice"] * sized["gpus_per_node"]

@@ -18,7 +18,7 @@ from rackcost.estimates.plan import price_of_token
 from rackcost.estimates.plan_choices import paid_gpus
 from rackcost.estimates.reliability import field_mtbfs_days, with_repairs
 from rackcost.estimates.rows import NoRowsLeft, Rows
-from rackcost.formulas.arrays import Floats
+from rackcost.formulas.arrays import Floats, Ints
 
 _REPAIR_DAYS = (1.0, 30.0)  # from a spare tray on site to a return to the maker
 _NIC_FACTORS = (0.5, 2.0)  # a generation back, or ahead
@@ -70,31 +70,36 @@ def sensitivities(plans: Rows) -> list[Sensitivity]:
         ("price", price, (min(quotes), max(quotes)), _to_price),
         ("error", 1.0, band, _to_model_error),
     ]
-    found = [_sensitivity(plans, *each) for each in inputs if each[1] > 0]
+    with np.errstate(invalid="ignore"):
+        found = [_sensitivity(plans, *each) for each in inputs if each[1] > 0]
     return sorted(found, key=lambda sensitivity: -sensitivity.swing)
 
 
 def _sensitivity(
     plans: Rows, name: str, now: float, ends: tuple[float, float], response: _Response
 ) -> Sensitivity:
-    def winners(factors: Floats) -> Floats:
-        return np.argmin(
-            np.nan_to_num(response(plans, factors) * price_of_token(plans), nan=np.inf), 1
-        )
+    def prices(factors: Floats) -> Floats:
+        return np.nan_to_num(response(plans, factors) * price_of_token(plans), nan=np.inf)
 
-    def flip(outwards: Floats, there: Floats) -> Flip | None:
+    def flip(outwards: Floats, there: Ints) -> Flip | None:
+        """Bracket the first change of winner, narrow it once, and interpolate."""
         if not there.any():
             return None
         step = int(np.argmax(there > 0))
-        finer = np.geomspace(outwards[step - 1] if step else 1, outwards[step], _REFINEMENTS + 1)[
-            1:
-        ]
-        there = winners(finer)
-        step = int(np.argmax(there > 0))
-        return Flip(now * float(finer[step]), int(there[step]))
+        finer = np.geomspace(outwards[step - 1] if step else 1, outwards[step], _REFINEMENTS + 1)
+        table = prices(finer)
+        step = max(int(np.argmax(table.argmin(axis=1) > 0)), 1)
+        rival = int(table[step, 1:].argmin()) + 1
+        leads = np.log(table[[step - 1, step], 0] / table[[step - 1, step], rival])
+        factor = (
+            np.interp(0, leads, finer[[step - 1, step]])
+            if np.isfinite(leads).all()
+            else finer[step]
+        )
+        return Flip(now * float(factor), rival)
 
     low, high = response(plans.take(np.zeros(1, np.intp)), np.array(ends) / now)[:, 0] - 1
-    coarse, middle = winners(_FACTORS), len(_FACTORS) // 2
+    coarse, middle = prices(_FACTORS).argmin(axis=1), len(_FACTORS) // 2
     below = flip(_FACTORS[:middle][::-1], coarse[:middle][::-1])
     return Sensitivity(
         name, ends, (low, high), below, flip(_FACTORS[middle + 1 :], coarse[middle + 1 :])

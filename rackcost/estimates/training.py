@@ -16,7 +16,7 @@ from rackcost.estimates.training_placed import Laid, Placed, lay_out, packed
 from rackcost.estimates.training_search import is_open, least_recompute, search, settled
 from rackcost.estimates.training_setup import Setup, check_layout, given_layout, setup_of, with_job
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import GIB, TERA, Floats, put, take
+from rackcost.formulas.arrays import GIB, TERA, Bools, Floats, put, take
 from rackcost.formulas.layout import DEGREES, Layout
 from rackcost.formulas.step import Step, anchored, model_flops
 from rackcost.scenarios.labels import Labels
@@ -93,21 +93,16 @@ def _faster(one: Step, other: Step) -> Step:
     return put(one, wins, take(other, wins)) if len(wins) else one
 
 
-def reopened(rows: Rows) -> Layout:
+def was_searched(rows: Rows, name: str) -> Bools:
+    """Where the search chose this layout option, now or in the run that is fed back."""
+    searched, word = rows.labels("searched"), name.removesuffix("_layers")
+    return searched.isin(*(text for text in searched.values if word in str(text).split()))
+
+
+def _reopened(rows: Rows) -> Layout:
     """The layout with the options that were searched left out again."""
-    searched = rows.labels("searched")
-    return Layout(
-        *(
-            np.where(
-                searched.numbers(
-                    lambda text, name=name: name.removesuffix("_layers") in text.split()
-                ),
-                np.nan,
-                values,
-            )  # type: ignore[misc]
-            for name, values in given_layout(rows)._asdict().items()
-        )
-    )
+    given = given_layout(rows)._asdict()
+    return Layout(*(np.where(was_searched(rows, name), np.nan, given[name]) for name in given))
 
 
 def _retuned_packed(rows: Rows, own_layout: Step) -> Step:
@@ -117,7 +112,7 @@ def _retuned_packed(rows: Rows, own_layout: Step) -> Step:
         return own_layout
     some = rows.take(index)
     setup = setup_of(some)
-    layout = search(setup, reopened(some), Labels.repeat(PACKED, some.size))
+    layout = search(setup, _reopened(some), Labels.repeat(PACKED, some.size))
     return put(own_layout, index, packed(lay_out(setup, least_recompute(setup, layout)[0]))[0].step)
 
 
@@ -137,10 +132,8 @@ def _from_anchor(rows: Rows, reference: Step, placed: Step) -> Step:
 def _gpus_to_fit(rows: Rows) -> Floats:
     """Where the search found nothing that fits: the first doubling of the GPUs at which it does."""
     enough = np.full(rows.size, np.nan)
-    may_spread = rows.labels("searched").numbers(
-        lambda text: bool({"tp", "pp", "ep"} & set(text.split()))
-    )
-    short = np.flatnonzero((rows["fits"] == 0) & (may_spread > 0))
+    may_spread = np.any([was_searched(rows, name) for name in ("tp", "pp", "ep")], axis=0)
+    short = np.flatnonzero((rows["fits"] == 0) & may_spread)
     for doublings in range(1, _MOST_DOUBLINGS + 1):
         short = short[rows["gpus"][short] * 2**doublings <= MOST_GPUS]
         if not len(short):
@@ -148,7 +141,7 @@ def _gpus_to_fit(rows: Rows) -> Floats:
         larger = rows.take(short)
         larger.set(gpus=larger["gpus"] * 2**doublings)
         setup = setup_of(larger)
-        _, needed_bytes = least_recompute(setup, search(setup, reopened(larger), None))
+        _, needed_bytes = least_recompute(setup, search(setup, _reopened(larger), None))
         fits = needed_bytes <= setup.hbm_bytes
         enough[short[fits]] = larger["gpus"][fits]
         short = short[~fits]

@@ -85,7 +85,7 @@ class Candidates:
     def _tiles(self, new: Layout) -> Bools:
         gpus = self._of(self.job.gpus)
         grid: Bools = gpus % (new.tp * new.cp * new.pp) == 0
-        return grid & (gpus % (new.ep * new.etp * new.pp) == 0)
+        return grid & np.equal(gpus % (new.ep * new.etp * new.pp), 0)
 
     def _sequences(self, new: Layout) -> Floats:
         """Of one replica, in a step."""

@@ -71,7 +71,8 @@ def least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
 
 def is_open(layout: Layout) -> Bools:
     """Where some degree is still to be chosen."""
-    return np.isnan(sum(getattr(layout, name) for name in DEGREES))
+    degrees: Floats = sum(getattr(layout, name) for name in DEGREES)
+    return np.isnan(degrees)
 
 
 def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
@@ -84,7 +85,11 @@ def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
     if len(open_rows):
         open_setup, partial = take(setup, open_rows), take(layout, open_rows)
         labels = placements and placements[open_rows]
-        keys = [*columns_of(open_setup), *partial, *([labels.codes] if labels else [])]
+        keys: list[Floats | Ints] = [
+            *columns_of(open_setup),
+            *partial,
+            *([labels.codes] if labels else []),
+        ]
         first, place = distinct_rows(*keys)
         found = _search_each(
             take(open_setup, first), take(partial, first), labels and labels[first]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from math import isnan
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,12 +72,11 @@ def default_batch(rows: Rows, gpus: Floats) -> Floats:
 
 def peak_tflops(rows: Rows) -> Floats:
     """The chip's dense peak in each row's precision."""
-    precision, peak = rows.labels("precision").compact(), np.full(rows.size, np.nan)
-    for name in precision.values:
-        field = _PEAKS[str(name)]
-        peaks = of_chip(rows, lambda chip, field=field: getattr(chip, field))  # type: ignore[misc]
-        peak = np.where(precision.isin(name), peaks, peak)
-    return peak
+    precision = rows.labels("precision")
+    return np.select(
+        [precision.isin(name) for name in _PEAKS],
+        [of_chip(rows, attrgetter(field)) for field in _PEAKS.values()],
+    )
 
 
 def check_layout(rows: Rows) -> Rows:
@@ -155,13 +155,16 @@ def setup_of(rows: Rows, catalog: Catalog | None = None) -> Setup:
     catalog = catalog or rows.catalog
     order = rows.labels("rank_order")
     job = Job(
-        shape_of(rows),
-        *(rows[name] for name in ("gpus", "seq_len", "global_batch", "mtp_layers", "imbalance")),
+        shape=shape_of(rows),
+        **{
+            name: rows[name]
+            for name in ("gpus", "seq_len", "global_batch", "mtp_layers", "imbalance")
+        },
         dp_mode=rows.labels("dp_mode").numbers(DP_MODES.index),
         matmul_bytes=rows.labels("precision").numbers(_MATMUL_BYTES.get),
         flash_attention=rows.labels("stack").numbers(lambda n: catalog.stack(n).flash_attention),
         order=RankOrder(*(order.numbers(_place_of(name)) for name in RankOrder._fields)),
-    )  # type: ignore[misc]
+    )
     rates, habits = software_on_chips(rows, catalog)
     slowdown = spine_slowdown(rows, Labels.repeat(PACKED, rows.size))
     return squeeze(

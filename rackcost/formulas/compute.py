@@ -115,7 +115,7 @@ def traffic_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     values = values + memory.dense_width(shape) * (2 + shape.gated)
     token_bytes = values * rates.activation_bytes + (layout.tp - 1) * (residual * rates.shard_bytes)
     if np.any(shape.experts > 0):
-        smallness = 1 / (1 + (shape.expert_ffn / _LARGE_EXPERT_WIDTH) ** 2)
+        smallness = 1 / (1 + (shape.expert_ffn / _LARGE_EXPERT_WIDTH) ** 4)
         inner_bytes = rates.activation_bytes + smallness * rates.small_expert_bytes
         copy_bytes = shape.expert_ffn * (2 + shape.gated) * inner_bytes
         copy_bytes = copy_bytes + layout.etp * (2 * shape.hidden * rates.activation_bytes)

@@ -56,7 +56,8 @@ def _undominated(owner: Ints, spans: ByGroup[Span]) -> Bools:
     promise = sum(span.domains - span.local_gpus for span in spans[:-1])
     leaders = lowest_in_group(owner, np.asarray(promise))
     leader = leaders[np.searchsorted(owner[leaders], owner)]
-    return (leader == np.arange(len(owner))) | _serves_some_group_better(spans, take(spans, leader))
+    is_leader: Bools = leader == np.arange(len(owner))
+    return is_leader | _serves_some_group_better(spans, take(spans, leader))
 
 
 def pair_up(place: Ints, owner: Ints) -> tuple[Ints, Ints]:

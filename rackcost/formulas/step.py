@@ -79,13 +79,13 @@ def host_wait_s(busy_s: Floats, launch_s: Floats) -> Floats:
     >>> round(float(host_wait_s(1.0, 1.0)), 3), float(host_wait_s(1.0, 0.0))
     (0.189, 0.0)
     """
-    return busy_s * (np.sqrt(np.sqrt(1 + np.square(np.square(launch_s / busy_s)))) - 1)
+    stretch: Floats = np.sqrt(np.sqrt(1 + np.square(np.square(launch_s / busy_s))))
+    return busy_s * (stretch - 1)
 
 
 def _gather_and_scatter_s(size_bytes: Floats, span: Span, fabric: Fabric) -> Floats:
-    return collectives.all_gather_s(size_bytes, span, fabric) + collectives.reduce_scatter_s(
-        size_bytes, span, fabric
-    )
+    """A reduce-scatter is an all-gather run backwards."""
+    return 2 * collectives.all_gather_s(size_bytes, span, fabric)
 
 
 def _both_ways(job: Job, layout: Layout) -> Floats:
@@ -98,7 +98,7 @@ def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     each way. Routed experts need no second pair, unless expert TP splits them."""
     shape = job.shape
     size_bytes = grid.gpu_tokens(job, layout) * layout.tp * shape.hidden * BF16_BYTES
-    blocks = 2 - memory.moe_share(shape) * (shape.shared_experts == 0)
+    blocks: Floats = 2 - memory.moe_share(shape) * (shape.shared_experts == 0)
     return _both_ways(job, layout) * blocks * _gather_and_scatter_s(size_bytes, spans.tp, fabric)
 
 

@@ -35,7 +35,7 @@ def draw(rows: Rows, figure: Any) -> None:
         if rows[name].any():
             axes.barh(places, rows[name], 0.62, left=left, label=title, color=_COLOURS[name])
             left = left + rows[name]
-    for place in places:
+    for place in range(rows.size):
         axes.annotate(
             _caption(rows.row(place)),
             (left[place], place),

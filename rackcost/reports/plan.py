@@ -35,7 +35,10 @@ _INPUTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "repair": ("repair time", lambda days: f"{number(days, 2)} d"),
     "nic": ("NIC rate", lambda gbps: f"{count(gbps)} Gb/s"),
     "price": ("price", usd),
-    "error": ("model error", lambda factor: percent(factor - 1, 0, signed=True)),
+    "error": (
+        "model error",
+        lambda factor: percent(factor - 1, int(abs(factor - 1) < 0.1), signed=True),
+    ),
 }
 
 
@@ -63,11 +66,14 @@ def explain(rows: Rows) -> list[Block]:
     row = rows.take(np.argmin(rows["rank"], keepdims=True)).row()
     tokens = f"{number(row['useful_tokens_per_day'] / GIGA, 4)} billion"
     paid = usd(row["total_usd_per_day"] - row["backfill_usd_per_day"])
+    step_s, goodput, running = (
+        number(row[n], 4) for n in ("step_time_s", "goodput", "running_share")
+    )
     steps = [
         (
             "kept tokens a day = batch x seq_len / step x goodput x running share x 86,400",
-            f"{count(row['global_batch'])} x {count(row['seq_len'])} / {number(row['step_time_s'], 4)}"
-            f" x {number(row['goodput'], 4)} x {number(row['running_share'], 4)} x 86,400 = {tokens}",
+            f"{count(row['global_batch'])} x {count(row['seq_len'])} / {step_s} x {goodput} x "
+            f"{running} x 86,400 = {tokens}",
         ),
         (
             "price of a billion = (all that is paid a day - backfill) / kept tokens a day",
@@ -86,9 +92,9 @@ def explain(rows: Rows) -> list[Block]:
 
 def _to_paste(row: Row) -> Lines:
     lines = slurm_lines if row["emit"] == "slurm" else kueue_lines
-    sizes = (int(row[name]) for name in ("nodes", "slice", "gpus_per_node"))
+    nodes, slice_nodes, node_gpus = (int(row[name]) for name in ("nodes", "slice", "gpus_per_node"))
     advice = f"# Run with {layout_words(row)}, and save every {duration(row['used_interval_s'])}."
-    return Lines([*lines(*sizes, has_racks=row["nodes_per_domain"] > 1), advice])  # type: ignore[call-arg, misc]
+    return Lines([*lines(nodes, slice_nodes, node_gpus, row["nodes_per_domain"] > 1), advice])
 
 
 def _tokens(tokens: float) -> str:
@@ -159,8 +165,14 @@ def _decision(row: Row) -> str:
 
 def _savings(plans: Rows) -> str:
     row = plans.row()
+    same_system = plans.labels("system").isin(row["system"])
+    scattered = plans["gpu_hours_per_billion_tokens"][same_system & (plans["slice"] == 1)]
+    worst = "".join(
+        f"; {percent(1 - row['gpu_hours_per_billion_tokens'] / hours)} if it scatters the job"
+        for hours in scattered[:1]
+    )
     habits = {
-        "no_topology": "no topology request (racks filled in order; a busy cluster does worse)",
+        "no_topology": f"no topology request, if the scheduler fills racks in order{worst}",
         "full_racks": "rigid whole racks",
     }
     lines = []
@@ -185,7 +197,8 @@ def _firmness(plans: Rows) -> list[Block]:
         )
         for each in found
     ]
-    verdict = f"How firm: {_INPUTS[found[0].name][0]} moves the price of a token most."
+    first, second = (_INPUTS[each.name][0] for each in found[:2])
+    verdict = f"How firm: {first} moves the cost of a token most, then {second}."
     if plans.size > 1:
         prices = price_of_token(plans)
         verdict += (

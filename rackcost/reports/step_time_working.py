@@ -83,7 +83,8 @@ def _layer(laid: Laid) -> Steps:
         ),
         (
             "layer = multiplies + attention + memory traffic + kernel tails and recompute",
-            f"{' + '.join(map(duration, (matmul, attention, moved, rest)))} = {_time(laid.work.layer_s)}",
+            " + ".join(map(duration, (matmul, attention, moved, rest)))
+            + f" = {_time(laid.work.layer_s)}",
         ),
     ]
 
@@ -112,7 +113,8 @@ def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
     steps = [
         (
             f"{name} in a layer = exposed({what}, compute); {_where(getattr(spans, name))}",
-            f"exposed({_time(seconds(*links))}, {_time(cover)}) at overlap {_value(overlap):.2f} = "
+            f"exposed({_time(seconds(*links))}, {_time(cover)}) "
+            f"at overlap {_value(overlap):.2f} = "
             + _time(step.exposed_s(seconds(*links), cover, overlap)),
         )
         for name, what, seconds, cover, overlap in in_layer
@@ -130,7 +132,7 @@ def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
         (
             f"dp pass = all-gather of this GPU's {weights} of weights; "
             + _where(step.gradient_span(job, laid.layout, spans)),
-            f"{_time(step.dp_pass_s(*links))}; over all passes, {_time(placed.step.dp_s)} is exposed",
+            f"{_time(step.dp_pass_s(*links))}; in all, {_time(placed.step.dp_s)} is exposed",
         )
     )
     rates = (
@@ -196,8 +198,8 @@ def _workload(one: Rows, row: Row) -> dict[str, Steps]:
     steps = [
         (
             "compute = packed step - the packed traffic that is exposed",
-            f"{duration(row['packed_step_s'])} - {duration(row['packed_step_s'] - row['compute_s'])}"
-            f" = {compute_s}",
+            f"{duration(row['packed_step_s'])} - "
+            f"{duration(row['packed_step_s'] - row['compute_s'])} = {compute_s}",
         ),
         (
             "step = compute + traffic - overlap x min(traffic, compute)",

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rackcost.errors import InputError
+from rackcost.shipped import real_path
 
 MOST_BYTES = 256 * 2**20
 MOST_NESTING = 64
@@ -39,7 +40,7 @@ def read_bytes(path: str) -> bytes:
     try:
         if path == "-":
             return _read_standard_input()
-        with open(os.path.expanduser(path), "rb") as file:
+        with open(real_path(path), "rb") as file:
             _check_size(os.fstat(file.fileno()).st_size, name)
             return _read_within_limit(file.read, name)
     except FileNotFoundError:

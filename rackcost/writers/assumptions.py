@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rackcost import __version__
 from rackcost.commands import Command
 from rackcost.errors import listing
 from rackcost.estimates.calculator import Call
@@ -12,6 +11,7 @@ from rackcost.formulas.arrays import distinct_rows
 from rackcost.scenarios.labels import Value
 from rackcost.scenarios.options import Option
 from rackcost.scenarios.quantities import plain
+from rackcost.shipped import VERSION
 from rackcost.writers.answers import Output
 
 _MOST_VALUES_LISTED = 8
@@ -38,7 +38,7 @@ def assumptions(
     typed = [option for option in options if option.name in call.context.typed]
     meanings = {column.name: column.help for column in call.columns}
     sections = [
-        Section(("rackcost", __version__, "Estimates, not quotes or measurements."), about),
+        Section(("rackcost", VERSION, "Estimates, not quotes or measurements."), about),
         Section(("Given", "Value", "Meaning"), [(o.flag, _values(rows, o), o.help) for o in typed]),
         Section(("Left out", "Value used", "Where it comes from"), _defaults(rows.ok(), options)),
         Section(("Price", "USD for a GPU-hour", "Source and date"), _prices(rows)),

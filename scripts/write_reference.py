@@ -1,0 +1,59 @@
+"""Write docs/reference.md from the declared commands, options and columns."""
+
+from pathlib import Path
+
+from rackcost.cli.flags import SHORT_FLAGS, shared_options
+from rackcost.cli.help import describe
+from rackcost.commands import COMMANDS, Command
+from rackcost.scenarios.options import Option, as_flag
+from rackcost.scenarios.quantities import EXAMPLES, plain
+
+PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
+HEAD = """# Reference
+
+Written by `python scripts/write_reference.py`. The option `--seq-len` is the column and the Python
+keyword `seq_len`. Output repeats the inputs, then gives the answers below, and last `status`: `ok`,
+or why the row could not run. [Using rackcost](usage.md) covers lists, units and errors.
+"""
+
+
+def option_row(option: Option) -> str:
+    names = [as_flag(name) for name in (option.name, *option.aliases)]
+    names += [SHORT_FLAGS[option.name]] if option.name in SHORT_FLAGS else []
+    limits = f"{plain(option.low + 0.0)} to {plain(option.high + 0.0)}" * (option.kind in EXAMPLES)
+    return f"| {', '.join(f'`{name}`' for name in names)} | {limits} | {describe(option)} |"
+
+
+def options_table(options: list[Option]) -> list[str]:
+    return ["| Option | Range | Meaning |", "|---|---|---|", *map(option_row, options), ""]
+
+
+def section(command: Command, described: dict[str, str]) -> list[str]:
+    """An option that an earlier command describes in the same words is only named."""
+    calculator = command.calculator()
+    lines = [f"## {command.name}", "", command.summary, "", f"    {command.example}", ""]
+    lines += [f"`--plot FILE` draws {command.picture}.", ""] if command.picture else []
+    borrowed: dict[str, list[Option]] = {}
+    for option in calculator.options:
+        owner = described.setdefault(option_row(option), command.name)
+        borrowed.setdefault(owner, []).append(option)
+    own = borrowed.pop(command.name, [])
+    lines += options_table(own) if own else []
+    for owner, options in borrowed.items():
+        flags = ", ".join(f"`{option.flag}`" for option in options)
+        lines += [f"As in [{owner}](#{owner.replace(' ', '-')}): {flags}.", ""]
+    answers = [f"| `{column.name}` | {column.help} |" for column in calculator.answers]
+    return [*lines, "| Column | Meaning |", "|---|---|", *answers, ""]
+
+
+def reference() -> str:
+    first = COMMANDS["step-time"]
+    shared = [o for o in shared_options(first, first.calculator()) if o.name != "plot"]
+    contents = ", ".join(f"[{name}](#{name.replace(' ', '-')})" for name in COMMANDS)
+    lines = [HEAD, contents + ".", "", "## Files and output", "", *options_table(shared)]
+    described: dict[str, str] = {}
+    return "\n".join(lines + [line for c in COMMANDS.values() for line in section(c, described)])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
