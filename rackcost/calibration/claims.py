@@ -36,7 +36,8 @@ def run(command: str) -> Rows:
     flags = {flag.removeprefix("--").replace("-", "_"): value for flag, value in pairs}
     depth = 2 if words[0] in GROUP_SUMMARIES else 1
     calculator = COMMANDS[" ".join(words[:depth])].calculator()
-    flags |= {calculator.positional: name for name in words[depth:start]}
+    if depth < start:
+        flags[calculator.positional] = words[depth]
     for shown_only in ("columns", "format"):
         flags.pop(shown_only, "")
     sheet = flags.pop("from", None)

@@ -15,7 +15,6 @@ from rackcost.catalog.files import builtin_rows
 from rackcost.catalog.tables import Catalog
 from rackcost.formulas.arrays import Bools, Floats
 
-NOISE = 0.05  # honest repeats differ by about this; larger errors count linearly, not squared
 _DEFAULT_SPREAD = 0.25  # of the range between a constant's bounds
 _DIGITS = 4
 _MOST_STEPS = 60
@@ -24,7 +23,7 @@ _MOST_STEPS = 60
 def fit(name: str, study: Study, included: Bools) -> Constants:
     """The constants that best fit the ``included`` measurements, starting from the priors.
 
-    Moving a constant by its ``spread`` costs as much as one measurement off by NOISE.
+    Moving a constant by its ``spread`` costs as much as one measurement off by the study's noise.
     A constant whose bounds meet is not fitted.
     """
     from scipy.optimize import least_squares
@@ -49,7 +48,7 @@ def fit(name: str, study: Study, included: Bools) -> Constants:
         values = all_values(scaled)
         constants = Constants(dict(zip(keys, values.tolist(), strict=True)))
         predicted = predict(catalog.with_constants(name, constants))
-        misses = _softened(np.log(predicted[used] / study.measured[used]) / NOISE)
+        misses = _softened(np.log(predicted[used] / study.measured[used]) / study.noise)
         centre = prior + np.where(follows, (values - prior)[pooled], 0)
         pulls = (values - centre)[free] / spread[free]
         return np.concatenate([np.sqrt(study.weight[used]) * misses, pulls])

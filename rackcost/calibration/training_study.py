@@ -18,7 +18,9 @@ from rackcost.formulas import compute
 from rackcost.formulas.arrays import Bools, Floats
 
 TABLE = "training"
-_MOE_WEIGHT = 0.5  # repeats of a MoE run differ more than those of a dense one
+_NOISE = 0.03  # a dense run moves by 2% at the median from one software release to the next
+# Runs come in near-copies, so each is half a witness; and repeats of a MoE run differ more.
+_DENSE_WEIGHT, _MOE_WEIGHT = 0.5, 0.25
 _Run = Mapping[str, str]
 
 
@@ -44,7 +46,8 @@ def study() -> Study:
         family=families,
         fold=np.where(_stands_alone(runs, is_moe), pairs, families).tolist(),
         description=[_describe(run) for run in runs],
-        weight=np.where(is_moe, _MOE_WEIGHT, 1.0),
+        weight=np.where(is_moe, _MOE_WEIGHT, _DENSE_WEIGHT),
+        noise=_NOISE,
         scores=[Score(TABLE, DENSE, ~is_moe, 0.05, 0.12), Score(TABLE, MOE, is_moe, 0.10, 0.35)],
         predict=lambda catalog: answers(CALCULATOR, runs, catalog)["step_time_s"],
         predict_quickly=predict_quickly,

@@ -11,8 +11,7 @@ from rackcost.estimates.hardware import with_price, with_system
 from rackcost.estimates.models import with_model
 from rackcost.estimates.plan_choices import (
     CHOICE,
-    FULL_RACKS,
-    NO_TOPOLOGY,
+    HABITS,
     priced,
     with_job_sizes,
     with_slices,
@@ -92,7 +91,9 @@ _ANSWERS = (
     Column("total_low_usd", "usd", "Low end of its 80% band."),
     Column("total_high_usd", "usd", "High end of that band."),
     Column("meets_limits", "switch", "Whether it is within the deadline and the budget."),
-    Column("saving_vs_no_topology", "share", "Against racks filled in order, with no request."),
+    Column(
+        "saving_vs_no_topology", "share", "Against a job that takes the healthy nodes in order."
+    ),
     Column("saving_vs_full_racks", "share", "Against a job that takes only whole racks."),
     Column("placement", "text", "The placement that the slice stands for, as step-time takes it."),
     Column("nodes", "count", "The nodes to ask the scheduler for."),
@@ -182,9 +183,9 @@ def _shortfall(unfit: Rows) -> str:
 
 
 def _with_savings(best: Rows) -> Rows:
-    """The choices, each against the two habits on its own system."""
+    """The choices, each against the habits on its own system."""
     choices = best.take(best["habit"] == CHOICE)
-    for name, habit in (("no_topology", NO_TOPOLOGY), ("full_racks", FULL_RACKS)):
+    for name, habit in HABITS.items():
         theirs = best.take(best["habit"] == habit)
         hours = dict(
             zip(theirs.origin.tolist(), theirs["gpu_hours_per_billion_tokens"], strict=True)

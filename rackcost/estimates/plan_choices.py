@@ -17,7 +17,8 @@ from rackcost.formulas.arrays import GIGA, SECONDS_PER_DAY, SECONDS_PER_HOUR, Fl
 from rackcost.formulas.layout import Layout
 from rackcost.scenarios.labels import Labels
 
-CHOICE, NO_TOPOLOGY, FULL_RACKS = 0.0, 1.0, 2.0  # in the hidden column "habit"
+CHOICE = 0.0  # in the hidden column "habit", whose other values are these:
+HABITS = {"no_topology": 1.0, "in_order": 2.0, "full_racks": 3.0}
 
 # A layout needs a GPU count with divisors, so rounder job sizes are tried beside the best one.
 _ROUNDINGS = 2.0 ** np.arange(7, -1, -1)
@@ -27,7 +28,7 @@ _FEW_SLICES = 16  # up to here, every size is tried
 
 
 def with_slices(rows: Rows) -> Rows:
-    """A row for each legal slice size, and one for each of the two habits."""
+    """A row for each legal slice size, and one for each habit."""
     per_rack = rows["nodes_per_domain"]
     scenario, place = ragged_range(np.where(rows.blank("slice"), per_rack, 1).astype(np.intp))
     choices = rows.take(scenario).set(habit=CHOICE)
@@ -38,10 +39,28 @@ def with_slices(rows: Rows) -> Rows:
     racked = _without_searched(rows.take(~has_pool(rows)))
     if not racked.size:
         return choices
-    anywhere = racked.take(np.arange(racked.size))
-    anywhere.set(habit=NO_TOPOLOGY, slice=1.0, placement=IN_ORDER)
-    racked.set(habit=FULL_RACKS, slice=racked["nodes_per_domain"], placement=IN_ORDER)
-    return join([choices, anywhere, racked])
+    habits = {
+        "no_topology": (1.0, "1"),
+        "in_order": (1.0, _in_order(racked)),
+        "full_racks": (racked["nodes_per_domain"], racked.sentences("{nodes_per_domain}")),
+    }
+    copies = [
+        racked.take(np.arange(racked.size)).set(habit=HABITS[name], slice=size, placement=placement)
+        for name, (size, placement) in habits.items()
+    ]
+    return join([choices, *copies])
+
+
+def _in_order(rows: Rows) -> Labels:
+    """Racks filled in order. Once a node is missing, the racks end at odd places, which an odd
+    number of nodes a rack stands for."""
+    per_rack = rows["nodes_per_domain"]
+    nodes = np.where(
+        rows.blank("gpus"), rows["racks"] * per_rack, rows["gpus"] / rows["gpus_per_node"]
+    )
+    is_ragged = (nodes > per_rack) & ((1 - rows["unavailability"]) ** nodes < 0.5)
+    odd = rows.set(odd_nodes=np.maximum(per_rack // 2 * 2 - 1, 1)).sentences("{odd_nodes}")
+    return odd.where(~is_ragged, IN_ORDER)
 
 
 def _without_searched(rows: Rows) -> Rows:
@@ -61,12 +80,7 @@ def with_job_sizes(rows: Rows) -> Rows:
 
 def _sized(rows: Rows) -> Rows:
     best = productive_slices(rows)[:, None]
-    # A job that fills racks in order is round when it takes whole ones.
-    whole_racks = (rows["habit"] == NO_TOPOLOGY)[:, None] & (_ROUNDINGS >= _FEW_SLICES)
-    multiples = _ROUNDINGS * np.where(
-        whole_racks, rows["nodes_per_domain"][:, None] / _FEW_SLICES, 1
-    )
-    rounded = np.floor(best / multiples) * multiples
+    rounded = np.floor(best / _ROUNDINGS) * _ROUNDINGS
     every = np.where(best < _FEW_SLICES, np.arange(_FEW_SLICES, 0.0, -1), 0)
     sizes = np.concatenate([rounded, every], axis=1)
     row, column = np.nonzero(sizes)

@@ -13,6 +13,7 @@ from rackcost.formulas.layout import Job, Layout
 _LARGEST_DEGREE = 512
 _LARGEST_TP = 64
 _SHORTEST_CONTEXT_SHARD = 1024  # tokens; attention kernels starve below it
+_NARROWEST_EXPERT_SHARD = 2048  # no published run splits an expert any finer
 _MICRO_BATCHES = np.array([1.0, 2, 3, 4, 6, 8, 16])
 _CHUNK_LAYERS = np.array([np.inf, 8, 4, 3, 2, 1])
 
@@ -35,7 +36,9 @@ class Candidates:
         fed = (self._sequences(so_far) >= so_far.micro_batch)[:, 0]
         self.owner, self.layouts = self.owner[fed], take(self.layouts, fed)
         self._widen_degree("ep", degrees, divisor_of=shape.experts)
-        whole_or_split = np.stack([np.ones(len(self.owner)), self.layouts.tp], axis=1)
+        tp = self.layouts.tp[:, None]
+        split = np.where(self._of(shape.expert_ffn) >= tp * _NARROWEST_EXPERT_SHARD, tp, 1.0)
+        whole_or_split = np.concatenate([np.ones_like(tp), split], axis=1)
         self._widen("etp", _without_repeats(whole_or_split), self._tiles)
         self._widen("micro_batch", _MICRO_BATCHES, self._fills_the_batch)
         return self
@@ -84,8 +87,9 @@ class Candidates:
 
     def _tiles(self, new: Layout) -> Bools:
         gpus = self._of(self.job.gpus)
-        grid: Bools = gpus % (new.tp * new.cp * new.pp) == 0
-        return grid & np.equal(gpus % (new.ep * new.etp * new.pp), 0)
+        grids = (new.tp * new.cp * new.pp, new.ep * new.etp * new.pp)
+        tiles: Bools = (gpus % grids[0] == 0) & (gpus % grids[1] == 0)
+        return tiles
 
     def _sequences(self, new: Layout) -> Floats:
         """Of one replica, in a step."""

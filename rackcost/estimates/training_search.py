@@ -71,8 +71,7 @@ def least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
 
 def is_open(layout: Layout) -> Bools:
     """Where some degree is still to be chosen."""
-    degrees: Floats = sum(getattr(layout, name) for name in DEGREES)
-    return np.isnan(degrees)
+    return np.asarray(np.isnan(sum(getattr(layout, name) for name in DEGREES)))
 
 
 def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:

@@ -11,7 +11,7 @@ from rackcost.calibration import scoring
 from rackcost.estimates.rows import Rows
 from rackcost.writers.terminal import percent
 
-_PANELS_ACROSS = 3
+_PANELS_ACROSS = 4
 _GUIDE = 0.2
 
 
@@ -30,6 +30,8 @@ def draw(rows: Rows, figure: Any) -> None:
         axes.scatter(measured, predicted, s=10, alpha=0.7, lw=0)
         median = percent(scoring.errors(predicted, measured).median)
         axes.set(xlabel=f"measured, {unit}", ylabel="predicted", xlim=ends, ylim=ends)
-        axes.tick_params(which="minor", labelbottom=False, labelleft=False)
-        axes.set_title(f"{score.table}: {score.name}\nmedian error {median}", fontsize=9)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
+        axes.set_title(f"{score.name}\n{score.table}: median error {median}", fontsize=9)
     figure.suptitle(f"Held-out predictions; the grey band is within {_GUIDE:.0%}")

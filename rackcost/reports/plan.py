@@ -30,6 +30,7 @@ from rackcost.writers.terminal import (
     usd,
 )
 
+_TIE = 0.001
 _INPUTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "mtbf": ("node MTBF", lambda days: f"{number(days, 2)} d"),
     "repair": ("repair time", lambda days: f"{number(days, 2)} d"),
@@ -165,24 +166,22 @@ def _decision(row: Row) -> str:
 
 def _savings(plans: Rows) -> str:
     row = plans.row()
-    same_system = plans.labels("system").isin(row["system"])
-    scattered = plans["gpu_hours_per_billion_tokens"][same_system & (plans["slice"] == 1)]
-    worst = "".join(
-        f"; {percent(1 - row['gpu_hours_per_billion_tokens'] / hours)} if it scatters the job"
-        for hours in scattered[:1]
-    )
     habits = {
-        "no_topology": f"no topology request, if the scheduler fills racks in order{worst}",
+        "no_topology": "no topology request, with the healthy nodes taken in order",
         "full_racks": "rigid whole racks",
     }
     lines = []
     for name, words in habits.items():
         saving = row[f"saving_vs_{name}"]
         dollars = abs(row["total_usd"] * saving / (1 - saving))
-        amount = f", {short_usd(dollars, 3)}," if math.isfinite(dollars) and dollars else ""
+        amount = f" ({short_usd(dollars, 3)})" if dollars > 0 else ""
         if math.isfinite(saving):
-            verb = "saves" if saving >= 0 else "costs"
-            lines.append(f"- It {verb} {percent(abs(saving))}{amount} against {words}.")
+            verb = "saves" if saving >= 0 else "loses"
+            lines.append(f"- Against {words}, it {verb} {percent(abs(saving))}{amount}.")
+    if row["saving_vs_no_topology"] < 0:
+        lines.append(
+            "- A request still guards against a busy cluster, which scatters: see slice 1."
+        )
     return "\n".join(lines)
 
 
@@ -201,9 +200,9 @@ def _firmness(plans: Rows) -> list[Block]:
     verdict = f"How firm: {first} moves the cost of a token most, then {second}."
     if plans.size > 1:
         prices = price_of_token(plans)
-        verdict += (
-            f" The runner-up, {_name(plans, 1)}, is {percent(prices[1] / prices[0] - 1)} dearer."
-        )
+        margin = prices[1] / prices[0] - 1
+        gap = f"{percent(margin)} dearer" if margin >= _TIE else "a tie"
+        verdict += f" The runner-up, {_name(plans, 1)}, is {gap}."
     return [verdict, Grid(("", "likely range", "a token", "the winner changes"), cells, (0, 1, 3))]
 
 

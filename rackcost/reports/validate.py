@@ -1,12 +1,14 @@
 """The page of ``validate``."""
 
+import textwrap
+
 from rackcost.errors import listing
 from rackcost.estimates.rows import Rows
 from rackcost.reports.common import Field, table, yes_no
 from rackcost.scenarios.labels import Labels
 from rackcost.writers.terminal import BLANK, Block, Grid, count, number, percent
 
-_LONGEST_DESCRIPTION = 52
+_LONGEST_CLASS, _LONGEST_DESCRIPTION = 24, 52
 
 
 def report(rows: Rows) -> list[Block]:
@@ -27,7 +29,7 @@ def _summary(rows: Rows) -> list[Block]:
 
     def pair(row: dict[str, float], prefix: str, decimals: int) -> str:
         median, p90 = (percent(row[f"{prefix}_{end}"], decimals) for end in ("median", "p90"))
-        return BLANK if median == BLANK else f"{median.removesuffix('%')} / {p90}"
+        return BLANK if median == BLANK else f"{median}/{p90}".replace("%", "")
 
     lines: list[list[str]] = []
     for above, row in zip([{}, *each], each, strict=False):
@@ -35,10 +37,21 @@ def _summary(rows: Rows) -> list[Block]:
             lines.append([row["table"], *[""] * 6])
         errors = [pair(row, "fitted", 1), pair(row, "held_out", 1), pair(row, "target", 0)]
         verdict = [yes_no(row["meets_target"]), percent(row["band_coverage"], 0)]
-        lines.append([f" {row['class']}", count(row["measurements"]), *errors, *verdict])
+        lines.append(
+            [
+                "\n".join(
+                    textwrap.wrap(
+                        row["class"], _LONGEST_CLASS, initial_indent=" ", subsequent_indent="   "
+                    )
+                ),
+                count(row["measurements"]),
+                *errors,
+                *verdict,
+            ]
+        )
     missed = [row["class"] for row in each if row["meets_target"] == 0]
     return [
-        "Absolute error against published measurements: median / 90th percentile.",
+        "Absolute error against published measurements, in percent: median/90th percentile.",
         Grid(["", "rows", "fitted", "held out", "target", "met", "in\nband"], lines),
         "Held out is the error to expect on a cluster that the fit never saw. "
         + (f"Missed: {listing(missed)}. " if missed else "Every target is met. ")
