@@ -20,7 +20,7 @@ from rackcost.estimates.rows import Rows
 from rackcost.estimates.spares import SLICE, with_spare_inputs
 from rackcost.estimates.traffic import TRAFFIC_OPTIONS
 from rackcost.estimates.training_options import GPUS, LAYOUT_OPTIONS
-from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, lowest_in_group
+from rackcost.formulas.arrays import GIGA, Bools, Floats, Ints, distinct_rows, lowest_in_group
 from rackcost.scenarios.labels import Labels
 from rackcost.scenarios.options import Option
 
@@ -91,9 +91,8 @@ _ANSWERS = (
     Column("total_low_usd", "usd", "Low end of its 80% band."),
     Column("total_high_usd", "usd", "High end of that band."),
     Column("meets_limits", "switch", "Whether it is within the deadline and the budget."),
-    Column(
-        "saving_vs_no_topology", "share", "Against a job that takes the healthy nodes in order."
-    ),
+    Column("saving_vs_no_topology", "share", "Against no request, which may scatter the job."),
+    Column("saving_vs_in_order", "share", "Against no request, if it gets the nodes in order."),
     Column("saving_vs_full_racks", "share", "Against a job that takes only whole racks."),
     Column("placement", "text", "The placement that the slice stands for, as step-time takes it."),
     Column("nodes", "count", "The nodes to ask the scheduler for."),
@@ -219,9 +218,9 @@ def _within_limits(rows: Rows) -> Rows:
     return rows.refuse(
         ~np.isin(rows["question"], rows["question"][rows["meets_limits"] == 1]),
         "no plan meets --budget-usd {budget_usd}: the cheapest{in_time}, on {system}, costs "
-        "${total_usd:,.0f}; allow that, or train on {fewer:.3g} tokens",
+        "${total_usd:,.0f}; allow that, or train on {fewer:,.0f}B tokens",
         in_time=Labels(rows.blank("deadline_days"), [" that is in time", ""]),
-        fewer=rows["tokens"] * rows["budget_usd"] / rows["total_usd"] * 0.995,  # rounds down
+        fewer=np.floor(rows["tokens"] * rows["budget_usd"] / rows["total_usd"] / GIGA),
     )
 
 

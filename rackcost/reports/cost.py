@@ -119,7 +119,7 @@ def heading(row: Row) -> str:
     if row["loss_source"] == PREDICTED:
         job = f"{row.get('model') or 'A job'} on {job}, placement {row['placement']}"
     fleet = f", scaled to a fleet of {count(_gpus(row))} GPUs" if _gpus(row) > row["gpus"] else ""
-    alone = f", alone on {count(row.get('racks', 0))} {rack_word(row)}" * has_racks(row)
+    alone = f", alone on {counted(row['racks'], rack_word(row))}" if has_racks(row) else ""
     return f"{job}{fleet}{alone}."
 
 
@@ -128,7 +128,7 @@ def has_racks(row: Row) -> bool:
 
 
 def rack_word(row: Row) -> str:
-    return "nodes" if row["nodes_per_domain"] == 1 else "racks"
+    return "node" if row["nodes_per_domain"] == 1 else "rack"
 
 
 def _ledger(row: Row) -> Grid:

@@ -14,7 +14,7 @@ from rackcost.formulas.arrays import GIGA, TERA
 from rackcost.reports.checkpoint import save_facts
 from rackcost.reports.common import Field, table, varying, working, yes_no
 from rackcost.reports.cost import has_racks, rack_word
-from rackcost.reports.reliability import failure_facts, footer, rack_facts
+from rackcost.reports.reliability import counted, failure_facts, footer, rack_facts
 from rackcost.reports.step_time import Row, layout_sentence, layout_words
 from rackcost.scenarios.labels import Labels
 from rackcost.writers.schedulers import kueue_lines, slurm_lines
@@ -57,7 +57,7 @@ def report(rows: Rows) -> list[Block]:
         _heading(plans),
         *_table(rows),
         _decision(plans.row()),
-        _savings(plans),
+        _savings(plans.row()),
         *_firmness(plans.take(plans["meets_limits"] == 1)),
         facts,
     ]
@@ -110,7 +110,7 @@ def _heading(plans: Rows) -> str:
     row = plans.row()
     size = f"{count(row['gpus'])} GPUs in a shared fleet"
     if has_racks(row):
-        size = f"{count(row['racks'])} {rack_word(row)}"
+        size = counted(row["racks"], rack_word(row))
         if not _is_one_system(plans) and (plans["nodes_per_domain"] == 1).any():
             size = f"{count(row['racks'])} racks (nodes, of an 8-GPU system)"
     system = f" of {row['system']}" * _is_one_system(plans)
@@ -148,7 +148,9 @@ def _decision(row: Row) -> str:
     ask = f"{count(row['nodes'])} nodes of {row['system']}"
     if row["nodes_per_domain"] > 1:
         spares = row["nodes_per_domain"] % row["slice"]
-        ask = f"--segment {row['slice']:.0f}: {ask}, with {spares:.0f} spare in each rack"
+        ask = f"--segment {row['slice']:.0f}: {ask}" + f", with {spares:.0f} spare a rack" * (
+            spares > 0
+        )
     lines = [
         f"Use {ask}. Save every {duration(row['used_interval_s'])}.",
         f"Layout: {layout_sentence(row)}; {count(row['global_batch'])} sequences a step, in "
@@ -164,25 +166,22 @@ def _decision(row: Row) -> str:
     return "\n".join(lines)
 
 
-def _savings(plans: Rows) -> str:
-    row = plans.row()
-    habits = {
-        "no_topology": "no topology request, with the healthy nodes taken in order",
-        "full_racks": "rigid whole racks",
-    }
-    lines = []
-    for name, words in habits.items():
-        saving = row[f"saving_vs_{name}"]
+def _savings(row: Row) -> str:
+    def outcome(habit: str) -> str:
+        saving = row[f"saving_vs_{habit}"]
+        if abs(saving) < _TIE:
+            return "saves nothing"
         dollars = abs(row["total_usd"] * saving / (1 - saving))
         amount = f" ({short_usd(dollars, 3)})" if dollars > 0 else ""
-        if math.isfinite(saving):
-            verb = "saves" if saving >= 0 else "loses"
-            lines.append(f"- Against {words}, it {verb} {percent(abs(saving))}{amount}.")
-    if row["saving_vs_no_topology"] < 0:
-        lines.append(
-            "- A request still guards against a busy cluster, which scatters: see slice 1."
-        )
-    return "\n".join(lines)
+        return f"{'saves' if saving > 0 else 'loses'} {percent(abs(saving))}{amount}"
+
+    lines = {
+        "no_topology": "- Against no topology request, which may scatter the job, it {}.",
+        "in_order": "- If that job is lucky and gets the healthy nodes in order, it {}.",
+        "full_racks": "- Against rigid whole racks it {}.",
+    }
+    known = (habit for habit in lines if math.isfinite(row[f"saving_vs_{habit}"]))
+    return "\n".join(lines[habit].format(outcome(habit)) for habit in known)
 
 
 def _firmness(plans: Rows) -> list[Block]:
