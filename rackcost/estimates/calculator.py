@@ -155,6 +155,7 @@ class Call:
         if not len(sheet.row_numbers):
             raise InputError(f"{sheet.name} has no rows: add a scenario under the header")
         answers = {column.name for column in (*self.calculator.answers, STATUS)}
+        answers -= {option.name for option in self.calculator.options}  # read, and written anew
         for note in sheet.notes:
             self.context.note(note)
         return sort_headers(sheet, self.calculator.options, answers, _all_names)

@@ -30,6 +30,7 @@ class Habits(NamedTuple):
     gradient_bytes: Floats
     optimizer_s_per_param: Floats
     jitter_per_doubling: Floats
+    moe_stage_wait: Floats
 
 
 class Step(NamedTuple):
@@ -188,11 +189,22 @@ def pipeline_idle_s(job: Job, layout: Layout, layer_s: Floats, head_s: Floats) -
     micro_batches = grid.micro_batches(job, layout)
     # Interleaving shortens the bubble only as far as there are micro-batches to fill it.
     chunk_share = np.ceil(layers / grid.chunks(job, layout)) / layers
-    filling = np.maximum(
-        (layout.pp - 1) * chunk_share, layout.pp - micro_batches * (1 - chunk_share) - chunk_share
-    )
+    unfilled = layout.pp - micro_batches * (1 - chunk_share) - chunk_share
+    filling = np.maximum((layout.pp - 1) * chunk_share, unfilled)
     idle_s: Floats = filling * mean_s + micro_batches * np.maximum(slowest_s - mean_s, 0)
     return np.where(layout.pp > 1, idle_s, 0.0)
+
+
+def moe_wait_s(job: Job, layout: Layout, layer_s: Floats, wait_layers: Floats) -> Floats:
+    """Stages of MoE layers never take quite the same time, so in each micro-batch a stage waits
+    for part of a layer: m x wait x (1 - 1 / pp). It weighs most where a stage has few layers.
+
+    >>> job = grid.example_job(transformer.example_shape(dense_layers=0), global_batch=16)
+    >>> float(moe_wait_s(job, grid.example_layout(pp=8), 1.0, 0.5))
+    7.0
+    """
+    waits = grid.micro_batches(job, layout) * (1 - 1 / layout.pp)
+    return waits * layer_s * (wait_layers * memory.moe_share(job.shape))
 
 
 def step(
@@ -219,6 +231,7 @@ def step(
     busy_s = work.layer_s + tp_s + cp_s + ep_s
     wait_s = host_wait_s(busy_s, work.launch_s)
     bubble_s = pipeline_idle_s(job, layout, busy_s + wait_s, work.head_s)
+    bubble_s = bubble_s + moe_wait_s(job, layout, busy_s + wait_s, habits.moe_stage_wait)
     owned = memory.owned_params(job, layout, memory.local_params(job, layout))
     layer_runs, compute_s = micro_batches * layers, micro_batches * stage_s
     return Step(

@@ -1,0 +1,65 @@
+"""Accuracy may not fall back, and the held-out figures must really be held out."""
+
+import numpy as np
+import pytest
+
+import rackcost
+from rackcost.calibration import scoring
+from rackcost.calibration.fitting import fit
+from rackcost.calibration.study import load_study
+from rackcost.catalog.files import builtin_rows
+from rackcost.catalog.tables import Catalog
+
+# Held-out median and 90th percentile: the target where it is met, else just above today's figure.
+CEILINGS = {
+    "256 MiB and up": (0.07, 0.20),
+    "all sizes": (0.12, 0.45),
+    "placement pairs": (0.12, 1.6),
+    "placement pairs, 256 MiB and up": (0.10, 0.25),
+    "dispatch and combine": (0.20, 0.80),
+    "dense step": (0.055, 0.145),
+    "MoE step": (0.135, 0.35),
+    "time per output token": (0.15, 0.35),
+    "throughput": (0.18, 0.48),
+}
+
+
+def test_accuracy_does_not_fall_back(cli):
+    rows = {row["class"]: row for row in cli("validate --csv").rows}
+    for name, (median, p90) in CEILINGS.items():
+        for kind in ("fitted", "held_out"):
+            assert float(rows[name][f"{kind}_median"]) <= median, name
+            assert float(rows[name][f"{kind}_p90"]) <= p90, name
+
+
+def test_published_runs_fit_in_memory_and_lie_in_their_bands():
+    runs = rackcost.step_time("builtin:measurements/training.csv")
+    measured = runs.measured_step_time_s.astype(float)
+    assert runs.fits.mean() >= 0.9
+    assert measured.between(runs.step_time_low_s, runs.step_time_high_s).mean() >= 0.8
+
+
+def test_rows_list_every_measurement(cli):
+    rows = cli("validate training --rows --csv").rows
+    published = [run["measured_step_time_s"] for run in builtin_rows("measurements/training")]
+    assert [float(row["measured"]) for row in rows] == list(map(float, published))
+
+
+def test_a_fold_is_fitted_blind_and_gives_the_stored_constants():
+    study, fold = load_study("training"), "dgxc"
+    seen = study.seen_without(fold)
+    assert not seen[np.equal(study.family, fold)].any()
+    blind = study._replace(measured=np.where(seen, study.measured, 1e9))
+    again, stored = fit("training", blind, seen), scoring.stored_folds("training")[fold]
+    ours, theirs = (study.predict(Catalog().with_constants("training", c)) for c in (again, stored))
+    assert ours == pytest.approx(theirs, rel=0.01)
+
+
+@pytest.mark.parametrize("study", ["collectives", "training", "serving"])
+def test_constants_are_bounded_and_belong_to_no_model_or_publisher(study):
+    catalog = Catalog()
+    chips = catalog.accelerators.values()
+    owners = {"all", *(chip.family for chip in chips), *catalog.stacks, "trtllm", "vllm", "sglang"}
+    for row in builtin_rows(f"constants/{study}"):
+        assert row["owner"] in owners
+        assert float(row["low"]) <= float(row["value"]) <= float(row["high"])
