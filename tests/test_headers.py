@@ -14,7 +14,7 @@ from rackcost.scenarios.sheets import Sheet
 
 LABELS = """team owner notes id scenario family release pair name label comment description project
     site region cluster vendor version date quarter year case variant group tag tags user author
-    priority budget run test type category phase stage code rank link url ticket model_id job
+    priority sponsor run test type category phase stage code rank link url ticket model_id job
     job_id old_gpus gpus_before price_note rack_id node_type provider""".split()  # noqa: SIM905
 
 

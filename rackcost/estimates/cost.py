@@ -71,10 +71,7 @@ _ANSWERS = (
     Column("extrapolated", "switch", "True for a prediction outside the measured range."),
     Column("usable_fraction", "share", "Share of the paid nodes that sit in whole slices."),
     Column(
-        "running_share",
-        "share",
-        "Share of the time in which the racks hold enough whole slices for the job.",
-        needs=("racks",),
+        "running_share", "share", "Share of the time with enough whole slices; 1 without --racks."
     ),
     *GOODPUT_COLUMNS,
     MTBF_COLUMN,

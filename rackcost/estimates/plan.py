@@ -76,7 +76,14 @@ _CHOSEN = (
 _BORROWED = (
     *("step_time_s", "step_time_low_s", "step_time_high_s", "tokens_per_s_per_gpu", "memory_gib"),
     *("off_nvlink", "searched", "extrapolated", "usable_fraction", "best_interval_s", "goodput"),
-    *("total_usd_per_day", "mtbf_days", "usd_per_gpu_hour", "price_source", "price_as_of"),
+    *(
+        "running_share",
+        "total_usd_per_day",
+        "mtbf_days",
+        "usd_per_gpu_hour",
+        "price_source",
+        "price_as_of",
+    ),
 )
 _KNOWN = {c.name: c for c in (*cost.CALCULATOR.answers, *step_time.CALCULATOR.answers)}
 _ANSWERS = (
@@ -96,7 +103,6 @@ _ANSWERS = (
     Column("saving_vs_full_racks", "share", "Against a job that takes only whole racks."),
     Column("placement", "text", "The placement that the slice stands for, as step-time takes it."),
     Column("nodes", "count", "The nodes to ask the scheduler for."),
-    _KNOWN["running_share"]._replace(needs=()),
     *(_KNOWN[name] for name in _BORROWED),
 )
 
