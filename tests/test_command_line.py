@@ -17,6 +17,7 @@ from rackcost.commands import COMMANDS
         ("1..3", [1, 2, 3]),
         ("1..20x3", [1, 3, 9]),
         ("0.1..0.3+0.1", [0.1, 0.2, 0.3]),
+        ("1w..3w", [7, 14, 21]),
         ("36h,1w", [1.5, 7]),
         ("12h..2d+18h", [0.5, 1.25, 2]),
     ],
@@ -41,6 +42,14 @@ def test_a_row_that_cannot_run_keeps_its_place(cli):
 
 def test_a_list_that_looks_like_thousands_gets_a_note(cli):
     assert "read as the list 8 and 192" in cli("failures --nodes 8,192").err
+    assert cli("failures --nodes 64,128").err == ""
+
+
+def test_a_length_in_tokens_is_binary_and_other_counts_are_decimal():
+    frame = rackcost.step_time(
+        model="gpt2", gpus=1, placement="packed", seq_len="4k..8kx2", global_batch="2k"
+    )
+    assert (frame.seq_len.tolist(), frame.global_batch[0]) == ([4096, 8192], 2000)
 
 
 def test_a_system_without_a_price_has_blank_dollars(cli):

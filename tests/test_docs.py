@@ -44,7 +44,12 @@ def test_examples_run(cli, line, tmp_path, monkeypatch):
 )
 def test_python_examples_run(page):
     (code,) = blocks(page, "python")
-    exec(code, {})
+    *setup, last = code.splitlines()
+    names = {}
+    exec("\n".join(setup), names)
+    frame = eval(last.removeprefix("print"), names)
+    assert set(frame.gpus) == {64, 128}
+    assert (frame.step_time_s > 0).all()
 
 
 def test_the_reference_is_current_and_covers_every_command_option_and_column():

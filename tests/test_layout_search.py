@@ -27,7 +27,7 @@ def test_the_search_finds_the_fastest_layout_that_fits(job, eps, placement):
     grid = pd.DataFrame(product(twos, twos[:3], twos, eps, twos, twos[:5]), columns=DEGREES)
     replicas = job["gpus"] / (grid.tp * grid.cp * grid.pp)
     micro_batches = job["global_batch"] / replicas / grid.micro_batch
-    grid = grid[(grid.vpp == 1) | (micro_batches >= grid.pp)]
+    grid = grid[(grid.vpp == 1) | ((micro_batches >= grid.pp) & (grid.pp * grid.vpp <= 32))]
     every = rackcost.step_time(grid, **job, etp=1, placement=placement)
     best_s = every.step_time_s[every.fits.fillna(False)].min()
     found = rackcost.step_time(**job, etp=1, placement=placement, retune=True)

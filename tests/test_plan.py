@@ -93,6 +93,24 @@ def test_a_deadline_passes_over_a_cheaper_but_slower_plan():
     assert cheap_slow["rank"].tolist() == [2, 1]
 
 
+def test_the_size_that_a_missed_deadline_names_does_meet_it(refused):
+    line = "plan --model llama3-8b --tokens 1T --deadline-days 2 --slice 16 --racks 2"
+    racks = int(refused(line).split("--racks ")[1].split()[0])
+    assert rackcost.plan(model="llama3-8b", tokens="1T", slice=16, racks=racks).days[0] <= 2
+
+
+def test_a_list_of_systems_gets_clusters_of_one_size():
+    frame = rackcost.plan(model="llama3-8b", racks=2, system="dgx-b200,gb200", slice=1)
+    assert dict(zip(frame.system, frame.racks, strict=True)) == {"dgx-b200": 18, "gb200-nvl72": 2}
+    assert rackcost.plan(frame)["rank"].tolist() == [1, 2]
+
+
+def test_every_row_of_a_sheet_keeps_its_place_when_none_is_in_time():
+    sheet = pd.DataFrame({"slice": [1, 2, 2], "deadline_days": [0.001, 0.001, 900]})
+    frame = rackcost.plan(sheet, model="gpt2", gpus=8, tokens="1T")
+    assert (frame.status == "ok").tolist() == [False, False, True]
+
+
 def test_the_winner_changes_where_the_page_says(cli):
     line = "plan --model deepseek-v3 --gpus 256 --system gb200,gb300"
     frame = rackcost.plan(model="deepseek-v3", gpus=256, system="gb200,gb300")
@@ -123,8 +141,10 @@ def test_the_lines_to_paste_obey_the_schedulers(cli):
     [
         ("--model llama3-8b", "give --racks"),
         ("--model llama3-8b --gpus 64 --deadline-days 3", "give --tokens"),
-        ("--model llama3-8b --gpus 64 --tokens 15T --deadline-days 3", "raise --gpus to at least"),
+        ("--model llama3-8b --gpus 64 --tokens 15T --deadline-days 0.1", "the fastest"),
+        ("--model llama3-8b --racks 4 --restart-s 1e9", "almost none of its work"),
         ("--model llama3-8b --gpus 64 --tokens 15T --budget-usd 1000", "B tokens"),
+        ("--model gpt2 --gpus 8 --tokens 1T --budget-usd 9 --system nvl36", "needs a price"),
         ("--model llama3-8b --gpus 64 --slice 6", "does not divide"),
         ("--model deepseek-v3 --gpus 8", "GPUs would do"),
         ("--model llama3-8b --gpus 512 --racks 2", "use more racks"),

@@ -158,6 +158,13 @@ def test_traffic_is_priced_by_the_collective_command():
     assert frame.step_time_s.tolist() == approx([1, 1 + 0.75 * (scattered_s - packed_s)])
 
 
+def test_a_tiny_transfer_does_not_make_packed_cut_a_large_one():
+    job = {"gpus": 160, "packed_step_s": 2, "all_gather_bytes": "40GB", "all_gather_gpus": 40}
+    plain = rackcost.step_time(**job).throughput_loss
+    mixed = rackcost.step_time(**job, all_to_all_bytes="1MB", all_to_all_gpus=32).throughput_loss
+    assert mixed.tolist() == approx(plain.tolist(), abs=0.001)
+
+
 def test_the_first_page_tells_the_whole_story(cli):
     code, out, _ = outcome = cli("step-time --model deepseek-v3 --gpus 256 --explain")
     assert code == 0

@@ -28,7 +28,9 @@ _METAVARS = {
 def show_help(path: Sequence[str]) -> None:
     """Print the page of the program, of a group of commands or of one command."""
     app = typer.Typer(
-        help=_ABOUT, epilog=f"Start with: {COMMANDS['step-time'].example}", add_completion=False
+        help=_ABOUT,
+        epilog=f"Each command has --help. Start with:\n\n{COMMANDS['step-time'].example}",
+        add_completion=False,
     )
     version = typer.Option(False, "--version", metavar=" ", help="Print the version.")
     app.callback()(_with_parameters([("version", bool, version)]))
@@ -45,7 +47,12 @@ def show_help(path: Sequence[str]) -> None:
             epilog=_epilog(command) if wanted else None,
             rich_help_panel=None if group else command.question,
         )(_with_parameters(_parameters(command) if wanted else []))
-    app([*path, "--help"], prog_name="rackcost", standalone_mode=False)
+    page: Any = typer.main.get_command(app)
+    context = typer.Context(page, info_name="rackcost", help_option_names=[])
+    for name in path:
+        page = page.commands[name]
+        context = typer.Context(page, parent=context, info_name=name)
+    print(context.get_help(), end="")
 
 
 def describe(option: Option) -> str:

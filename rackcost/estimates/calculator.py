@@ -59,18 +59,22 @@ class Calculator(NamedTuple):
 
     def columns(self, supplied: frozenset[str]) -> list[Column]:
         """The inputs that are repeated, then the answers."""
-        inputs = [
-            Column(option.name, _column_kind(option), option.help)
-            for option in self.options
-            if option.echo == "always" or (option.echo == "given" and option.name in supplied)
-        ]
+
+        def echoed(*when: str) -> list[Column]:
+            return [
+                Column(option.name, _column_kind(option), option.help)
+                for option in self.options
+                if option.echo in when and (option.echo != "given" or option.name in supplied)
+            ]
+
         answers = [
             column
             for column in self.answers
             if (not column.needs or supplied.intersection(column.needs))
             and not supplied.intersection(column.unless)
         ]
-        return [*inputs, *answers, STATUS] if self.takes_sheet else [*inputs, *answers]
+        status = [STATUS] if self.takes_sheet else []
+        return [*echoed("always", "given"), *answers, *echoed("last"), *status]
 
     def names(self) -> frozenset[str]:
         """Every name that its input or output may carry."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rackcost.estimates.placements import SCATTERED
 from rackcost.estimates.rows import Rows
 from rackcost.estimates.spares import RACKS, has_pool
 from rackcost.estimates.spares_racks import rack_of
@@ -35,6 +36,17 @@ def in_shared_fleet(rows: Rows) -> Rows:
 
 def in_own_racks(rows: Rows) -> Rows:
     """Every GPU that the job does not hold is idle or broken."""
+    rows = rows.set(paid_gpus=rows["racks"] * rows["nodes_per_domain"] * rows["gpus_per_node"])
+    rows = rows.refuse(
+        rows["gpus"] > rows["paid_gpus"],
+        "--gpus {gpus} is more than the {paid_gpus} in --racks {racks}: use more racks",
+    )
+    rows.note(
+        "A scattered job takes a rack for each node, which is more than --racks has: its tax is "
+        "an upper bound.",
+        rows.labels("placement").isin(SCATTERED)
+        & (rows["gpus"] > rows["racks"] * rows["gpus_per_node"]),
+    )
     slices = rows["held_gpus"] / (rows["slice"] * rows["gpus_per_node"])
     rows = rows.set(slices=slices, running_share=running_share(rows, slices))
     rows = rows.refuse(
@@ -42,10 +54,9 @@ def in_own_racks(rows: Rows) -> Rows:
         "--gpus {gpus} takes {slices} slices of {slice} nodes, which --racks {racks} hardly ever "
         "holds: use more racks, fewer GPUs or a smaller slice",
     )
-    paid = rows["racks"] * rows["nodes_per_domain"] * rows["gpus_per_node"]
-    beside = paid - rows["held_gpus"]
+    beside = rows["paid_gpus"] - rows["held_gpus"]
     down_share = np.where(has_pool(rows), rows["unavailability"], rows["down_fraction"])
-    down = np.minimum(paid * down_share, beside)
+    down = np.minimum(rows["paid_gpus"] * down_share, beside)
     return rows.set(
         idle_per_held=(beside - down) / rows["held_gpus"], down_per_held=down / rows["held_gpus"]
     )

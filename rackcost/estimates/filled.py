@@ -30,6 +30,7 @@ FILLED_IN = Option(
     "Written by rackcost, for sheets that are fed back: the inputs that it worked out. A cell "
     "that still holds the value listed here is worked out again. Empty it to pin them all.",
     parser=_parse_entries,
+    echo="last",
     panel="Sheets that are fed back",
 )
 

@@ -29,6 +29,10 @@ def find_model(rows: Rows, name: str) -> Model:
     if key not in rows.context.kept:
         try:
             rows.context.kept[key] = rows.catalog.model(name)
+            own_name = rows.context.kept[key].name
+            rows.note(
+                f"{name} is priced as {own_name}, which has its shape.", _differ(name, own_name)
+            )
             rows.note(
                 f"{name} was read from the catalog; for the folder of that name write ./{name}.",
                 os.path.exists(os.path.join(name, "config.json")),
@@ -41,6 +45,12 @@ def find_model(rows: Rows, name: str) -> Model:
             rows.context.kept[key] = read_model(name, rows.context.note)
     model: Model = rows.context.kept[key]
     return model
+
+
+def _differ(typed: str, name: str) -> bool:
+    """In more than case, punctuation or a shortening."""
+    one, other = ("".join(filter(str.isalnum, text.lower())) for text in (typed, name))
+    return not other.startswith(one)
 
 
 def with_model(rows: Rows) -> Rows:

@@ -4,32 +4,30 @@ from __future__ import annotations
 
 import numpy as np
 
+from rackcost.errors import InputError
 from rackcost.estimates import cost, step_time
 from rackcost.estimates.calculator import Calculator, Column
-from rackcost.estimates.filled import forget_filled, numbers_in
+from rackcost.estimates.filled import forget_filled
 from rackcost.estimates.hardware import with_price, with_system
 from rackcost.estimates.models import with_model
-from rackcost.estimates.plan_choices import (
-    CHOICE,
-    HABITS,
-    priced,
-    with_job_sizes,
-    with_slices,
-)
+from rackcost.estimates.placements import whole
+from rackcost.estimates.plan_choices import CHOICE, HABITS, best_plans
+from rackcost.estimates.plan_limits import within_limits
 from rackcost.estimates.rows import Rows
 from rackcost.estimates.spares import SLICE, with_spare_inputs
 from rackcost.estimates.traffic import TRAFFIC_OPTIONS
 from rackcost.estimates.training_options import GPUS, LAYOUT_OPTIONS
-from rackcost.formulas.arrays import GIGA, Bools, Floats, Ints, distinct_rows, lowest_in_group
+from rackcost.formulas.arrays import Floats, Ints, distinct_rows, lowest_in_group
 from rackcost.scenarios.labels import Labels
 from rackcost.scenarios.options import Option
 
+_MOST_SCENARIOS = 2_000
 _GOAL = (
     Option(
         "tokens",
         "number",
         "Tokens to train on, such as 15T: adds days and total dollars.",
-        low=1,
+        low=1e6,
         high=1e20,
     ),
     Option("deadline_days", "days", "The longest that the run may take.", low=0.001, high=1e6),
@@ -107,33 +105,44 @@ _ANSWERS = (
 )
 
 
+def is_priced(rows: Rows) -> bool:
+    return bool(np.any(rows["usd_per_billion_tokens"] > 0))
+
+
 def price_of_token(rows: Rows) -> Floats:
     """Dollars or, where no system has a price, GPU-hours."""
-    unpriced = rows.blank("usd_per_billion_tokens").all()
-    return rows["gpu_hours_per_billion_tokens" if unpriced else "usd_per_billion_tokens"]
+    return rows["usd_per_billion_tokens" if is_priced(rows) else "gpu_hours_per_billion_tokens"]
 
 
 def _compute(rows: Rows) -> Rows:
+    if rows.size > _MOST_SCENARIOS:
+        raise InputError(f"plan takes at most {_MOST_SCENARIOS:,} scenarios: shorten the lists")
     rows = _checked(forget_filled(rows, "gpus", "global_batch"))
     rows = with_spare_inputs(with_model(with_price(with_system(rows))))
+    rows = rows.refuse(
+        ~rows.blank("budget_usd") & rows.blank("usd_per_gpu_hour"),
+        "--budget-usd needs a price, and {system} has none: give --price in USD for a GPU-hour",
+    )
+    rows = _with_equal_clusters(rows.set(question=_questions(rows)))
     rows = rows.refuse(
         np.ceil(rows["gpus"] / rows["gpus_per_node"]) % rows["slice"] > 0,
         "--slice {slice} does not divide the nodes of --gpus {gpus}, so the scheduler would "
         "reject the job: use a divisor, or leave it out",
     )
-    rows.set(question=_questions(rows))
-    tried = with_job_sizes(with_slices(rows))
-    done, reasons = priced(tried)
-    done.set(
-        nodes=np.ceil(done["gpus"] / done["gpus_per_node"]),
-        meets_limits=~(done["days"] > done["deadline_days"])
-        & ~(done["total_usd"] > done["budget_usd"]),
+    return _ranked(within_limits(_with_savings(best_plans(rows)), rows))
+
+
+def _with_equal_clusters(rows: Rows) -> Rows:
+    """A rack is not the same size everywhere. In a list of systems, --racks counts the largest."""
+    if "racks" not in rows.context.typed:
+        return rows
+    rack_gpus, question = rows["nodes_per_domain"] * rows["gpus_per_node"], whole(rows["question"])
+    largest = rack_gpus[lowest_in_group(question, -rack_gpus)][question]
+    rows.note(
+        "--racks counts the largest racks in the list; the other systems get as many GPUs.",
+        largest > rack_gpus,
     )
-    usable = done.take(done["fits"] == 1)
-    _refuse_the_rest(rows, usable, done, tried, reasons)
-    keys = (usable["meets_limits"] == 0, usable["gpu_hours_per_billion_tokens"])
-    best = usable.take(lowest_in_group(usable["option"].astype(np.intp), *keys))
-    return _ranked(_within_limits(_with_savings(best)))
+    return rows.set(racks=np.ceil(rows["racks"] * largest / rack_gpus))
 
 
 def _checked(rows: Rows) -> Rows:
@@ -153,38 +162,11 @@ def _questions(rows: Rows) -> Ints:
     for option in _OPTIONS:
         if option.name not in _CHOSEN and option.name in rows.context.supplied:
             values = rows.columns[option.name]
-            codes = (
-                values.compact().codes
-                if isinstance(values, Labels)
-                else numbers_in(rows, option.name)
-            )
-            keys.append(np.where(rows.given(option.name), codes, -1.0))
+            key = values.compact().codes if isinstance(values, Labels) else values
+            if option.name == "racks" and option.name not in rows.context.typed:
+                key = key * rows["nodes_per_domain"] * rows["gpus_per_node"]
+            keys.append(np.where(rows.given(option.name), key, -1.0))
     return distinct_rows(np.zeros(rows.size), *keys)[1]
-
-
-def _refuse_the_rest(rows: Rows, usable: Rows, done: Rows, tried: Rows, reasons: Labels) -> None:
-    """Scenarios without a plan: nothing fits, or nothing could run at all."""
-    planless = ~np.isin(rows.origin, usable.origin[usable["habit"] == CHOICE])
-    causes = [""] * rows.size
-    for at in np.flatnonzero(planless).tolist():
-        unfit = done.take((done.origin == rows.origin[at]) & (done["habit"] == CHOICE))
-        first = int(np.argmax(tried.origin == rows.origin[at]))
-        causes[at] = _shortfall(unfit) if unfit.size else str(reasons.at(first))
-    rows.refuse(planless, "{cause}", cause=Labels.of(causes))
-
-
-def _shortfall(unfit: Rows) -> str:
-    nearest = unfit.take(np.argmin(unfit["memory_shortfall_gib"], keepdims=True))
-    enough = np.fmin.reduce(unfit["gpus_to_fit"])
-    fix = (
-        "leave more of the layout to the search"
-        if np.isnan(enough)
-        else f"{enough:.0f} GPUs would do"
-    )
-    cause = (
-        "no plan fits in memory: {gpus} GPUs of {system} lack {memory_shortfall_gib:.1f} GiB each"
-    )
-    return f"{nearest.sentences(cause).at(0)}; {fix}"
 
 
 def _with_savings(best: Rows) -> Rows:
@@ -198,36 +180,6 @@ def _with_savings(best: Rows) -> Rows:
         habitual = np.array([hours.get(origin, np.nan) for origin in choices.origin.tolist()])
         choices.set(**{f"saving_vs_{name}": 1 - choices["gpu_hours_per_billion_tokens"] / habitual})
     return choices
-
-
-def _within_limits(rows: Rows) -> Rows:
-    """A question that no plan answers in time and budget is refused, with the nearest that does."""
-    question = rows["question"]
-    hopeless: Bools = ~np.isin(question, question[rows["meets_limits"] == 1])
-    if not hopeless.any():
-        return rows
-    in_time = ~(rows["days"] > rows["deadline_days"])
-    nearest = lowest_in_group(
-        question.astype(np.intp), ~in_time, np.where(in_time, rows["total_usd"], rows["days"])
-    )
-    rows = rows.take(~hopeless | np.isin(np.arange(rows.size), nearest))
-    is_late = rows["days"] > rows["deadline_days"]
-    size = np.where(rows.blank("racks"), rows["gpus"], rows["racks"])
-    rows = rows.refuse(
-        is_late & ~np.isin(rows["question"], rows["question"][rows["meets_limits"] == 1]),
-        "no plan meets --deadline-days {deadline_days}: the fastest, on {system}, takes {days:.1f} "
-        "days; allow {whole_days}, or raise {flag} to at least {larger}",
-        whole_days=np.ceil(rows["days"]),
-        flag=Labels(rows.blank("racks"), ["--racks", "--gpus"]),
-        larger=np.ceil(size * rows["days"] / rows["deadline_days"]),
-    )
-    return rows.refuse(
-        ~np.isin(rows["question"], rows["question"][rows["meets_limits"] == 1]),
-        "no plan meets --budget-usd {budget_usd}: the cheapest{in_time}, on {system}, costs "
-        "${total_usd:,.0f}; allow that, or train on {fewer:,.0f}B tokens",
-        in_time=Labels(rows.blank("deadline_days"), [" that is in time", ""]),
-        fewer=np.floor(rows["tokens"] * rows["budget_usd"] / rows["total_usd"] / GIGA),
-    )
 
 
 def _ranked(rows: Rows) -> Rows:
@@ -244,4 +196,5 @@ def _ranked(rows: Rows) -> Rows:
     return rows.take(np.lexsort((rank, rows.origin)))
 
 
-CALCULATOR = Calculator(_OPTIONS, _ANSWERS, _compute, block_rows=512)
+# Plans are ranked together, so they must all be in the first block.
+CALCULATOR = Calculator(_OPTIONS, _ANSWERS, _compute, block_rows=_MOST_SCENARIOS + 1)

@@ -8,13 +8,19 @@ from rackcost.estimates import cost
 from rackcost.estimates.cost_racks import productive_slices, running_share
 from rackcost.estimates.fabric import with_fabric
 from rackcost.estimates.filled import fill_and_list
-from rackcost.estimates.placements import IN_ORDER, OVERSUBSCRIPTION, PACKED
+from rackcost.estimates.placements import IN_ORDER, OVERSUBSCRIPTION, PACKED, whole
 from rackcost.estimates.rows import NoRowsLeft, Rows, join
 from rackcost.estimates.spares import has_pool
-from rackcost.estimates.training import was_searched, with_layout
+from rackcost.estimates.training import with_layout, without_searched
 from rackcost.estimates.training_setup import default_batch
-from rackcost.formulas.arrays import GIGA, SECONDS_PER_DAY, SECONDS_PER_HOUR, Floats, ragged_range
-from rackcost.formulas.layout import Layout
+from rackcost.formulas.arrays import (
+    GIGA,
+    SECONDS_PER_DAY,
+    SECONDS_PER_HOUR,
+    Floats,
+    lowest_in_group,
+    ragged_range,
+)
 from rackcost.scenarios.labels import Labels
 
 CHOICE = 0.0  # in the hidden column "habit", whose other values are these:
@@ -24,10 +30,41 @@ HABITS = {"no_topology": 1.0, "in_order": 2.0, "full_racks": 3.0}
 _ROUNDINGS = 2.0 ** np.arange(7, -1, -1)
 _WORTH_A_SEARCH = 0.01  # a less round size must promise this much more capacity
 _LEAST_CAPACITY = 0.85  # of the best size's; a better layout seldom makes up for more
+_LEAST_GOODPUT = 0.001
 _FEW_SLICES = 16  # up to here, every size is tried
 
 
-def with_slices(rows: Rows) -> Rows:
+def best_plans(rows: Rows) -> Rows:
+    """For each scenario, the best row of each slice and of each habit."""
+    tried = _with_job_sizes(_with_slices(rows))
+    done, reasons = _priced(tried)
+    late, dear = done["days"] > done["deadline_days"], done["total_usd"] > done["budget_usd"]
+    done.set(nodes=np.ceil(done["gpus"] / done["gpus_per_node"]), meets_limits=~late & ~dear)
+    usable = done.take(done["fits"] == 1)
+    planless = ~np.isin(rows.origin, usable.origin[usable["habit"] == CHOICE])
+    causes = [""] * rows.size
+    for at in np.flatnonzero(planless).tolist():
+        unfit = done.take((done.origin == rows.origin[at]) & (done["habit"] == CHOICE))
+        first = int(np.argmax(tried.origin == rows.origin[at]))
+        causes[at] = _shortfall(unfit) if unfit.size else str(reasons.at(first))
+    rows.refuse(planless, "{cause}", cause=Labels.of(causes))
+    keys = (usable["meets_limits"] == 0, usable["gpu_hours_per_billion_tokens"])
+    return usable.take(lowest_in_group(whole(usable["option"]), *keys))
+
+
+def _shortfall(unfit: Rows) -> str:
+    nearest = unfit.take(np.argmin(unfit["memory_shortfall_gib"], keepdims=True))
+    enough = np.fmin.reduce(unfit["gpus_to_fit"])
+    fix = (
+        "leave more of the layout to the search"
+        if np.isnan(enough)
+        else f"{enough:.0f} GPUs would do"
+    )
+    cause = nearest.sentences("{gpus} GPUs of {system} lack {memory_shortfall_gib:.1f} GiB each")
+    return f"no plan fits in memory: {cause.at(0)}; {fix}"
+
+
+def _with_slices(rows: Rows) -> Rows:
     """A row for each legal slice size, and one for each habit."""
     per_rack = rows["nodes_per_domain"]
     scenario, place = ragged_range(np.where(rows.blank("slice"), per_rack, 1).astype(np.intp))
@@ -36,7 +73,7 @@ def with_slices(rows: Rows) -> Rows:
     nodes = np.ceil(choices["gpus"] / choices["gpus_per_node"])
     choices = choices.take(np.isnan(nodes) | (nodes % choices["slice"] == 0))  # as Slurm demands
     choices.set(placement=choices.sentences("{slice}").where(has_pool(choices), PACKED))
-    racked = _without_searched(rows.take(~has_pool(rows)))
+    racked = without_searched(rows.take(~has_pool(rows)))  # a habit gets its own layout
     if not racked.size:
         return choices
     habits = {
@@ -48,7 +85,8 @@ def with_slices(rows: Rows) -> Rows:
         racked.take(np.arange(racked.size)).set(habit=HABITS[name], slice=size, placement=placement)
         for name, (size, placement) in habits.items()
     ]
-    return join([choices, *copies])
+    every = join([choices, *copies])
+    return every.set(placement=every.labels("placement").where(every["racks"] == 1, PACKED))
 
 
 def _in_order(rows: Rows) -> Labels:
@@ -63,15 +101,7 @@ def _in_order(rows: Rows) -> Labels:
     return odd.where(~is_ragged, IN_ORDER)
 
 
-def _without_searched(rows: Rows) -> Rows:
-    """A habit gets its own layout, even where an earlier plan's is fed back."""
-    degrees = [name for name in Layout._fields if name != "recompute"]
-    rows.set(**{name: np.where(was_searched(rows, name), np.nan, rows[name]) for name in degrees})
-    rows.set(recompute=rows.labels("recompute").where(was_searched(rows, "recompute"), ""))
-    return rows
-
-
-def with_job_sizes(rows: Rows) -> Rows:
+def _with_job_sizes(rows: Rows) -> Rows:
     """Where only racks are given, a row for each promising job size. ``option`` numbers the rows
     that these are alternatives for."""
     rows.set(option=np.arange(rows.size))
@@ -102,12 +132,12 @@ def _sized(rows: Rows) -> Rows:
     return fill_and_list(sized, gpus=gpus, global_batch=batch)
 
 
-def priced(rows: Rows) -> tuple[Rows, Labels]:
+def _priced(rows: Rows) -> tuple[Rows, Labels]:
     """The rows that can run, with ``cost``'s answers; and for each of ``rows``, why it cannot."""
     trial = rows.trial()
     try:
         tuned = with_layout(with_fabric(trial.with_defaults([OVERSUBSCRIPTION]).set(retune=1.0)))
-        done = with_token_price(cost.CALCULATOR.evaluate(tuned.set(retune=0.0)))
+        done = _with_token_price(cost.CALCULATOR.evaluate(tuned.set(retune=0.0)))
     except NoRowsLeft:
         done = trial.take(np.zeros(0, np.intp))
     reasons = [""] * rows.size
@@ -117,8 +147,13 @@ def priced(rows: Rows) -> tuple[Rows, Labels]:
     return Rows(rows.context, rows.origin[done.origin], done.columns), Labels.of(reasons)
 
 
-def with_token_price(rows: Rows) -> Rows:
+def _with_token_price(rows: Rows) -> Rows:
     """From the step and the ledger: useful tokens, and what is paid for them less backfill."""
+    rows = rows.refuse(
+        ~(rows["goodput"] >= _LEAST_GOODPUT),
+        "a job of {gpus} GPUs fails every {job_mtbf_s:.0f} s and keeps almost none of its work: "
+        "shorten --interval-s, --checkpoint-s or --restart-s, or use fewer GPUs",
+    )
     tokens_per_s = rows["seq_len"] * rows["global_batch"] / rows["step_time_s"]
     tokens_per_s = tokens_per_s * rows["goodput"] * rows["running_share"]
     gpu_hours = paid_gpus(rows) * GIGA / (tokens_per_s * SECONDS_PER_HOUR)

@@ -92,13 +92,15 @@ def with_repairs(rows: Rows) -> Rows:
         unavailability=failures.unavailability_of(mtbf, repair),
         correlation=_or_else(of_system(rows, lambda system: system.correlation), 0.0),
     )
-    return rows.refuse(
-        ~NODE_MTBF.accepts(mtbf)
-        | ~REPAIR_DAYS.accepts(repair)
-        | ~UNAVAILABILITY.accepts(rows["unavailability"]),
-        "--node-mtbf-days {mtbf_days}, --repair-days {repair_days} and --unavailability "
-        "{unavailability} follow from what was given, and one is out of range: check the units",
-    )
+    for option, name in ((NODE_MTBF, "mtbf_days"), (REPAIR_DAYS, ""), (UNAVAILABILITY, "")):
+        rows = rows.refuse(
+            ~option.accepts(rows[name or option.name]),
+            "--node-mtbf-days {mtbf_days}, --repair-days {repair_days} and --unavailability "
+            "{unavailability} follow from what was given, and {flag} is out of range: "
+            "check the units",
+            flag=option.flag,
+        )
+    return rows
 
 
 def what_if(calculator: Calculator, answered: Rows, **changes: Any) -> Rows:

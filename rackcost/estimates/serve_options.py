@@ -18,7 +18,9 @@ _SPELLINGS = {"nvfp4": "fp4", "mxfp4": "fp4", "fp16": "bf16"}
 
 def _length(name: str, help: str) -> Option:
     why = "the usual benchmark length"
-    return Option(name, "count", help, 1024.0, low=1, high=_LONGEST_TOKENS, why_default=why)
+    return Option(
+        name, "count", help, 1024.0, low=1, binary=True, high=_LONGEST_TOKENS, why_default=why
+    )
 
 
 def _degree(name: str, help: str) -> Option:

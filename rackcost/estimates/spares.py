@@ -96,6 +96,7 @@ SPARE_OPTIONS = (
 )
 
 _ANSWERS = (
+    Column("recommended", "switch", "The largest slice that holds groups, within 1% of the best."),
     Column("spares", "count", "Nodes of a healthy rack that fill no slice; or the pool's size."),
     Column("usable_nodes", "number", "Mean nodes in whole slices, over all the racks."),
     Column("usable_fraction", "share", "The same, as a share of the nodes that are paid for."),
@@ -115,7 +116,6 @@ _ANSWERS = (
     Column("needed_usd_per_day", "usd", "The cost of racks_needed."),
     Column("shortfalls_per_year", "number", "Times a year that racks_needed drop below the need."),
     Column("holds_groups", "switch", "Whether the slice holds whole groups of group_gpus."),
-    Column("recommended", "switch", "The largest such slice within 1% of their best capacity."),
     MTBF_COLUMN,
     *PRICE_COLUMNS,
 )

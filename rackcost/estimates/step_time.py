@@ -52,9 +52,7 @@ _ANSWERS = (
     Column("memory_gib", "number", "Memory of the fullest GPU."),
     Column("fits", "switch", "Whether that is within the GPU's memory."),
     Column("memory_shortfall_gib", "number", "By how much it is not."),
-    Column(
-        "gpus_to_fit", "count", "If no layout fits: the first doubling of gpus at which one does."
-    ),
+    Column("gpus_to_fit", "count", "If no layout fits: a GPU count at which one does."),
     Column("dp", "count", "Data-parallel replicas."),
     Column("searched", "text", "The layout options that the search chose."),
     Column("off_nvlink", "text", "The groups that reach over more than one NVLink domain."),

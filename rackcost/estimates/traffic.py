@@ -13,7 +13,7 @@ from rackcost.estimates.tax import off_nvlink, set_tax
 from rackcost.formulas import collectives
 from rackcost.formulas.arrays import Bools, Floats
 from rackcost.formulas.layout import Layout
-from rackcost.formulas.packing import fullest_nodes
+from rackcost.formulas.packing import MOST_EVEN_FILLS, fullest_nodes
 from rackcost.formulas.placement import Group, Span, aligned
 from rackcost.formulas.step import Step, compute_behind_s, exposed_s
 from rackcost.scenarios.labels import Labels
@@ -81,15 +81,14 @@ def describes_traffic(rows: Rows) -> Bools:
 def traffic_step(rows: Rows) -> Rows:
     """All-to-all time is reported as ep_s, and the two ring collectives as dp_s."""
     rows = _checked(rows)
-    packed_labels = Labels.repeat(PACKED, rows.size)
-    rows.set(packed_traffic_s=sum(transfers(rows, packed_labels)[0].values()))
+    rows = _with_packed(rows)
     rows = rows.refuse(
         rows["packed_traffic_s"] >= rows["packed_step_s"],
         "this traffic takes {packed_traffic_s:.3g} s even when packed, more than --packed-step-s "
         "{packed_step_s}: check the bytes, which are for one step, and the group sizes",
     )
     compute_s = compute_behind_s(rows["packed_step_s"], rows["packed_traffic_s"], rows["overlap"])
-    seconds, spans = transfers(rows, rows.labels("placement"))
+    seconds, spans = transfers(rows, rows.labels("arrangement"))
     traffic_s = np.maximum(sum(seconds.values()), rows["packed_traffic_s"])
     waiting_s = exposed_s(traffic_s, compute_s, rows["overlap"])
     ep_s = np.where(traffic_s > 0, waiting_s * seconds["all_to_all"] / traffic_s, 0.0)
@@ -100,7 +99,6 @@ def traffic_step(rows: Rows) -> Rows:
         **step._asdict(),
         traffic_s=traffic_s,
         off_nvlink=off_nvlink({op.replace("_", "-"): span for op, span in spans.items()}),
-        packed_nodes_per_domain=_packed_nodes(rows),
         extrapolated=rows["throughput_loss"] > 0,
     )
     rows.set(extrapolated_links=rows["extrapolated"])
@@ -121,11 +119,27 @@ def _groups(rows: Rows) -> list[Group]:
     return [as_group(np.where(sizes[op] > 1, strides.get(op, 1.0), 1.0), sizes[op]) for op in OPS]
 
 
-def _packed_nodes(rows: Rows) -> Floats:
+def _with_packed(rows: Rows) -> Rows:
+    """Packed is the aligned arrangement, or an even fill where one is faster."""
     gpus, node, nodes = (
         whole(rows[name]) for name in ("gpus", "gpus_per_node", "nodes_per_domain")
     )
-    return fullest_nodes(gpus, node, aligned(gpus, node, node * nodes, _groups(rows)))
+    best = Labels.repeat(PACKED, rows.size)
+    best_s = sum(transfers(rows, best)[0].values())
+    fullest = fullest_nodes(gpus, node, aligned(gpus, node, node * nodes, _groups(rows)))
+    for fewer in range(min(int(nodes.max()), MOST_EVEN_FILLS)):
+        fill = np.maximum(nodes - fewer, 1)
+        labels = Labels(fill, [str(count) for count in range(int(fill.max()) + 1)]).compact()
+        seconds = sum(transfers(rows, labels)[0].values())
+        wins = np.less(seconds, best_s)
+        best, best_s = best.where(wins, labels), np.minimum(seconds, best_s)
+        fullest = np.where(wins, fill, fullest)
+    placement = rows.labels("placement")
+    return rows.set(
+        packed_traffic_s=best_s,
+        packed_nodes_per_domain=fullest,
+        arrangement=placement.where(placement.isin(PACKED), best),
+    )
 
 
 def _checked(rows: Rows) -> Rows:

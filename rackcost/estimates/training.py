@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import product
+
 import numpy as np
 
 from rackcost.estimates import training_bands as bands
@@ -27,6 +29,10 @@ _SUSPECT_ANCHOR_RATIO = 3.0  # tuning explains a factor of two; more is usually 
 
 def model_step(rows: Rows) -> Rows:
     rows = with_layout(rows)
+    rows.note(
+        "--recompute-layers counts only with --recompute full.",
+        ~rows.blank("recompute_layers") & ~rows.labels("recompute").isin("full", ""),
+    )
     setup = setup_of(rows)
     layout, needed_bytes = least_recompute(setup, given_layout(rows))
     laid = lay_out(setup, layout)
@@ -93,16 +99,17 @@ def _faster(one: Step, other: Step) -> Step:
     return put(one, wins, take(other, wins)) if len(wins) else one
 
 
-def was_searched(rows: Rows, name: str) -> Bools:
+def _was_searched(rows: Rows, name: str) -> Bools:
     """Where the search chose this layout option, now or in the run that is fed back."""
     searched, word = rows.labels("searched"), name.removesuffix("_layers")
     return searched.isin(*(text for text in searched.values if word in str(text).split()))
 
 
-def _reopened(rows: Rows) -> Layout:
-    """The layout with the options that were searched left out again."""
-    given = given_layout(rows)._asdict()
-    return Layout(*(np.where(was_searched(rows, name), np.nan, given[name]) for name in given))
+def without_searched(rows: Rows) -> Rows:
+    """Blank, in place, the layout options that a search chose."""
+    degrees = [name for name in Layout._fields if name != "recompute"]
+    rows.set(**{name: np.where(_was_searched(rows, name), np.nan, rows[name]) for name in degrees})
+    return rows.set(recompute=rows.labels("recompute").where(_was_searched(rows, "recompute"), ""))
 
 
 def _retuned_packed(rows: Rows, own_layout: Step) -> Step:
@@ -112,7 +119,7 @@ def _retuned_packed(rows: Rows, own_layout: Step) -> Step:
         return own_layout
     some = rows.take(index)
     setup = setup_of(some)
-    layout = search(setup, _reopened(some), Labels.repeat(PACKED, some.size))
+    layout = search(setup, given_layout(without_searched(some)), Labels.repeat(PACKED, some.size))
     return put(own_layout, index, packed(lay_out(setup, least_recompute(setup, layout)[0]))[0].step)
 
 
@@ -130,21 +137,25 @@ def _from_anchor(rows: Rows, reference: Step, placed: Step) -> Step:
 
 
 def _gpus_to_fit(rows: Rows) -> Floats:
-    """Where the search found nothing that fits: the first doubling of the GPUs at which it does."""
+    """Where the search found nothing that fits: the first power of two, or doubling of the GPUs,
+    at which it does."""
     enough = np.full(rows.size, np.nan)
-    may_spread = np.any([was_searched(rows, name) for name in ("tp", "pp", "ep")], axis=0)
+    may_spread = np.any([_was_searched(rows, name) for name in ("tp", "pp", "ep")], axis=0)
     short = np.flatnonzero((rows["fits"] == 0) & may_spread)
-    for doublings in range(1, _MOST_DOUBLINGS + 1):
+    for doublings, is_round in product(range(1, _MOST_DOUBLINGS + 1), (True, False)):
         short = short[rows["gpus"][short] * 2**doublings <= MOST_GPUS]
         if not len(short):
             break
-        larger = rows.take(short)
-        larger.set(gpus=larger["gpus"] * 2**doublings)
-        setup = setup_of(larger)
-        _, needed_bytes = least_recompute(setup, search(setup, _reopened(larger), None))
-        fits = needed_bytes <= setup.hbm_bytes
-        enough[short[fits]] = larger["gpus"][fits]
-        short = short[~fits]
+        doubled = rows["gpus"][short] * 2**doublings
+        gpus = np.exp2(np.floor(np.log2(doubled))) if is_round else doubled
+        new = (gpus < doubled) | (not is_round)
+        if new.any():
+            larger = rows.take(short[new]).set(gpus=gpus[new])
+            setup = setup_of(larger)
+            layout = search(setup, given_layout(without_searched(larger)), None)
+            fits = ~is_open(layout) & (least_recompute(setup, layout)[1] <= setup.hbm_bytes)
+            enough[short[new][fits]] = larger["gpus"][fits]
+            short = short[np.isnan(enough[short])]
     return enough
 
 
@@ -159,6 +170,13 @@ def _note_oddities(rows: Rows, setup: Setup, layout: Layout) -> None:
         rows["global_batch"] % rows["dp"] != 0,
     )
     rows.note(
+        "--etp has no effect on a dense model.", (setup.job.shape.experts == 0) & (rows["etp"] > 1)
+    )
+    rows.note(
+        "--ep does not divide the experts evenly; the fullest GPU sets the step.",
+        setup.job.shape.experts % layout.ep != 0,
+    )
+    rows.note(
         "--vpp is more chunks than a stage has layers, or there is no pipeline: the extra chunks "
         "gain nothing.",
         layout.vpp > grid.chunks(setup.job, layout) + (layout.pp > 1),
@@ -170,7 +188,7 @@ def _with_bands(rows: Rows, placed: Placed) -> Rows:
     spans, hardware = placed.spans, bands.beyond_measured_hardware(rows)
     cut = (spans.tp.domains > 1) | (spans.etp.domains > 1)
     cut |= (spans.ep.domains > 1) & (rows["nodes_per_domain"] > 1)
-    cut |= (rows["oversubscription"] > 1) & (rows["throughput_loss"] > 0)
+    cut |= (spine_slowdown(rows) > 1) & ~rows.labels("off_nvlink").isin("none")
     rows.note(
         "Extrapolated, so the band is wider: no published training run in the fit has this chip "
         f"or over {bands.MOST_MEASURED_GPUS:,} GPUs.",

@@ -15,6 +15,7 @@ _LARGEST_TP = 64
 _SHORTEST_CONTEXT_SHARD = 1024  # tokens; attention kernels starve below it
 _NARROWEST_EXPERT_SHARD = 2048  # no published run splits an expert any finer
 _MICRO_BATCHES = np.array([1.0, 2, 3, 4, 6, 8, 16])
+_OTHER_CHUNKS = 3  # the embedding, an MTP layer and the loss may each be a chunk
 _CHUNK_LAYERS = np.array([np.inf, 8, 4, 3, 2, 1])
 
 
@@ -50,7 +51,8 @@ class Candidates:
 
         def is_allowed(new: Layout) -> Bools:
             interleaves = (new.pp > 1) & (self._sequences(new) >= new.micro_batch * new.pp)
-            allowed: Bools = (new.vpp == 1) | ((new.vpp > 1) & interleaves)
+            filled = new.pp * new.vpp <= self._of(self.job.shape.layers) + _OTHER_CHUNKS
+            allowed: Bools = (new.vpp == 1) | (interleaves & filled)
             return allowed
 
         self._widen("vpp", choices, is_allowed)

@@ -61,7 +61,8 @@ JOB_OPTIONS = (
     Option(
         "seq_len",
         "count",
-        "Tokens in a sequence.",
+        "Tokens in a sequence; 8k is 8,192.",
+        binary=True,
         low=1,
         high=1e8,
         why_default=f"the model's published recipe, or else {DEFAULT_SEQ_LEN}",

@@ -9,6 +9,7 @@ Ints: TypeAlias = "np.ndarray[Any, np.dtype[np.intp]]"
 Bools: TypeAlias = "np.ndarray[Any, np.dtype[np.bool_]]"
 Numbers: TypeAlias = "Floats | float"
 
+SECONDS_PER_MINUTE = 60.0
 SECONDS_PER_HOUR = 3600.0
 HOURS_PER_DAY = 24.0
 SECONDS_PER_DAY = SECONDS_PER_HOUR * HOURS_PER_DAY
@@ -18,6 +19,7 @@ GIGA = 1e9
 TERA = 1e12
 MICRO = 1e-6
 BITS_PER_BYTE = 8.0
+BF16_BYTES = 2.0
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
@@ -83,6 +85,17 @@ def columns_of(record: tuple[Any, ...]) -> list[Floats]:
     """The arrays in a nested record, without its single numbers."""
     nested = (columns_of(field) if isinstance(field, tuple) else [field] for field in record)
     return [column for columns in nested for column in columns if np.ndim(column)]
+
+
+def or_else(values: Floats, *fallbacks: Numbers) -> Floats:
+    """In each row, the first value that is not blank.
+
+    >>> or_else(np.array([1.0, np.nan]), 5).tolist()
+    [1.0, 5.0]
+    """
+    for fallback in fallbacks:
+        values = np.where(np.isnan(values), fallback, values)
+    return values
 
 
 def ragged_range(counts: Ints) -> tuple[Ints, Ints]:

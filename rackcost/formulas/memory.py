@@ -11,11 +11,10 @@ import numpy as np
 
 from rackcost.formulas import layout as grid
 from rackcost.formulas import transformer
-from rackcost.formulas.arrays import GIB, Floats
+from rackcost.formulas.arrays import BF16_BYTES, GIB, Floats
 from rackcost.formulas.layout import FSDP, FULL, NO_RECOMPUTE, SELECTIVE, Job, Layout
 from rackcost.formulas.transformer import Shape
 
-BF16_BYTES = 2.0
 OPTIMIZER_BYTES = 12.0  # an fp32 copy of the weight, and Adam's two moments
 RUNTIME_BYTES = 2 * GIB  # the CUDA context and communication buffers
 _LOGIT_BYTES = 4.0  # the loss is taken in fp32
@@ -105,18 +104,20 @@ def qkv_values(shape: Shape) -> Floats:
     return shape.heads * key_dim + kv_heads * (key_dim + shape.head_dim)
 
 
-def saved_bytes_per_token(job: Job, recompute: Floats) -> Floats:
+def saved_bytes_per_token(job: Job, layout: Layout, recompute: Floats) -> Floats:
     """What one layer keeps for the backward pass, for each token.
 
     For a GPT layer this is 34 h + 5 heads s; 34 h with selective recompute; 2 h with full.
     Selective also rebuilds MLA's up-projections and the experts' activations, which is cheap.
 
     >>> gpt = transformer.example_shape(gated=0, ffn=4 * 4096, kv_heads=32)
-    >>> float(saved_bytes_per_token(grid.example_job(gpt), grid.SELECTIVE)) / 4096
+    >>> job, layout = grid.example_job(gpt), grid.example_layout()
+    >>> float(saved_bytes_per_token(job, layout, grid.SELECTIVE)) / 4096
     34.0
     """
     shape, stored = job.shape, np.maximum(job.matmul_bytes, 1)  # FP4 keeps a copy for each way
-    routed = moe_share(shape) * shape.top_k * job.imbalance
+    load = grid.expert_load(job, layout) if np.any(shape.experts > 0) else 1.0
+    routed = moe_share(shape) * shape.top_k * load
     dropout_masks = 2 * shape.hidden * (1 - shape.gated)  # GPT-style models train with dropout
     latent_qkv = (shape.kv_lora_rank > 0) * BF16_BYTES * qkv_values(shape)
     norms_and_inputs = 2 * shape.hidden * (BF16_BYTES + stored) + dropout_masks
@@ -154,10 +155,10 @@ def activation_bytes(job: Job, layout: Layout) -> Floats:
     >>> round(float(activation_bytes(job, grid.example_layout())) / GIB, 1)
     19.0
     """
-    saved = saved_bytes_per_token(job, np.minimum(layout.recompute, SELECTIVE))
+    saved = saved_bytes_per_token(job, layout, np.minimum(layout.recompute, SELECTIVE))
     share = grid.recomputed_share(job, layout)
-    rebuilt = (share > 0) * saved_bytes_per_token(job, np.array(NO_RECOMPUTE))
-    saved = saved + share * (saved_bytes_per_token(job, np.array(FULL)) - saved)
+    rebuilt = (share > 0) * saved_bytes_per_token(job, layout, np.array(NO_RECOMPUTE))
+    saved = saved + share * (saved_bytes_per_token(job, layout, np.array(FULL)) - saved)
     first = grid.stage_layers(job, layout) * micro_batches_in_flight(job, layout) * saved
     logits = _LOGIT_BYTES * job.shape.vocab * (1 + job.mtp_layers)
     last = grid.last_stage_layers(job, layout) * saved + logits

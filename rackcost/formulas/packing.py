@@ -13,7 +13,7 @@ from rackcost.formulas.arrays import Bools, Floats, Ints, lowest_in_group, ragge
 from rackcost.formulas.layout import ByGroup
 from rackcost.formulas.placement import Arrangement, Group, Span, balanced, best_span, group_span
 
-_MOST_EVEN_FILLS = 72  # a vast domain would otherwise bring thousands of near-equal rivals
+MOST_EVEN_FILLS = 72  # a vast domain would otherwise bring thousands of near-equal rivals
 
 
 def fullest_nodes(gpus: Ints, node_gpus: Ints, arrangement: Arrangement) -> Floats:
@@ -93,7 +93,7 @@ def _candidates(
     row, inner, outer = np.nonzero(pairs)
     unit = blocks[row, inner]
     spread = balanced(unit, np.lcm(unit, blocks[row, outer]), capacity[row, 0])
-    even_row, fewer = ragged_range(np.minimum(nodes_per_domain, _MOST_EVEN_FILLS))
+    even_row, fewer = ragged_range(np.minimum(nodes_per_domain, MOST_EVEN_FILLS))
     ones = np.ones_like(fewer)
     even = (node_gpus[even_row] * (nodes_per_domain[even_row] - fewer), ones, ones)
     which = np.concatenate([row, even_row])

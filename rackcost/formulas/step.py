@@ -10,11 +10,10 @@ import numpy as np
 
 from rackcost.formulas import collectives, compute, dispatch, memory, transformer
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import Floats
+from rackcost.formulas.arrays import BF16_BYTES, Floats
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Work
 from rackcost.formulas.layout import FSDP, ByGroup, Job, Layout
-from rackcost.formulas.memory import BF16_BYTES
 from rackcost.formulas.placement import Span
 
 

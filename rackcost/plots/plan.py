@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rackcost.estimates.plan import CALCULATOR, price_of_token
+from rackcost.estimates.plan import CALCULATOR, is_priced, price_of_token
 from rackcost.estimates.rows import Rows
 from rackcost.plots.figure import COLOURS
 from rackcost.reports.common import varying
@@ -16,7 +16,8 @@ _MOST_BARS = 40
 
 
 def draw(rows: Rows, figure: Any) -> None:
-    rows = rows.take(rows["rank"] <= max(_MOST_BARS // np.sum(rows["rank"] == 1), 1))
+    rows = rows.take(np.isfinite(price_of_token(rows)))  # a system without a price has no bar
+    rows = rows.take(rows["rank"] <= max(_MOST_BARS // len(set(rows["question"])), 1))
     swept = [option.name for option in varying(rows, CALCULATOR.options) if option.name != "slice"]
     names = rows.sentences(", ".join([*(f"{{{name}}}" for name in swept[:2]), "slice {slice}"]))
     places, prices = np.arange(rows.size), price_of_token(rows)
@@ -26,7 +27,7 @@ def draw(rows: Rows, figure: Any) -> None:
     each = map(rows.row, range(rows.size))
     captions = [f"{row['gpus']:,.0f} GPUs, {layout_words(row)}" for row in each]
     axes.bar_label(bars, captions, padding=4, fontsize=8)
-    unit = "GPU-hours" if rows.blank("usd_per_billion_tokens").all() else "dollars"
+    unit = "dollars" if is_priced(rows) else "GPU-hours"
     axes.set(xlim=(0, np.nanmax(prices) * 1.5), ylim=(rows.size - 0.4, -0.6))
     axes.set_xlabel(f"{unit} for a billion useful tokens, on everything that is paid for")
     axes.set_title("The price of a token, for each slice with its best layout")

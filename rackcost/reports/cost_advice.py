@@ -45,7 +45,19 @@ def _pack(rows: Rows) -> str:
     text = f"Packing the job removes it: ask for slices of {count(segment)} nodes (--segment)"
     if segment == row["slice"]:
         return text + "."
-    return f"{text}, which takes idle spares{_change(rows, ('idle',), slice=segment)}."
+    idle = f"idle spares{_change(rows, ('idle',), slice=segment)}"
+    packed = what_if(_LEDGER, rows, slice=segment, throughput_loss=0.0)
+    if packed.size and _net_useful(packed) > _net_useful(rows):
+        return f"{text}, which takes {idle}."
+    return (
+        f"Slices of {count(segment)} nodes would remove it, but would take {idle}, which costs "
+        "more. `rackcost plan` weighs the smaller slices."
+    )
+
+
+def _net_useful(rows: Rows) -> float:
+    """Useful work over what is paid after backfill."""
+    return float((rows["useful_fraction"] / (1 - rows["backfill"] * rows["idle_fraction_paid"]))[0])
 
 
 def _save_better(rows: Rows) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rackcost.estimates.plan import CALCULATOR, price_of_token
+from rackcost.estimates.plan import CALCULATOR, is_priced, price_of_token
 from rackcost.estimates.plan_firmness import Flip, Sensitivity, sensitivities
 from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import GIGA, TERA
@@ -111,13 +111,16 @@ def _heading(plans: Rows) -> str:
     size = f"{count(row['gpus'])} GPUs in a shared fleet"
     if has_racks(row):
         size = counted(row["racks"], rack_word(row))
-        if not _is_one_system(plans) and (plans["nodes_per_domain"] == 1).any():
-            size = f"{count(row['racks'])} racks (nodes, of an 8-GPU system)"
+        if not _is_one_system(plans):
+            size = f"{count(row['paid_gpus'])} GPUs of its own"
     system = f" of {row['system']}" * _is_one_system(plans)
     tokens = f", {_tokens(row['tokens'])} tokens" if math.isfinite(row["days"]) else ""
+    resized = len(set(plans["global_batch"])) > 1
+    batch = counted(row["global_batch"] / row["gpus"], "sequence")
     return (
         f"{row['model'] or 'Your model'} on {size}{system}{tokens}, in {row['precision']}. "
-        "A slice is the nodes that the job takes in each rack; each has its own best layout."
+        "A slice is the nodes that the job takes in each rack; each has its own best layout"
+        + (f", and {batch} a GPU in a step (--global-batch)." if resized else ".")
     )
 
 
@@ -128,7 +131,7 @@ def _table(rows: Rows) -> list[Block]:
         for row in map(rows.row, range(rows.size))
     )
     price = Field("usd_per_billion_tokens", "a billion\ntokens", usd)
-    if ran.blank(price.name).all():
+    if not is_priced(ran):
         price = Field("gpu_hours_per_billion_tokens", "GPU-hours\na billion", number)
     fields = [
         Field("slice", "slice"),
@@ -173,12 +176,19 @@ def _savings(row: Row) -> str:
             return "saves nothing"
         dollars = abs(row["total_usd"] * saving / (1 - saving))
         amount = f" ({short_usd(dollars, 3)})" if dollars > 0 else ""
-        return f"{'saves' if saving > 0 else 'loses'} {percent(abs(saving))}{amount}"
+        return f"{'saves' if saving > 0 else 'costs an extra'} {percent(abs(saving))}{amount}"
 
+    in_order = "- Against the luck of getting every healthy node in order, this plan {}."
+    if has_racks(row):
+        in_order = (
+            "- A job alone on its racks is not scattered, but gets their healthy nodes in order. "
+            "Against that, this plan {}. Small slices, too, then do better than the table's "
+            "guarantee of one slice to a rack."
+        )
     lines = {
-        "no_topology": "- Against no topology request, which may scatter the job, it {}.",
-        "in_order": "- If that job is lucky and gets the healthy nodes in order, it {}.",
-        "full_racks": "- Against rigid whole racks it {}.",
+        "full_racks": "- Against rigid whole racks, this plan {}.",
+        "no_topology": "- Against no topology request, priced as a scattered job, it {}.",
+        "in_order": in_order,
     }
     known = (habit for habit in lines if math.isfinite(row[f"saving_vs_{habit}"]))
     return "\n".join(lines[habit].format(outcome(habit)) for habit in known)

@@ -15,6 +15,8 @@ from rackcost.estimates.rows import Rows
 from rackcost.estimates.step_time import CALCULATOR
 from rackcost.formulas.layout import DEGREES
 from rackcost.reports.common import Field, price_line, table, varying, yes_no
+from rackcost.reports.reliability import counted
+from rackcost.reports.step_time_advice import NEGLIGIBLE_LOSS, remedies
 from rackcost.scenarios.labels import Labels
 from rackcost.writers.terminal import Block, Grid, count, duration, number, percent, short_usd, usd
 
@@ -31,7 +33,6 @@ PARTS = {
 }
 WORKLOAD_PARTS = PARTS | {"ep_s": "all-to-all", "dp_s": "all-reduce, all-gather"}
 _MOST_SIDE_BY_SIDE = 4
-_NEGLIGIBLE_LOSS = 0.0005
 
 
 def report(rows: Rows) -> list[Block]:
@@ -54,7 +55,7 @@ def is_workload(row: Row) -> bool:
 
 def job_title(row: Row) -> str:
     name = "Your workload" if is_workload(row) else row["model"] or "Your model"
-    return f"{name} on {count(row['gpus'])} GPUs of {row['system']}"
+    return f"{name} on {counted(row['gpus'], 'GPU')} of {row['system']}"
 
 
 def _one_job(rows: Rows) -> list[Block]:
@@ -63,7 +64,7 @@ def _one_job(rows: Rows) -> list[Block]:
     return [
         "\n".join([_heading(first), *([] if is_workload(first) else _layout_lines(each))]),
         Grid(["", *(row["placement"] for row in each)], _lines(each)),
-        _conclusion(each),
+        " ".join([_conclusion(each), *remedies(rows)]),
         "\n".join([*_caveats(rows), price_line(rows)]),
     ]
 
@@ -71,12 +72,12 @@ def _one_job(rows: Rows) -> list[Block]:
 def _heading(row: Row) -> str:
     nodes = math.ceil(row["gpus"] / row["gpus_per_node"])
     racks = f", up to {count(row['nodes_per_domain'])} in a rack" * (row["nodes_per_domain"] > 1)
-    where = f"{job_title(row)}: {count(nodes)} node{'s' * (nodes > 1)}{racks}."
+    where = f"{job_title(row)}: {counted(nodes, 'node')}{racks}."
     if is_workload(row):
         return f"{where} {percent(row['overlap'], 0)} of its traffic overlaps compute."
     return (
-        f"{where}\nA step is {count(row['global_batch'])} sequences of {count(row['seq_len'])} "
-        f"tokens, in {row['precision']} on {row['stack']}."
+        f"{where}\nA step is {counted(row['global_batch'], 'sequence')} of "
+        f"{counted(row['seq_len'], 'token')}, in {row['precision']} on {row['stack']}."
     )
 
 
@@ -89,8 +90,7 @@ def layout_words(row: Row) -> str:
 def _recompute_words(row: Row) -> str:
     if row["recompute"] != "full":
         return f"{row['recompute']} recompute".replace("none", "no")
-    layers = row["recompute_layers"]
-    return f"full recompute of {count(layers)} layer{'s' * (layers > 1)} a stage"
+    return f"full recompute of {counted(row['recompute_layers'], 'layer')} a stage"
 
 
 def layout_sentence(row: Row) -> str:
@@ -184,20 +184,16 @@ def nodes_in_racks(row: Row) -> str:
 def _conclusion(each: list[Row]) -> str:
     worst = max(each, key=lambda row: row["throughput_loss"])
     job_usd = worst["job_usd_per_day"]
-    if worst["throughput_loss"] < _NEGLIGIBLE_LOSS:
+    if worst["throughput_loss"] < NEGLIGIBLE_LOSS:
         speed = f"A step takes {duration(worst['step_time_s'])}"
         cost = f", and the job costs {usd(job_usd)} a day" * math.isfinite(job_usd)
         return f"{speed}{cost}." + " Placement costs it nothing here." * (len(each) > 1)
     cost = f", {usd(worst['placement_tax_usd_per_day'])} of the job's {usd(job_usd)} a day"
     loss = percent(worst["throughput_loss"], 0 if worst["throughput_loss"] > 0.1 else 1)
-    sentences = [
+    return (
         f"{_placed_as(worst['placement'])}, it loses {loss} of its packed throughput"
         f"{cost * math.isfinite(job_usd)}{_cause(worst, each)}."
-    ]
-    segment, nodes = worst["packed_nodes_per_domain"], worst["gpus"] / worst["gpus_per_node"]
-    if segment > 1 and nodes % segment == 0:
-        sentences.append(f"To get the packed speed, ask the scheduler for --segment {segment:.0f}.")
-    return " ".join(sentences)
+    )
 
 
 def _placed_as(label: str) -> str:
@@ -253,6 +249,8 @@ def _sweep(rows: Rows, ran: Rows, swept: list[str]) -> list[Block]:
     )
     searched = set(" ".join(map(str, ran.labels("searched").compact().values)).split())
     fields = [
+        *[Field("global_batch", "global\nbatch", count)]
+        * (len(set(ran["global_batch"])) > 1 and not ran.blank("global_batch").any()),
         Field("step_time_s", "step", duration),
         *[Field("fits", "fits", yes_no)] * bool(np.any(ran["fits"] == 0)),
         Field("throughput_loss", "lost", percent),
@@ -286,7 +284,7 @@ def _shared_inputs(rows: Rows, swept: list[str]) -> str:
 def _fastest(rows: Rows, swept: list[str]) -> str:
     worst = rows.take(np.argmax(rows["throughput_loss"], keepdims=True))
     where = ", ".join(f"{name} {{{name}}}" for name in swept[:3])
-    if worst["throughput_loss"][0] < _NEGLIGIBLE_LOSS or not swept:
+    if worst["throughput_loss"][0] < NEGLIGIBLE_LOSS or not swept:
         return "--csv gives every column, with the layouts and the 80% bands."
     return (
         f"The largest loss against packed is {percent(worst['throughput_loss'][0])}, at "

@@ -13,7 +13,7 @@ from rackcost.estimates.training_placed import Laid, Placed, lay_out, packed
 from rackcost.estimates.training_setup import given_layout, setup_of
 from rackcost.formulas import compute, memory, step
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import GIB, GIGA, TERA, Numbers
+from rackcost.formulas.arrays import BF16_BYTES, GIB, GIGA, TERA, Numbers
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.placement import Span
 from rackcost.reports.common import varying, working
@@ -127,7 +127,7 @@ def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
                 _time(step.pp_hop_s(*links)),
             )
         )
-    weights = size(_value(memory.local_params(job, laid.layout).total) * memory.BF16_BYTES)
+    weights = size(_value(memory.local_params(job, laid.layout).total) * BF16_BYTES)
     steps.append(
         (
             f"dp pass = all-gather of this GPU's {weights} of weights; "
@@ -185,7 +185,7 @@ def _memory(laid: Laid, row: Row) -> Steps:
 
 
 def _workload(one: Rows, row: Row) -> dict[str, Steps]:
-    seconds, spans = traffic.transfers(one, one.labels("placement"))
+    seconds, spans = traffic.transfers(one, one.labels("arrangement"))
     transfers = [
         (
             f"{op.replace('_', '-')} of {size(row[f'{op}_bytes'])}; {_where(spans[op])}",

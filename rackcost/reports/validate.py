@@ -33,8 +33,9 @@ def _summary(rows: Rows) -> list[Block]:
 
     lines: list[list[str]] = []
     for above, row in zip([{}, *each], each, strict=False):
-        if above.get("table") != row["table"]:
-            lines.append([row["table"], *[""] * 6])
+        topic = row["table"].partition("_")[0]
+        if not above.get("table", "").startswith(topic):
+            lines.append([topic, *[""] * 6])
         errors = [pair(row, "fitted", 1), pair(row, "held_out", 1), pair(row, "target", 0)]
         verdict = [yes_no(row["meets_target"]), percent(row["band_coverage"], 0)]
         lines.append(

@@ -37,9 +37,10 @@ class Option(NamedTuple):
     synonyms: Mapping[str, str] = {}
     parser: Callable[[str], Value] | None = None  # checks a name and gives its one spelling
     or_name: bool = False  # a number, or a name that the calculator looks up
+    binary: bool = False  # 8k is 8,192, as people mean it for a length in tokens
     aliases: tuple[str, ...] = ()
     flag_default: tuple[Value, ...] = ()  # swept when neither it nor a sheet is given
-    echo: Literal["always", "given", "never"] = "always"  # whether the output repeats it
+    echo: Literal["always", "given", "last", "never"] = "always"  # whether the output repeats it
     panel: str = ""  # its heading in --help, for commands with many options
 
     @property
@@ -65,7 +66,12 @@ class Option(NamedTuple):
             return self.check(float(typed))
         if self.or_name and text[:1].isalpha() and text.lower() not in ("nan", "inf", "infinity"):
             return text
-        return self.check(parse_quantity(text, self.unit))
+        return self.check(self.quantity(text))
+
+    def quantity(self, text: str) -> float:
+        """The number that ``text`` stands for, before any check."""
+        is_binary = self.binary and text.lower().endswith(("k", "m"))
+        return parse_quantity(text, "bytes" if is_binary else self.unit or "count")
 
     def check(self, value: float) -> float:
         """``value``, if it is within the limits."""

@@ -34,7 +34,7 @@ _BYTES = {"b": 1.0, "bytes": 1.0} | {
 }
 _SUFFIXES: dict[Unit, dict[str, float]] = {
     "count": _MULTIPLES,
-    "number": _MULTIPLES,
+    "number": _MULTIPLES | {":1": 1.0, "x": 1.0},
     "share": {"%": 0.01},
     "usd": _MULTIPLES | {"usd": 1.0, "$": 1.0},
     "seconds": _SECONDS,

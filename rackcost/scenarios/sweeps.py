@@ -10,12 +10,13 @@ import numpy as np
 from rackcost.errors import InputError, quote
 from rackcost.scenarios.labels import Value
 from rackcost.scenarios.options import Option
-from rackcost.scenarios.quantities import Unit, parse_quantity, plain
+from rackcost.scenarios.quantities import parse_quantity, plain
 
 MOST_VALUES = 1_000_000
 
 _RANGE = re.compile(r"([$\d.][^.]*(?:\.\d[^.]*)?)\.\.([$\d.].*?)(?:([x*]|(?<![eE])\+)(.+))?")
 _THOUSANDS = re.compile(r"\$?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_SUFFIX = re.compile(r"[^\d.]*$")
 _LEADING_ZERO = re.compile(r"0\d")
 _ROUNDING = 1e-9  # lets 0.1..0.3+0.1 reach its end
 
@@ -66,7 +67,7 @@ def _parse_list(option: Option, text: str, note: Callable[[str], None]) -> list[
             raise InputError(f"{quote(text)} has an empty value: give one, or drop the comma")
         found = _RANGE.fullmatch(part) if not part.startswith("..") else None
         if found and (option.unit or option.parser):
-            values += map(option.parse, _expand(found, option.unit or "count"))
+            values += map(option.parse, _expand(found, option))
         else:
             values.append(option.parse(part))
         _check_count(len(values))
@@ -79,15 +80,22 @@ def _check_commas(option: Option, text: str, parts: list[str], note: Callable[[s
         meant = text.replace(",", "" if _THOUSANDS.fullmatch(text) else ".")
         fix = f"you probably meant {meant}" if meant.count(".") < 2 else "drop the separators"
         raise InputError(f"{quote(text)} reads as a list, because a comma parts values: {fix}")
-    if _THOUSANDS.fullmatch(text) and len(parts[0]) < 3:
+    if _THOUSANDS.fullmatch(text) and len(parts[0]) < 3 and _may_be_one_number(option, parts):
         note(
             f"{option.flag} {text} was read as the list {' and '.join(parts)}; "
             f"for one number write {text.replace(',', '')}."
         )
 
 
-def _expand(found: re.Match[str], unit: Unit) -> list[float]:
-    first, last = parse_quantity(found[1], unit), parse_quantity(found[2], unit)
+def _may_be_one_number(option: Option, parts: list[str]) -> bool:
+    """8,192 may be; 64,128 doubles, as lists do."""
+    first, second = (float(part.removeprefix("$")) for part in parts[:2])
+    doubles = second > first and math.log2(second / first).is_integer()
+    return not doubles and float("".join(parts).removeprefix("$")) <= option.high
+
+
+def _expand(found: re.Match[str], option: Option) -> list[float]:
+    first, last = option.quantity(found[1]), option.quantity(found[2])
     shown = quote(found[0])
     if last < first:
         raise InputError(f"{shown} runs backwards: write {found[2]}..{found[1]}")
@@ -98,11 +106,14 @@ def _expand(found: re.Match[str], unit: Unit) -> list[float]:
         steps = _steps((math.log(last) - math.log(first)) / math.log(factor))
         values = first * factor**steps
     else:
-        step = parse_quantity(found[4], unit) if found[3] else 1.0
+        suffixes = {_SUFFIX.search(end)[0] for end in found.group(1, 2)}  # type: ignore[index]
+        if not found[3] and len(suffixes) > 1:
+            raise InputError(f"{shown} mixes units, so it needs a step, as in {found[0]}x2")
+        step = option.quantity(found[4] or f"1{suffixes.pop()}")
         if step <= 0:
             raise InputError(f"{shown} never ends: use a step above 0")
-        if not found[3] and (unit == "bytes" or 0 < last - first < 1):
-            example = "x2" if unit == "bytes" else f"+{plain((last - first) / 4)}"
+        if not found[3] and (option.unit == "bytes" or 0 < last - first < step):
+            example = "x2" if option.unit == "bytes" else f"+{plain((last - first) / 4)}"
             raise InputError(f"{shown} needs a step, as in {found[0]}{example}")
         values = first + step * _steps((last - first) / step)
     return [float(f"{value:.14g}") for value in values.tolist()]
