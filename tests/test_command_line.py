@@ -127,3 +127,15 @@ def test_the_api_keeps_a_frames_index_and_own_columns():
 def test_the_api_raises_what_the_command_prints():
     with pytest.raises(rackcost.InputError, match="did you mean racks"):
         rackcost.spares(rack=2)
+
+
+def test_whole_numbers_in_a_keyword_name_what_their_digits_name():
+    cluster = {"topology": "builtin:examples/cluster.csv", "slice": 16, "want": 1}
+    first = int(rackcost.defrag(**cluster).job_id[0])
+    assert str(first) not in set(rackcost.defrag(**cluster, protect=[first]).job_id)
+
+
+def test_a_sheets_own_first_column_labels_the_terminal_table(cli, tmp_path):
+    (tmp_path / "halls.csv").write_text("Hall,nodes\nEast,18\nWest,36\n")
+    lines = cli(f"failures --from {tmp_path / 'halls.csv'}").out.splitlines()
+    assert [line.split()[0] for line in lines if "st " in line[:5]] == ["East", "West"]

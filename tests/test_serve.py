@@ -237,7 +237,7 @@ def test_a_model_that_does_not_fit_gets_the_shortfall_and_the_smallest_replica(a
         (f"{WIDE} --placement 4+4", "adds up to 8 nodes"),
         (f"{R1} --max-ttft-s 1ms", "the quickest first token takes"),
         (f"{R1} {SPEEDS} 50 --requests-per-s 1e9", "over the limit of 10,000,000"),
-        (f"{R1} --input-len 10M", "no replica of up to 256 GPUs"),
+        (f"{R1} --input-len 9M", "no replica of up to 256 GPUs"),
         (f"{R1} --batch 0", "out of range"),
     ],
 )

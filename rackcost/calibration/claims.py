@@ -12,7 +12,11 @@ from rackcost.catalog.tables import Catalog
 from rackcost.commands import COMMANDS, GROUP_SUMMARIES
 from rackcost.estimates.calculator import Call
 from rackcost.estimates.rows import Rows
-from rackcost.formulas.arrays import HOURS_PER_DAY, SECONDS_PER_HOUR
+from rackcost.formulas.arrays import (
+    BITS_PER_BYTE,
+    HOURS_PER_DAY,
+    SECONDS_PER_MINUTE,
+)
 
 HOLDS, ONLY_IF, NOT_SUPPORTED = "holds", "holds only if", "not supported"
 
@@ -113,7 +117,7 @@ def _rack_bandwidth(rows: Rows, claimed_tb_s: float) -> Finding:
 def _bandwidth_cliff(rows: Rows, claimed: float) -> Finding:
     def link_ratio(name: str) -> float:
         system = rows.catalog.system(name)
-        return system.scale_up_gb_s / (system.nic_gbps / 8)
+        return system.scale_up_gb_s / (system.nic_gbps / BITS_PER_BYTE)
 
     slowdowns = rows.sentences("{op} {slowdown:.1f}x").tolist()
     return Finding(
@@ -132,7 +136,8 @@ def _failure_rate(rows: Rows, claimed_days: float) -> Finding:
         _verdict(_near(rack["days_between_failures"], claimed_days), HOLDS),
         f"{cluster['nodes']:,.0f} nodes lose one every "
         f"{cluster['days_between_failures'] * HOURS_PER_DAY:.1f} hours. No source was found for "
-        f"the 490 days, and none was measured on NVL72; other clusters' rates would stop a rack "
+        f"the {rack['mtbf_days']:.0f} days, and none was measured on NVL72; other "
+        f"clusters' rates would stop a rack "
         f"every {rack['days_between_failures_low']:.0f} to "
         f"{rack['days_between_failures_high']:.0f} days.",
     )
@@ -210,7 +215,7 @@ def _serving(rows: Rows, lowest: float, highest: float) -> Finding:
 def _hot_spares(rows: Rows) -> Finding:
     row = rows.row()
     lost = row["rework_share"] + row["restart_share"]
-    minutes = lost * row["job_mtbf_s"] / SECONDS_PER_HOUR * 60
+    minutes = lost * row["job_mtbf_s"] / SECONDS_PER_MINUTE
     return Finding(
         f"{minutes:.0f} min lost a failure",
         _verdict(lost == 0, HOLDS),
@@ -229,7 +234,7 @@ def _preemption(rows: Rows) -> Finding:
         _verdict(rows.size > 0, ONLY_IF),
         f"The jobs save often and may be stopped, and their racks have enough healthy nodes. In a "
         f"made-up cluster of four racks, preempting {rows.size} jobs pays back in "
-        f"{row['payback_hours'] * 60:.0f} minutes. Your own snapshot gives your figure.",
+        f"{row['payback_hours']:.2g} hours. Your own snapshot gives your figure.",
     )
 
 

@@ -15,7 +15,9 @@ from rackcost.commands import Command
 from rackcost.errors import InputError, listing, quote
 from rackcost.estimates.calculator import Call
 from rackcost.estimates.rows import Rows, join
-from rackcost.reports.common import chosen_columns, defaults_used
+from rackcost.reports.common import LABEL, chosen_columns, defaults_used
+from rackcost.scenarios.labels import Labels
+from rackcost.scenarios.quantities import plain
 from rackcost.scenarios.replacing import replacing
 from rackcost.scenarios.sweeps import parse_flag
 from rackcost.writers.answers import outputs, sort_order
@@ -23,6 +25,7 @@ from rackcost.writers.terminal import Block, printable, render
 
 MOST_TABLE_ROWS = 20_000
 MOST_HELD_ROWS = 1_048_575  # what a worksheet holds under its header
+_LONGEST_LABEL = 16
 _PROGRESS_DELAY_S = 0.5
 _EXTENSIONS = {
     ".csv": "csv",
@@ -114,7 +117,7 @@ def _write(command: Command, call: Call, wishes: Wishes) -> None:
         if wishes.columns:
             page: list[Block] = [chosen_columns(outputs(call, rows, wishes.columns))]
         else:
-            page = import_module(f"rackcost.reports.{command.view}").report(rows)
+            page = import_module(f"rackcost.reports.{command.view}").report(_labelled(call, rows))
         with _opened(wishes.path) as file:
             file.write(render([*page, *explanation]))
         return
@@ -126,6 +129,17 @@ def _write(command: Command, call: Call, wishes: Wishes) -> None:
         _write_machine(call, [rows], wishes)
     if explanation:
         sys.stderr.write(render(explanation))
+
+
+def _labelled(call: Call, rows: Rows) -> Rows:
+    """A sheet's first column, if it is the user's own, names the rows of a terminal table."""
+    own = call.passed_through(rows)[:1]
+    if own and call.sheet and own[0][0] == call.sheet.headers[0]:
+        cells = (
+            "" if cell is None else " ".join(plain(cell).split()) for cell in own[0][1].tolist()
+        )
+        rows.set(**{LABEL: Labels.of(text[:_LONGEST_LABEL] for text in cells)})
+    return rows
 
 
 def _write_machine(call: Call, blocks: Iterable[Rows], wishes: Wishes) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from rackcost.errors import InputError, listing, quote
 from rackcost.estimates.defrag_search import Piece, cheapest_jobs, free_after, pieces_of
 from rackcost.estimates.fragmentation_snapshot import Cluster
-from rackcost.formulas.arrays import SECONDS_PER_HOUR, Floats, Ints
+from rackcost.formulas.arrays import SECONDS_PER_HOUR, Floats, Ints, or_else
 from rackcost.formulas.fragmentation import lost_work_s
 from rackcost.readers.captures import Job
 
@@ -58,7 +58,7 @@ def make_plan(cluster: Cluster, request: Request, note: Callable[[str], None]) -
     movable = [piece for piece in pieces if protected.isdisjoint(piece.jobs)]
     _check_possible(cluster, pieces, movable, protected, request)
     lost_s = _lost_work_s(jobs, request.interval_s, note)
-    restart_s = _or_else([job.restart_s for job in jobs], request.restart_s)
+    restart_s = or_else(np.array([job.restart_s for job in jobs]), request.restart_s)
     node_s = (lost_s + restart_s) * [len(job.nodes) for job in jobs]
     chosen, gap = cheapest_jobs(cluster.free, movable, node_s, slice_nodes, request.want)
     after = free_after(cluster.free, pieces, set(chosen))
@@ -150,15 +150,11 @@ def _some(names: list[str]) -> str:
     return listing([*map(quote, names[:_MOST_NAMED]), *more])
 
 
-def _or_else(values: list[float], default: float) -> Floats:
-    return np.where(np.isnan(values), default, values)
-
-
 def _lost_work_s(jobs: list[Job], interval_s: float, note: Callable[[str], None]) -> Floats:
     lost_s = lost_work_s(
         np.array([job.elapsed_s for job in jobs]),
         np.array([job.checkpoint_age_s for job in jobs]),
-        _or_else([job.interval_s for job in jobs], interval_s),
+        or_else(np.array([job.interval_s for job in jobs]), interval_s),
     )
     if unknown := int(np.isnan(lost_s).sum()):
         note(

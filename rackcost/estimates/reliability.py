@@ -10,7 +10,7 @@ from rackcost.estimates.filled import FILLED_IN, as_labels, fill_and_list, forge
 from rackcost.estimates.hardware import of_system
 from rackcost.estimates.rows import NoRowsLeft, Rows
 from rackcost.formulas import failures
-from rackcost.formulas.arrays import Floats, Numbers
+from rackcost.formulas.arrays import Floats, or_else
 from rackcost.scenarios.options import Option
 
 REFERENCE_NODE_GPUS = 4  # the node that the default and the field's range are stated for
@@ -68,7 +68,7 @@ MTBF_COLUMN = Column("mtbf_days", "number", "The MTBF of one node that the answe
 def with_mtbf(rows: Rows) -> Rows:
     """After ``with_system``: set mtbf_days, for a question in which repairs play no part."""
     rows = _with_stated_mtbf(forget_filled(rows, NODE_MTBF.name))
-    mtbf = _or_else(rows["mtbf_days"], _default_mtbf_days(rows))
+    mtbf = or_else(rows["mtbf_days"], _default_mtbf_days(rows))
     return fill_and_list(rows.set(mtbf_days=mtbf), node_mtbf_days=mtbf)
 
 
@@ -82,15 +82,15 @@ def with_repairs(rows: Rows) -> Rows:
     repair, share = rows["repair_days"], rows["unavailability"]
     with np.errstate(divide="ignore", invalid="ignore"):
         implied_mtbf = repair * (1 - share) / share
-    mtbf = _or_else(rows["mtbf_days"], implied_mtbf, _default_mtbf_days(rows))
+    mtbf = or_else(rows["mtbf_days"], implied_mtbf, _default_mtbf_days(rows))
     own_repair = of_system(rows, lambda system: system.repair_days)
-    repair = _or_else(repair, failures.repair_time(mtbf, share), own_repair, DEFAULT_REPAIR_DAYS)
+    repair = or_else(repair, failures.repair_time(mtbf, share), own_repair, DEFAULT_REPAIR_DAYS)
     fill_and_list(
         rows.set(mtbf_days=mtbf),
         node_mtbf_days=mtbf,
         repair_days=repair,
         unavailability=failures.unavailability_of(mtbf, repair),
-        correlation=_or_else(of_system(rows, lambda system: system.correlation), 0.0),
+        correlation=or_else(of_system(rows, lambda system: system.correlation), 0.0),
     )
     for option, name in ((NODE_MTBF, "mtbf_days"), (REPAIR_DAYS, ""), (UNAVAILABILITY, "")):
         rows = rows.refuse(
@@ -146,15 +146,15 @@ def _with_stated_mtbf(rows: Rows) -> Rows:
     clusters, node_gpus = rows.labels("cluster"), rows["gpus_per_node"]
     measured = failures.scaled_mtbf(
         clusters.numbers(lambda cluster: rates[cluster].node_mtbf_days),
-        _or_else(clusters.numbers(lambda cluster: rates[cluster].gpus_per_node), node_gpus),
+        or_else(clusters.numbers(lambda cluster: rates[cluster].gpus_per_node), node_gpus),
         node_gpus,
     )
-    return rows.set(mtbf_days=_or_else(numbers_in(rows, name), measured))
+    return rows.set(mtbf_days=or_else(numbers_in(rows, name), measured))
 
 
 def _default_mtbf_days(rows: Rows) -> Floats:
     usual = failures.scaled_mtbf(DEFAULT_MTBF_DAYS, REFERENCE_NODE_GPUS, rows["gpus_per_node"])
-    return _or_else(of_system(rows, lambda system: system.node_mtbf_days), usual)
+    return or_else(of_system(rows, lambda system: system.node_mtbf_days), usual)
 
 
 def _refuse_contradictions(rows: Rows) -> Rows:
@@ -172,10 +172,3 @@ def _refuse_contradictions(rows: Rows) -> Rows:
         "leave one of the three out",
         implied=implied,
     )
-
-
-def _or_else(values: Floats, *fallbacks: Numbers) -> Floats:
-    """In each row, the first value that is not blank."""
-    for fallback in fallbacks:
-        values = np.where(np.isnan(values), fallback, values)
-    return values

@@ -124,7 +124,8 @@ class Rows:
         rows = self
         for option in options:
             if option.required:
-                lacking = f"{option.flag} is missing: give {option.help[0].lower()}"
+                column = f" (or a column {option.name})" * self.context.from_sheet
+                lacking = f"{option.flag}{column} is missing: give {option.help[0].lower()}"
                 rows = rows.refuse(rows.blank(option.name), "{why}", why=lacking + option.help[1:])
             elif option.default is not None:
                 default = option.default if option.is_numeric else option.column([option.default])

@@ -7,10 +7,10 @@ from rackcost.estimates.calculator import Calculator, Column
 from rackcost.estimates.models import find_model, shape_of, with_model
 from rackcost.estimates.rows import Rows
 from rackcost.formulas import transformer
+from rackcost.formulas.arrays import BF16_BYTES
 from rackcost.scenarios.labels import Labels
 from rackcost.scenarios.options import Option
 
-_BF16_BYTES = 2
 _NAMES = Option("names", "texts", "Only these; all if none is named.", echo="never")
 _NAME = Column("name", "text", "The name to use in other commands.")
 _ALIASES = Column("aliases", "text", "Other names for it.")
@@ -92,7 +92,7 @@ def _models(rows: Rows) -> Rows:
         table="models",
         params=np.round(transformer.total_params(shape)),
         active_params=np.round(transformer.active_params(shape)),
-        kv_bytes_per_token=transformer.kv_values_per_layer(shape) * shape.layers * _BF16_BYTES,
+        kv_bytes_per_token=transformer.kv_values_per_layer(shape) * shape.layers * BF16_BYTES,
     )
 
 

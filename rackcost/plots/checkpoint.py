@@ -6,12 +6,12 @@ from matplotlib.ticker import PercentFormatter
 
 from rackcost.estimates.checkpoint import CALCULATOR, shares_at
 from rackcost.estimates.rows import Rows
+from rackcost.formulas.arrays import SECONDS_PER_MINUTE
 from rackcost.plots.cases import distinct_cases
 from rackcost.plots.figure import COLOURS
-from rackcost.reports.reliability import chance, counted, figure
-from rackcost.writers.terminal import duration
+from rackcost.reports.reliability import chance
+from rackcost.writers.terminal import counted, duration, figure
 
-_MINUTE_S = 60.0
 _REACH = 20  # the curve runs this many times either way from the best interval
 
 
@@ -30,9 +30,11 @@ def draw(rows: Rows, canvas: Figure) -> None:
             f"at {duration(row['best_interval_s'])}"
         )
         goodput = shares_at(first, intervals, first["wait_s"]).useful
-        colour = axes.plot(intervals / _MINUTE_S, goodput, label=label)[0].get_color()
-        axes.plot(row["best_interval_s"] / _MINUTE_S, row["best_goodput"], "o", color=colour)
-        axes.plot(case["interval_s"] / _MINUTE_S, case["goodput"], "x", color=colour)
+        colour = axes.plot(intervals / SECONDS_PER_MINUTE, goodput, label=label)[0].get_color()
+        axes.plot(
+            row["best_interval_s"] / SECONDS_PER_MINUTE, row["best_goodput"], "o", color=colour
+        )
+        axes.plot(case["interval_s"] / SECONDS_PER_MINUTE, case["goodput"], "x", color=colour)
     given = "; a cross, a given one" if not rows.blank("interval_s").all() else ""
     axes.set_title(f"Goodput: a dot marks the best interval{given}")
     axes.set(xscale="log", xlabel="minutes of training between checkpoints")

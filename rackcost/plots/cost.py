@@ -10,8 +10,8 @@ from rackcost.estimates.cost import AVOIDABLE_PARTS, CALCULATOR
 from rackcost.estimates.rows import Rows
 from rackcost.plots.cases import distinct_cases
 from rackcost.plots.figure import COLOURS
+from rackcost.reports.common import Row
 from rackcost.reports.cost import PART_NAMES, heading
-from rackcost.reports.reliability import Row
 from rackcost.writers.terminal import percent, usd
 
 _MOST_PANELS = 4

@@ -6,7 +6,7 @@ from rackcost.estimates.defrag import plan_of, planned
 from rackcost.estimates.fragmentation_snapshot import cluster_of
 from rackcost.estimates.rows import Rows
 from rackcost.plots.rack_map import BUSY, PREEMPT, draw_racks, node_kinds
-from rackcost.reports.rack_map import counted
+from rackcost.reports.rack_map import any_of
 from rackcost.writers.terminal import usd
 
 
@@ -19,7 +19,7 @@ def draw(rows: Rows, figure: Any) -> None:
         kinds.update({node: PREEMPT for node in each.job.nodes if kinds[node] == BUSY})
     cost = f", for {usd(row['plan_cost_usd'])}" if row["plan_cost_usd"] > 0 else ""
     title = (
-        f"To have {counted(row['want'], 'free slice')} of {counted(row['slice'], 'node')}, "
-        f"preempt {counted(len(plan.preemptions), 'job')}{cost}"
+        f"To have {any_of(row['want'], 'free slice')} of {any_of(row['slice'], 'node')}, "
+        f"preempt {any_of(len(plan.preemptions), 'job')}{cost}"
     )
     draw_racks(cluster, kinds, title, figure)

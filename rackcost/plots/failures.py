@@ -9,7 +9,8 @@ from rackcost.estimates.rows import Rows
 from rackcost.formulas.failures import failure_probability
 from rackcost.plots.cases import distinct_cases
 from rackcost.plots.figure import COLOURS
-from rackcost.reports.reliability import counted, days, figure
+from rackcost.reports.reliability import days
+from rackcost.writers.terminal import counted, figure
 
 
 def draw(rows: Rows, canvas: Figure) -> None:

@@ -10,7 +10,7 @@ from rackcost.estimates.rows import Rows
 from rackcost.plots.figure import COLOURS
 from rackcost.plots.rack_map import draw_racks, node_kinds
 from rackcost.reports.common import varying
-from rackcost.reports.rack_map import counted
+from rackcost.reports.rack_map import any_of
 from rackcost.scenarios.quantities import plain
 
 _OCCUPANCIES = np.linspace(0, 1, 101)
@@ -25,8 +25,8 @@ def draw(rows: Rows, figure: Any) -> None:
     rows.note("The picture shows the first snapshot and slice only.", rows.size > 1)
     row, cluster = snapshots.row(), cluster_of(snapshots)
     title = (
-        f"Free: {counted(row['free_nodes'], 'node')}, with "
-        f"{counted(row['free_slices'], 'whole slice')} of {row['slice']:.0f} and "
+        f"Free: {any_of(row['free_nodes'], 'node')}, with "
+        f"{any_of(row['free_slices'], 'whole slice')} of {row['slice']:.0f} and "
         f"{row['stranded_nodes']:,.0f} stranded"
     )
     draw_racks(cluster, node_kinds(cluster, int(row["slice"])), title, figure)

@@ -13,7 +13,8 @@ from rackcost.estimates.spares import CALCULATOR, has_pool
 from rackcost.formulas.arrays import Floats
 from rackcost.plots.cases import distinct_cases
 from rackcost.plots.figure import COLOURS
-from rackcost.reports.reliability import counted, days, figure
+from rackcost.reports.reliability import days
+from rackcost.writers.terminal import counted, figure
 
 _MOST_PANELS = 4
 _POINTS = 60

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from rackcost.errors import InputError, quote
+from rackcost.formulas.arrays import SECONDS_PER_MINUTE
 from rackcost.readers.captures import Capture, Hosts, Job, as_list, as_text, dig
 
 SQUEUE_COMMAND = "`squeue -a -o '%i|%T|%D|%N|%M|%l|%P|%j'`"
@@ -73,7 +74,7 @@ def read_squeue_json(document: Any, name: str) -> Capture:
                 partition=as_text(dig(entry, "partition")),
                 user=as_text(dig(entry, "user_name")),
                 elapsed_s=now - start if now >= start > 0 else math.nan,
-                time_limit_s=_number(entry, "time_limit") * 60,
+                time_limit_s=_number(entry, "time_limit") * SECONDS_PER_MINUTE,
                 protected=False in (dig(entry, "requeue"), dig(entry, "batch_flag")),
             )
         )

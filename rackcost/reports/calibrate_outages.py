@@ -9,7 +9,7 @@ from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import SECONDS_PER_DAY
 from rackcost.formulas.outages import CONFIDENCE, PERIODS
 from rackcost.reports.common import Field, table, working
-from rackcost.writers.terminal import Block, Grid, Lines, count, duration, number, percent
+from rackcost.writers.terminal import Block, Grid, Lines, count, counted, duration, number, percent
 
 
 def _time(days: float) -> str:
@@ -30,10 +30,6 @@ def _span(low: str, high: str) -> str:
     ('169 to 324 days', '20.0 h to 3.01 days')
     """
     return f"{low.removesuffix(' ' + high.partition(' ')[2])} to {high}"
-
-
-def _counted(amount: float, noun: str) -> str:
-    return f"{count(amount)} {noun}{'' if amount == 1 else 's'}"
 
 
 _ESTIMATES: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -79,15 +75,15 @@ def _what_was_read(row: dict[str, Any], found: Details) -> str:
     day = "" if window.is_dated else "day "
     text = (
         f"From {day}{window.label(window.since)} to {day}{window.label(window.until)}, "
-        f"{_counted(window.records, 'record')} on {_counted(window.nodes, 'node')} merge into "
-        f"{_counted(row['outages'], 'outage')}"
+        f"{counted(window.records, 'record')} on {counted(window.nodes, 'node')} merge into "
+        f"{counted(row['outages'], 'outage')}"
     )
     if row["open_outages"]:
         text += f", {count(row['open_outages'])} still open (down to the end, and not yet repaired)"
     if not row["planned_outages"]:
         return f"{text}. None was left out as planned; --planned names the words that mark one."
     reasons = f" ({window.planned_reasons})" if window.planned_reasons else ""
-    drains = _counted(row["planned_outages"], "planned drain")
+    drains = counted(row["planned_outages"], "planned drain")
     return f"{text}. Left out: {drains}{reasons}; --planned none counts them."
 
 
@@ -96,7 +92,7 @@ def _replay(row: dict[str, Any], found: Details) -> list[Block]:
         return [f"The log never has a whole rack of {row['nodes_per_domain']:g} nodes to replay."]
     lines = [
         (
-            f"{replay.slice_nodes} of {_counted(row['nodes_per_domain'], 'node')}",
+            f"{replay.slice_nodes} of {counted(row['nodes_per_domain'], 'node')}",
             percent(replay.measured),
             percent(replay.before),
             _error(replay.before / replay.measured - 1),

@@ -6,18 +6,9 @@ from rackcost.estimates.checkpoint import CALCULATOR, shares_at
 from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import GIGA, SECONDS_PER_HOUR
 from rackcost.formulas.checkpoints import STATE_BYTES_PER_PARAM, young_interval_s
-from rackcost.reports.common import Field, table, working
-from rackcost.reports.reliability import (
-    Row,
-    chance,
-    counted,
-    failure_facts,
-    figure,
-    footer,
-    is_common,
-    rack_fault_facts,
-)
-from rackcost.writers.terminal import Block, Grid, count, duration, percent, usd
+from rackcost.reports.common import Field, Row, table, working
+from rackcost.reports.reliability import chance, failure_facts, footer, is_common, rack_fault_facts
+from rackcost.writers.terminal import Block, Grid, count, counted, duration, figure, percent, usd
 
 _EXAMPLE_WAIT_S = SECONDS_PER_HOUR  # for the comparison, when no wait is given
 _POOR_GOODPUT = 0.5

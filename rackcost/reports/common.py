@@ -16,6 +16,10 @@ from rackcost.writers import terminal
 from rackcost.writers.answers import Output
 from rackcost.writers.terminal import BLANK, WIDTH, Block, Grid, Lines
 
+Row = dict[str, Any]
+Steps = list[tuple[str, str]]
+
+LABEL = "sheet_label"  # a hidden column: the user's own name for each row of a sheet
 _MOST_REASONS = 10
 
 
@@ -42,7 +46,7 @@ def varying(rows: Rows, options: Iterable[Option]) -> list[Option]:
 def input_field(option: Option) -> Field:
     shows: dict[str, Callable[[Any], str]] = {
         "bytes": terminal.size,
-        "share": lambda value: f"{value * 100:.6g}%",
+        "share": terminal.share,
     }
     show = shows.get(option.kind, plain)
     header = "\n".join(option.name.rsplit("_", 1)).replace("_", " ")
@@ -56,7 +60,8 @@ def table(rows: Rows, options: Iterable[Option], fields: Sequence[Field]) -> lis
     """
     own = {field.name for field in fields}
     keys = [input_field(option) for option in varying(rows, options) if option.name not in own]
-    reasons = [str(text) for text in rows.labels("status").compact().values if text not in (OK, "")]
+    keys = [Field(LABEL, "")] * (LABEL in rows.columns) + keys
+    reasons = [str(t) for t in dict.fromkeys(rows.labels("status").tolist()) if t not in (OK, "")]
     shown = [*keys, *fields]
     columns = [_cells(rows, field) for field in shown]
     if reasons:
@@ -139,6 +144,11 @@ def working(title: str, steps: Iterable[tuple[str, str]]) -> list[Block]:
             f"= {numbers}", "    ", "      "
         )
     return [Lines(lines)]
+
+
+def time_of(seconds: object) -> str:
+    """The one value of an array of seconds."""
+    return terminal.duration(np.asarray(seconds).item())
 
 
 def _cells(rows: Rows, field: Field) -> list[str]:

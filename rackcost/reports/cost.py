@@ -6,21 +6,29 @@ from rackcost.estimates.cost import CALCULATOR
 from rackcost.estimates.cost_placement import MEASURED, NONE, PREDICTED
 from rackcost.estimates.rows import Rows
 from rackcost.reports.checkpoint import goodput_steps, save_facts
-from rackcost.reports.common import Field, table, working
+from rackcost.reports.common import Field, Row, table, working
 from rackcost.reports.cost_advice import remedy
 from rackcost.reports.reliability import (
-    Row,
     case_names,
-    counted,
     failure_facts,
-    figure,
     footer,
     is_common,
     rack_facts,
-    share,
     unavailability_step,
 )
-from rackcost.writers.terminal import WIDTH, Block, Grid, count, duration, percent, render, usd
+from rackcost.writers.terminal import (
+    WIDTH,
+    Block,
+    Grid,
+    count,
+    counted,
+    duration,
+    figure,
+    percent,
+    render,
+    share,
+    usd,
+)
 
 PART_NAMES = {
     "useful": "useful work",

@@ -10,8 +10,7 @@ from rackcost.estimates.calculator import Calculator
 from rackcost.estimates.cost import with_ledger
 from rackcost.estimates.reliability import what_if, with_repairs
 from rackcost.estimates.rows import Rows
-from rackcost.reports.reliability import counted
-from rackcost.writers.terminal import count, duration, percent, usd
+from rackcost.writers.terminal import count, counted, duration, percent, usd
 
 _WORTH_SAYING = 0.9  # a change must take at least a tenth off its part
 # The step is already known, so a what-if goes through the ledger alone.

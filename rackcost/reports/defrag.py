@@ -11,7 +11,7 @@ from rackcost.estimates.fragmentation_snapshot import cluster_of
 from rackcost.estimates.rows import OK, Rows, join
 from rackcost.formulas.arrays import SECONDS_PER_HOUR
 from rackcost.reports.common import Field, price_line, table, working
-from rackcost.reports.rack_map import MOST_RACKS, counted, letters, rack_map, short
+from rackcost.reports.rack_map import MOST_RACKS, any_of, letters, rack_map, short
 from rackcost.scenarios.quantities import plain
 from rackcost.writers.scontrol import preemption_lines
 from rackcost.writers.terminal import Block, Grid, Lines, count, duration, number, percent, usd
@@ -33,8 +33,8 @@ def report(rows: Rows) -> list[Block]:
     row, plan = scenarios.row(), plan_of(scenarios)
     if not plan.preemptions:
         return [
-            f"Nothing needs to be preempted: {counted(row['free_slices'], 'slice')} of "
-            f"{counted(row['slice'], 'node')} free, and {count(row['want'])} wanted."
+            f"Nothing needs to be preempted: {any_of(row['free_slices'], 'slice')} of "
+            f"{any_of(row['slice'], 'node')} free, and {count(row['want'])} wanted."
         ]
     jobs = [each.job for each in plan.preemptions]
     return [
@@ -108,7 +108,7 @@ def _jobs(plan: Plan, row: dict[str, Any]) -> list[Block]:
 
 def _conclusion(plan: Plan, row: dict[str, Any]) -> str:
     first, *others = plan.preemptions
-    jobs = counted(len(plan.preemptions), "job") if others else f"job {short(first.job.id)}"
+    jobs = any_of(len(plan.preemptions), "job") if others else f"job {short(first.job.id)}"
     cost = row["plan_cost_usd"]
     price = usd(cost) if cost == cost else f"{number(row['plan_node_hours'])} node-hours"
     proof = (
@@ -117,10 +117,10 @@ def _conclusion(plan: Plan, row: dict[str, Any]) -> str:
         else "No cheaper set of jobs does it."
     )
     waiting = sum(not each.moves for each in plan.preemptions)
-    room = f"{counted(waiting, 'job')} must then wait for room; that delay is not priced."
+    room = f"{any_of(waiting, 'job')} must then wait for room; that delay is not priced."
     room = room if waiting else "What is preempted can move to other free nodes."
     return (
-        f"{counted(row['free_slices'], 'slice').capitalize()} of {count(row['slice'])} nodes "
+        f"{any_of(row['free_slices'], 'slice').capitalize()} of {count(row['slice'])} nodes "
         f"{'are' if row['free_slices'] > 1 else 'is'} free. To have {count(row['want'])}, preempt "
         f"{jobs}, for {price}. {proof} {room}"
     )
@@ -138,7 +138,7 @@ def _waiting(row: dict[str, Any]) -> str:
     idle = f" ({usd(row['wait_usd'])} over that wait)" if row["wait_usd"] > 0 else ""
     verdict = "" if wait != wait else ", so waiting is cheaper" if wait < payback else ""
     return (
-        f"- Wait: {when} Preempting puts {counted(row['regained_nodes'], 'stranded node')} to "
+        f"- Wait: {when} Preempting puts {any_of(row['regained_nodes'], 'stranded node')} to "
         f"work{idle} and pays back after {_hours(payback)}{verdict}."
     )
 

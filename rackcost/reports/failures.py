@@ -6,16 +6,8 @@ from rackcost.estimates.failures import CALCULATOR
 from rackcost.estimates.reliability import field_mtbfs_days
 from rackcost.estimates.rows import Rows
 from rackcost.reports.common import Field, table, working
-from rackcost.reports.reliability import (
-    assumed,
-    chance,
-    counted,
-    days,
-    failure_facts,
-    figure,
-    is_common,
-)
-from rackcost.writers.terminal import Block, count, number
+from rackcost.reports.reliability import assumed, chance, days, failure_facts, is_common
+from rackcost.writers.terminal import Block, count, counted, figure, number
 
 
 def report(rows: Rows) -> list[Block]:

@@ -10,7 +10,7 @@ from rackcost.estimates.fragmentation_snapshot import Cluster, cluster_of, has_f
 from rackcost.estimates.rows import Rows
 from rackcost.readers.captures import Job
 from rackcost.reports.common import Field, price_line, table, working
-from rackcost.reports.rack_map import MOST_RACKS, counted, letters, rack_map, short, spread
+from rackcost.reports.rack_map import MOST_RACKS, any_of, letters, rack_map, short, spread
 from rackcost.scenarios.quantities import plain
 from rackcost.writers.terminal import Block, count, number, percent, usd
 
@@ -83,10 +83,10 @@ def _assumptions(rows: Rows) -> str:
     """The inputs that all the rows share."""
     row = rows.row()
     phrases = {
-        "racks": f"{counted(row['racks'], 'rack')}",
+        "racks": f"{any_of(row['racks'], 'rack')}",
         "system": row["system"],
         "occupancy": f"{row['occupancy'] * 100:.6g}% occupancy",
-        "slice": f"slices of {counted(row['slice'], 'node')}",
+        "slice": f"slices of {any_of(row['slice'], 'node')}",
         "job_mix": f"job mix {row['job_mix']}" + " (nodes a job)" * row["job_mix"].isdecimal(),
     }
     same = [text for name, text in phrases.items() if len(set(rows.columns[name].tolist())) == 1]
@@ -118,10 +118,10 @@ def _totals(row: dict[str, Any]) -> str:
     spares = f" {count(row['spare_nodes'])} more are spares, which count as idle."
     spares = " 1 more is a spare, which counts as idle." if row["spare_nodes"] == 1 else spares
     return (
-        f"{counted(row['total_nodes'], 'node')} in {counted(row['total_racks'], 'rack')}: "
+        f"{any_of(row['total_nodes'], 'node')} in {any_of(row['total_racks'], 'rack')}: "
         f"{count(row['busy_nodes'])} busy, {count(row['down_nodes'])} down or reserved, "
         f"{count(row['free_nodes'])} free. The free nodes hold "
-        f"{counted(row['free_slices'], 'whole slice')} of {count(row['slice'])}, and "
+        f"{any_of(row['free_slices'], 'whole slice')} of {count(row['slice'])}, and "
         f"{count(row['stranded_nodes'])} {'is' if row['stranded_nodes'] == 1 else 'are'} "
         f"stranded{_a_day(row['stranded_usd_per_day'])}.{spares if row['spare_nodes'] else ''}"
     )
@@ -136,7 +136,7 @@ def _why_it_waits(cluster: Cluster, row: dict[str, Any]) -> str:
     rack = int(nearly.argmax())
     left, need = row["free_nodes"] - slices * size, size - nearly[rack]
     if slices:
-        job = f"{counted(slices, 'job')} of {counted(size, 'node')} can start now. The next"
+        job = f"{any_of(slices, 'job')} of {any_of(size, 'node')} can start now. The next"
     else:
         job = f"A {size}-node job"
     free = (
@@ -151,7 +151,7 @@ def _why_it_waits(cluster: Cluster, row: dict[str, Any]) -> str:
     why = why if left else "since no node is left"
     return (
         f"{job} waits, {why}: the nearest, {short(cluster.names[rack])}, "
-        f"is {counted(need, 'node')} short. {fix if row['busy_nodes'] else ''}"
+        f"is {any_of(need, 'node')} short. {fix if row['busy_nodes'] else ''}"
     )
 
 

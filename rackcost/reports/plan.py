@@ -12,10 +12,10 @@ from rackcost.estimates.plan_firmness import Flip, Sensitivity, sensitivities
 from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import GIGA, TERA
 from rackcost.reports.checkpoint import save_facts
-from rackcost.reports.common import Field, table, varying, working, yes_no
+from rackcost.reports.common import Field, Row, table, varying, working, yes_no
 from rackcost.reports.cost import has_racks, rack_word
-from rackcost.reports.reliability import counted, failure_facts, footer, rack_facts
-from rackcost.reports.step_time import Row, layout_sentence, layout_words
+from rackcost.reports.reliability import failure_facts, footer, rack_facts
+from rackcost.reports.step_time import layout_sentence, layout_words
 from rackcost.scenarios.labels import Labels
 from rackcost.writers.schedulers import kueue_lines, slurm_lines
 from rackcost.writers.terminal import (
@@ -23,6 +23,7 @@ from rackcost.writers.terminal import (
     Grid,
     Lines,
     count,
+    counted,
     duration,
     number,
     percent,

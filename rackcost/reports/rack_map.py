@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rackcost.errors import listing
 from rackcost.estimates.fragmentation_snapshot import Cluster
 from rackcost.readers.captures import Job, State
-from rackcost.writers.terminal import Block, Grid
+from rackcost.writers.terminal import Block, Grid, counted
 
 MOST_RACKS = 40
 
@@ -31,12 +31,12 @@ def short(name: str, width: int = _LONGEST_NAME) -> str:
     return name if len(name) <= width else f"{name[:half]}..{name[-half:]}"
 
 
-def counted(count: float, noun: str) -> str:
+def any_of(count: float, noun: str) -> str:
     """
-    >>> counted(1, "slice"), counted(2000, "node"), counted(0, "slice")
+    >>> any_of(1, "slice"), any_of(2000, "node"), any_of(0, "slice")
     ('1 slice', '2,000 nodes', 'no slice')
     """
-    return f"no {noun}" if count == 0 else f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+    return counted(round(count), noun) if count else f"no {noun}"
 
 
 def letters(jobs: Sequence[Job], others: str = "") -> Marks:

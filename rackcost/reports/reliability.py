@@ -1,17 +1,13 @@
 """What the pages about failures share: their assumptions, and small chances and long times."""
 
-import math
 from collections.abc import Iterable
-from typing import Any
 
 from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY
-from rackcost.reports.common import price_line, varying
+from rackcost.reports.common import Row, price_line, varying
 from rackcost.scenarios.labels import Value
 from rackcost.scenarios.options import Option
-from rackcost.writers.terminal import BLANK, duration, number, percent
-
-Row = dict[str, Any]
+from rackcost.writers.terminal import counted, duration, figure, percent, share
 
 _LONGEST_YEARS = 10_000
 
@@ -37,32 +33,6 @@ def days(value: float) -> str:
     if value > _LONGEST_YEARS * DAYS_PER_YEAR:
         return f"over {_LONGEST_YEARS:,} years"
     return duration(value * SECONDS_PER_DAY)
-
-
-def figure(value: float, digits: int = 4) -> str:
-    """A number without trailing zeros.
-
-    >>> figure(490.0), figure(527.84), figure(1385.81, 5), figure(0.02)
-    ('490', '527.8', '1,385.8', '0.02')
-    """
-    text = number(value, digits)
-    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
-
-
-def share(value: float) -> str:
-    """
-    >>> share(0.99), share(0.999999)
-    ('99%', '99.9999%')
-    """
-    return f"{value * 100:.6g}%" if math.isfinite(value) else BLANK
-
-
-def counted(value: float, noun: str) -> str:
-    """
-    >>> counted(1, "rack"), counted(2304, "node"), counted(0.5, "day")
-    ('1 rack', '2,304 nodes', '0.5 days')
-    """
-    return f"{figure(value, 3)} {noun}{'' if figure(value, 3) == '1' else 's'}"
 
 
 def is_common(rows: Rows, *names: str) -> bool:

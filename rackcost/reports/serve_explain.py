@@ -10,11 +10,9 @@ from rackcost.formulas import serving, serving_memory, serving_pass
 from rackcost.formulas.arrays import GIB, GIGA, TERA, take
 from rackcost.formulas.serving import Decoding
 from rackcost.formulas.serving_pass import Replica
-from rackcost.reports.common import working
+from rackcost.reports.common import Steps, time_of, working
 from rackcost.reports.serve_lines import replica_words
 from rackcost.writers.terminal import Block, count, duration, number, percent, size, usd
-
-_Steps = list[tuple[str, str]]
 
 
 def explain(rows: Rows) -> list[Block]:
@@ -39,11 +37,7 @@ def _gib(size_bytes: object) -> str:
     return f"{number(np.asarray(size_bytes).item() / GIB)} GiB"
 
 
-def _time(seconds: object) -> str:
-    return duration(np.asarray(seconds).item())
-
-
-def _memory(replica: Replica, batch: float, usable: float) -> _Steps:
+def _memory(replica: Replica, batch: float, usable: float) -> Steps:
     work, layout = replica.work, replica.layout
     requests = serving.rank_batch(replica, np.array(batch))
     weights = serving_memory.weights_bytes(work, layout)
@@ -57,7 +51,7 @@ def _memory(replica: Replica, batch: float, usable: float) -> _Steps:
     ]
 
 
-def _step(replica: Replica, decoding: Decoding, batch: float) -> _Steps:
+def _step(replica: Replica, decoding: Decoding, batch: float) -> Steps:
     work, rates, step, shape = replica.work, replica.kernels, decoding.step, replica.work.shape
     requests = float(serving.rank_batch(replica, np.array(batch)))
     tokens = requests * (1 + work.mtp)
@@ -91,8 +85,9 @@ def _step(replica: Replica, decoding: Decoding, batch: float) -> _Steps:
         ),
         (
             "latency = layers x a layer's floor + requests x host time + drafts x sampling",
-            f"{shape.layers:.0f} x {_time(floor_s)} + "
-            f"{requests:,.0f} x {_time(rates.request_s)} + {work.mtp:.0f} x {_time(rates.draft_s)}",
+            f"{shape.layers:.0f} x {time_of(floor_s)} + "
+            f"{requests:,.0f} x {time_of(rates.request_s)} + {work.mtp:.0f} x "
+            f"{time_of(rates.draft_s)}",
             step.latency_s,
         ),
         (
@@ -108,16 +103,16 @@ def _step(replica: Replica, decoding: Decoding, batch: float) -> _Steps:
     ]
     total = " + ".join(f"{number(float(part) * 1e3)}" for part in step if part)
     return [
-        *((formula, f"{numbers}: {_time(part)}") for formula, numbers, part in terms if part),
+        *((formula, f"{numbers}: {time_of(part)}") for formula, numbers, part in terms if part),
         (
             "step = their sum; each draft counts as one more layer",
-            f"{total} = {_time(step.time_s)}",
+            f"{total} = {time_of(step.time_s)}",
         ),
     ]
 
 
-def _latency(replica: Replica, decoding: Decoding, row: dict[str, float]) -> _Steps:
-    step, per_step = _time(decoding.step.time_s), number(row["tokens_per_step"])
+def _latency(replica: Replica, decoding: Decoding, row: dict[str, float]) -> Steps:
+    step, per_step = time_of(decoding.step.time_s), number(row["tokens_per_step"])
     steps = [
         (
             "tokens a step = 1 + a + ... + a^mtp, where a is the drafts' acceptance",
@@ -135,7 +130,7 @@ def _latency(replica: Replica, decoding: Decoding, row: dict[str, float]) -> _St
                 f"{duration(row['ttft_s'])}, on {pool.format_map(row)}",
             ),
         ]
-    share, mixed = float(decoding.prompt_share), _time(decoding.prompt_step_s)
+    share, mixed = float(decoding.prompt_share), time_of(decoding.prompt_step_s)
     return [
         *steps,
         (
@@ -149,7 +144,7 @@ def _latency(replica: Replica, decoding: Decoding, row: dict[str, float]) -> _St
     ]
 
 
-def _dollars(decoding: Decoding, row: dict[str, float]) -> _Steps:
+def _dollars(decoding: Decoding, row: dict[str, float]) -> Steps:
     requests, price = number(float(decoding.requests_per_s)), usd(row["usd_per_gpu_hour"])
     rate, plain_usd = (
         number(row["output_tokens_per_s_per_gpu"]),
@@ -158,7 +153,8 @@ def _dollars(decoding: Decoding, row: dict[str, float]) -> _Steps:
     steps = [
         (
             "requests/s = batch / the time that a request holds its place",
-            f"{count(row['batch'])} / {_time(row['batch'] / decoding.requests_per_s)} = {requests}",
+            f"{count(row['batch'])} / "
+            f"{time_of(row['batch'] / decoding.requests_per_s)} = {requests}",
             True,
         ),
         (

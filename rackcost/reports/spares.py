@@ -7,17 +7,9 @@ from rackcost.estimates.rows import Rows
 from rackcost.estimates.spares import CALCULATOR, has_pool
 from rackcost.reports import spares_advice, spares_working
 from rackcost.reports.common import Field, table
-from rackcost.reports.reliability import (
-    chance,
-    counted,
-    failure_facts,
-    footer,
-    is_common,
-    rack_facts,
-    share,
-)
+from rackcost.reports.reliability import chance, failure_facts, footer, is_common, rack_facts
 from rackcost.scenarios.labels import Labels
-from rackcost.writers.terminal import Block, count, number, percent, usd
+from rackcost.writers.terminal import Block, count, counted, number, percent, share, usd
 
 _LARGEST_GAIN = 99.0  # beyond it whole racks hardly work at all, and the ratio says nothing
 _SLICE_MEANING = "A slice is the nodes that a job needs in one rack."

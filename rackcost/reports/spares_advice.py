@@ -8,8 +8,9 @@ from rackcost.estimates.rows import Rows
 from rackcost.estimates.spares import CALCULATOR
 from rackcost.estimates.spares_racks import NEAR_BEST, rack_of
 from rackcost.formulas.pool import racks_through_waves
-from rackcost.reports.reliability import Row, chance, counted, days, figure, is_common, share
-from rackcost.writers.terminal import Block, count, number, percent, usd
+from rackcost.reports.common import Row
+from rackcost.reports.reliability import chance, days, is_common
+from rackcost.writers.terminal import Block, count, counted, figure, number, percent, share, usd
 
 _WAVES = "If failures come in waves across the fleet, as in one real trace"
 _SMALL_GROUP_GPUS = 8.0  # tensor parallelism in a dense model

@@ -4,9 +4,9 @@ import numpy as np
 
 from rackcost.estimates.rows import Rows
 from rackcost.formulas import spares
-from rackcost.reports.common import working
-from rackcost.reports.reliability import Row, figure, share, unavailability_step
-from rackcost.writers.terminal import Block, count, usd
+from rackcost.reports.common import Row, working
+from rackcost.reports.reliability import unavailability_step
+from rackcost.writers.terminal import Block, count, figure, share, usd
 
 _MOST_TERMS = 4
 

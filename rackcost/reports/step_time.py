@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -14,13 +13,20 @@ from rackcost.estimates.placements import IN_ORDER, PACKED, SCATTERED, domain_no
 from rackcost.estimates.rows import Rows
 from rackcost.estimates.step_time import CALCULATOR
 from rackcost.formulas.layout import DEGREES
-from rackcost.reports.common import Field, price_line, table, varying, yes_no
-from rackcost.reports.reliability import counted
+from rackcost.reports.common import Field, Row, price_line, table, varying, yes_no
 from rackcost.reports.step_time_advice import NEGLIGIBLE_LOSS, remedies
 from rackcost.scenarios.labels import Labels
-from rackcost.writers.terminal import Block, Grid, count, duration, number, percent, short_usd, usd
-
-Row = dict[str, Any]
+from rackcost.writers.terminal import (
+    Block,
+    Grid,
+    count,
+    counted,
+    duration,
+    number,
+    percent,
+    short_usd,
+    usd,
+)
 
 PARTS = {
     "compute_s": "compute",

@@ -16,11 +16,9 @@ from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import BF16_BYTES, GIB, GIGA, TERA, Numbers
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.placement import Span
-from rackcost.reports.common import varying, working
-from rackcost.reports.step_time import Row, is_workload, job_title
+from rackcost.reports.common import Row, Steps, time_of, varying, working
+from rackcost.reports.step_time import is_workload, job_title
 from rackcost.writers.terminal import Block, count, duration, number, percent, size, usd
-
-Steps = list[tuple[str, str]]
 
 
 def explain_step(rows: Rows) -> list[Block]:
@@ -35,10 +33,6 @@ def explain_step(rows: Rows) -> list[Block]:
 
 def _value(values: Numbers) -> float:
     return float(np.ravel(values)[0])
-
-
-def _time(values: Numbers) -> str:
-    return duration(_value(values))
 
 
 def _where(span: Span) -> str:
@@ -84,7 +78,7 @@ def _layer(laid: Laid) -> Steps:
         (
             "layer = multiplies + attention + memory traffic + kernel tails and recompute",
             " + ".join(map(duration, (matmul, attention, moved, rest)))
-            + f" = {_time(laid.work.layer_s)}",
+            + f" = {time_of(laid.work.layer_s)}",
         ),
     ]
 
@@ -113,9 +107,9 @@ def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
     steps = [
         (
             f"{name} in a layer = exposed({what}, compute); {_where(getattr(spans, name))}",
-            f"exposed({_time(seconds(*links))}, {_time(cover)}) "
+            f"exposed({time_of(seconds(*links))}, {time_of(cover)}) "
             f"at overlap {_value(overlap):.2f} = "
-            + _time(step.exposed_s(seconds(*links), cover, overlap)),
+            + time_of(step.exposed_s(seconds(*links), cover, overlap)),
         )
         for name, what, seconds, cover, overlap in in_layer
         if _value(getattr(spans, name).gpus) > 1
@@ -124,7 +118,7 @@ def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
         steps.append(
             (
                 f"pp hop = send-recv of the activations; {_where(spans.pp)}",
-                _time(step.pp_hop_s(*links)),
+                time_of(step.pp_hop_s(*links)),
             )
         )
     weights = size(_value(memory.local_params(job, laid.layout).total) * BF16_BYTES)
@@ -132,7 +126,7 @@ def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
         (
             f"dp pass = all-gather of this GPU's {weights} of weights; "
             + _where(step.gradient_span(job, laid.layout, spans)),
-            f"{_time(step.dp_pass_s(*links))}; in all, {_time(placed.step.dp_s)} is exposed",
+            f"{time_of(step.dp_pass_s(*links))}; in all, {time_of(placed.step.dp_s)} is exposed",
         )
     )
     rates = (
@@ -152,16 +146,18 @@ def _step(laid: Laid, placed: Placed, row: Row) -> Steps:
     steps = [
         (
             "compute_s = micro-batches x (layers x layer + head) / pp",
-            f"{micro_batches} x ({layers} x {_time(laid.work.layer_s)} + {_time(laid.work.head_s)})"
-            f" / {count(row['pp'])} = {_time(parts.compute_s)}",
+            f"{micro_batches} x ({layers} x {time_of(laid.work.layer_s)} + "
+            f"{time_of(laid.work.head_s)})"
+            f" / {count(row['pp'])} = {time_of(parts.compute_s)}",
         ),
         (
             "pp_s = bubble of (pp - 1) chunks and uneven stages + exposed hops",
-            f"{_time(parts.bubble_s)} + {_time(parts.pp_s - parts.bubble_s)} = {_time(parts.pp_s)}",
+            f"{time_of(parts.bubble_s)} + {time_of(parts.pp_s - parts.bubble_s)} "
+            f"= {time_of(parts.pp_s)}",
         ),
         (
             "step = compute_s + tp_s + cp_s + ep_s + pp_s + dp_s + other_s",
-            f"{' + '.join(number(_value(part)) for part in parts[:-1])} = {_time(parts.total_s)}",
+            f"{' + '.join(number(_value(part)) for part in parts[:-1])} = {time_of(parts.total_s)}",
         ),
     ]
     if np.isfinite(row.get("packed_step_s", np.nan)):
@@ -189,7 +185,7 @@ def _workload(one: Rows, row: Row) -> dict[str, Steps]:
     transfers = [
         (
             f"{op.replace('_', '-')} of {size(row[f'{op}_bytes'])}; {_where(spans[op])}",
-            _time(seconds[op]),
+            time_of(seconds[op]),
         )
         for op in traffic.OPS
         if row[f"{op}_bytes"]

@@ -5,7 +5,12 @@ import re
 from typing import Literal, TypeAlias
 
 from rackcost.errors import InputError, quote
-from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY, SECONDS_PER_HOUR
+from rackcost.formulas.arrays import (
+    DAYS_PER_YEAR,
+    SECONDS_PER_DAY,
+    SECONDS_PER_HOUR,
+    SECONDS_PER_MINUTE,
+)
 
 Unit: TypeAlias = Literal[
     "count", "number", "share", "usd", "seconds", "hours", "days", "bytes", "gbps", "gb_s"
@@ -17,7 +22,7 @@ _SECONDS = {
         ("us µs", 1e-6),
         ("ms", 1e-3),
         ("s sec secs second seconds", 1.0),
-        ("m min mins minute minutes", 60.0),
+        ("m min mins minute minutes", SECONDS_PER_MINUTE),
         ("h hr hrs hour hours", SECONDS_PER_HOUR),
         ("d day days", SECONDS_PER_DAY),
         ("w wk week weeks", 7 * SECONDS_PER_DAY),
@@ -93,4 +98,6 @@ def plain(value: object) -> str:
     """
     if not isinstance(value, float):
         return str(value)
-    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e12 else f"{value:.6g}"
+    short = f"{value:.6g}"
+    is_long_whole = value.is_integer() and (abs(value) < 1e12 or float(short) != value)
+    return f"{value:.0f}" if is_long_whole and abs(value) < 1e16 else short

@@ -30,7 +30,7 @@ def parse_flag(option: Option, typed: object, note: Callable[[str], None]) -> li
     try:
         items = _items(typed)
         if option.kind == "texts":
-            return ["\n".join(map(str, items))]
+            return ["\n".join(map(plain, items))]
         values: list[Value] = []
         for item in items:
             whole = not isinstance(item, str) or option.kind == "text"

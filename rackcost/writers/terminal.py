@@ -9,15 +9,23 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
+from rackcost.formulas.arrays import (
+    DAYS_PER_YEAR,
+    SECONDS_PER_DAY,
+    SECONDS_PER_HOUR,
+    SECONDS_PER_MINUTE,
+)
+
 WIDTH = 80
 BLANK = "-"
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_YEAR_S = DAYS_PER_YEAR * SECONDS_PER_DAY
 _TIME_UNITS = (  # the unit, its seconds, and the time from which it is used
-    ("years", 31_557_600.0, 3 * 31_557_600.0),
-    ("days", 86_400.0, 2 * 86_400.0),
-    ("h", 3600.0, 2 * 3600.0),
-    ("min", 60.0, 180.0),
+    ("years", _YEAR_S, 3 * _YEAR_S),
+    ("days", SECONDS_PER_DAY, 2 * SECONDS_PER_DAY),
+    ("h", SECONDS_PER_HOUR, 2 * SECONDS_PER_HOUR),
+    ("min", SECONDS_PER_MINUTE, 3 * SECONDS_PER_MINUTE),
     ("s", 1.0, 1.0),
     ("ms", 1e-3, 1e-3),
     ("us", 1e-6, 0.0),
@@ -120,6 +128,32 @@ def count(value: float) -> str:
     '2,037'
     """
     return f"{value:,.0f}" if math.isfinite(value) else BLANK
+
+
+def figure(value: float, digits: int = 4) -> str:
+    """A number without trailing zeros.
+
+    >>> figure(490.0), figure(527.84), figure(1385.81, 5), figure(0.02)
+    ('490', '527.8', '1,385.8', '0.02')
+    """
+    text = number(value, digits)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def share(value: float) -> str:
+    """
+    >>> share(0.99), share(0.999999)
+    ('99%', '99.9999%')
+    """
+    return f"{value * 100:.6g}%" if math.isfinite(value) else BLANK
+
+
+def counted(value: float, noun: str) -> str:
+    """
+    >>> counted(1, "rack"), counted(2304, "node"), counted(0.5, "day")
+    ('1 rack', '2,304 nodes', '0.5 days')
+    """
+    return f"{figure(value, 3)} {noun}{'' if figure(value, 3) == '1' else 's'}"
 
 
 def percent(value: float, decimals: int = 1, signed: bool = False) -> str:
