@@ -127,7 +127,8 @@ def test_the_page_recommends_and_says_why(cli):
 
 
 def test_the_page_admits_when_whole_racks_win(cli):
-    assert "7.8% fewer" in cli("spares --repair-days 1 --slice 18").words
+    assert "7.8% fewer" in cli("spares --repair-days 1").words
+    assert "as here, whole racks win" in cli("spares --repair-days 1 --slice 18").words
 
 
 def test_the_page_of_a_purchase_shows_the_fields_range(cli):
@@ -163,3 +164,10 @@ def test_explain_has_the_rows_numbers(cli):
 )
 def test_bad_input_is_refused(refused, flags, words):
     assert words in refused(f"spares {flags}")
+
+
+def test_the_conclusion_is_about_the_slice_that_was_asked_for(cli):
+    page = cli("spares --need-gpus 8192 --slice 18").words
+    own = cli("spares --need-gpus 8192 --slice 18 --csv").rows[0]["racks_needed"]
+    assert f"Buy {own} racks" in page
+    assert "Recommended instead: slices of 16 nodes" in page

@@ -11,6 +11,7 @@ import numpy as np
 
 from rackcost.calibration import nccl_runs
 from rackcost.catalog.records import System
+from rackcost.catalog.tables import open_catalog
 from rackcost.errors import InputError, listing
 from rackcost.estimates import collective
 from rackcost.estimates.calculator import Calculator, Column
@@ -244,9 +245,26 @@ def _save(call: Rows, fitted: dict[str, float], stated: dict[str, float], logs: 
             "fabric, correct --nic-gbps or --gpus-per-domain, or give --include-slow"
         )
     source = f"calibrate nccl on {listing(dict.fromkeys(map(os.path.basename, logs)))}"
-    return save_system(
+    before = _saved_base(row["save"], row["name"])
+    path = save_system(
         row["save"], row["name"], row["system"], fitted | stated, source, call.catalog
     )
+    after = _saved_base(row["save"], row["name"])
+    call.note(
+        f"{row['name']} was based on {before} and is now based on {after}, as the logs say. Its "
+        "saved failure rates now apply to that system's nodes.",
+        bool(before) and before != after,
+    )
+    return path
+
+
+def _saved_base(folder: str, name: str) -> str:
+    from rackcost.catalog.user_tables import table_files
+
+    if not (os.path.isdir(folder) and "systems" in table_files(folder)):
+        return ""
+    system = open_catalog(folder).systems.get(name.lower())
+    return system.base if system else ""
 
 
 CALCULATOR = Calculator(OPTIONS, ANSWERS, compute, positional="logs", takes_sheet=False)

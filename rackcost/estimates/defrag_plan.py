@@ -127,6 +127,7 @@ def _check_possible(
     if most >= want:
         return
     racks = np.array(cluster.names, object)
+    unprotect = ""
     if built.sum() < want:
         cause = f"the racks hold only {built.sum():,} even when empty"
     elif healthy.sum() < want:
@@ -138,7 +139,10 @@ def _check_possible(
         blocking = {j for p in pieces if reachable[p.rack] < unprotected[p.rack] for j in p.jobs}
         named = _some([jobs[place].id for place in sorted(blocking & protected)])
         cause = f"protected jobs are in the way ({named})"
-    fix = f"ask for at most {most:,}, or" if most else "use"
+        unprotect = "--protect fewer, "
+    fix = unprotect + (
+        f"ask for at most {most:,}, or" if most else "or use" if unprotect else "use"
+    )
     raise InputError(
         f"--want {want} with --slice {slice_nodes} cannot be met, because {cause}: {fix} a "
         "smaller --slice"

@@ -22,7 +22,8 @@ def with_nodes_needed(rows: Rows, gpus: Floats) -> Rows:
     return rows.refuse(
         rows.blank("racks_needed"),
         "keeping {working_nodes} nodes up takes over {most:,.0f} at an unavailability of "
-        "{unavailability:.3g}: ask for fewer GPUs or a lower --availability, or shorten repairs",
+        "{unavailability:.3g} and a --correlation of {correlation}: ask for fewer GPUs or a lower "
+        "--availability, or shorten repairs",
         most=MOST_RACKS,
     )
 

@@ -106,6 +106,7 @@ def _table(rows: Rows, fields: list[Field]) -> list[Block]:
     if known.any():
         spread = rows.sentences("{racks_needed_low:,.0f} to {racks_needed_high:,.0f}")
         shown.set(field_range=spread.where(~known, ""))
+    fields = [field for field in fields if field is not _VERDICT or verdict.any()]
     return table(shown, CALCULATOR.options, fields)
 
 

@@ -7,12 +7,14 @@ from rackcost.estimates.reliability import FIELD_CORRELATION, field_mtbfs_days, 
 from rackcost.estimates.rows import Rows
 from rackcost.estimates.spares import CALCULATOR
 from rackcost.estimates.spares_racks import NEAR_BEST, rack_of
+from rackcost.formulas.fleet import MOST_RACKS
 from rackcost.formulas.pool import racks_through_waves
 from rackcost.reports.common import Row
 from rackcost.reports.reliability import chance, days, is_common
 from rackcost.writers.terminal import Block, count, counted, figure, number, percent, share, usd
 
-_WAVES = "If failures come in waves across the fleet, as in one real trace"
+_WAVES = "If failures come in waves across the fleet"
+_LARGEST_POOL_IN_WAVES = 200_000  # nodes; the aside would take seconds beyond it
 _SMALL_GROUP_GPUS = 8.0  # tensor parallelism in a dense model
 
 
@@ -30,6 +32,8 @@ def for_racks(rows: Rows) -> list[Block]:
     best = slices.take(slices["recommended"] == 1)
     if not best.size:
         return []
+    if not rows["recommended"].any():
+        return _for_given_slice(rows, best.row(), slices)
     row = best.row()
     needs = not best.blank("need_gpus")[0]
     points = [
@@ -41,6 +45,23 @@ def for_racks(rows: Rows) -> list[Block]:
         _smaller_groups(best),
     ]
     verdict = _buy(row) if needs else _use(row, slices)
+    return [verdict, "\n".join(f"- {point}" for point in points if point)]
+
+
+def _for_given_slice(rows: Rows, recommended: Row, slices: Rows) -> list[Block]:
+    """The best of the slices that were asked for comes first, and the recommended one after."""
+    own = rows.take(np.argmax(rows["usable_fraction"], keepdims=True))
+    row, needs = own.row(), not own.blank("need_gpus")[0]
+    racks = f" and {counted(recommended['racks_needed'], 'rack')} to buy" if needs else ""
+    points = [
+        *([_owned(row, "rack"), _field_range(own, "racks"), _waves(own)] if needs else []),
+        _running_out(row),
+        _idle(row),
+        f"Recommended instead: {_cut(recommended)}, for "
+        f"{percent(recommended['usable_fraction'])} usable{racks}. {_why(recommended, slices)}",
+        _against_whole_racks(recommended),
+    ]
+    verdict = _buy(row) if needs else _use(row, slices).replace("Use", "In", 1)
     return [verdict, "\n".join(f"- {point}" for point in points if point)]
 
 
@@ -138,14 +159,16 @@ def _waves(rows: Rows) -> str:
     (racks,) = racks_through_waves(rack, rows["slices"], rows["availability"])
     if not rows["racks_needed"][0] < racks < np.inf:
         return ""
+    origin = "at your" if rows["correlation"][0] else "as in one real trace, with a"
+    needed = f"about {count(racks)}" if racks <= MOST_RACKS else "millions"
     return (
-        f"Racks are taken to fail independently. {_WAVES} (correlation "
-        f"{figure(correlation[0])}), it takes about {count(racks)}."
+        f"Racks are taken to fail independently. {_WAVES}, {origin} correlation of "
+        f"{figure(correlation[0])}, it takes {needed}."
     )
 
 
 def _pool_in_waves(rows: Rows) -> str:
-    if rows["correlation"][0]:
+    if rows["correlation"][0] or rows["working_nodes"][0] > _LARGEST_POOL_IN_WAVES:
         return ""
     waves = what_if(CALCULATOR, rows, correlation=FIELD_CORRELATION)
     if not waves.size:
@@ -153,8 +176,8 @@ def _pool_in_waves(rows: Rows) -> str:
     row = waves.row()
     nodes = row["racks" if waves.blank("need_gpus")[0] else "racks_needed"]
     return (
-        f"{_WAVES} (--correlation {FIELD_CORRELATION}), the pool takes "
-        f"{count(nodes - row['working_nodes'])}."
+        f"{_WAVES}, as in one real trace (--correlation {FIELD_CORRELATION}), the pool takes "
+        f"{counted(nodes - row['working_nodes'], 'spare')}."
     )
 
 

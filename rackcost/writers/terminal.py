@@ -119,7 +119,8 @@ def number(value: float, digits: int = 3) -> str:
         return "0"
     if not 1e-4 <= abs(value) < 1e13:
         return f"{value:.{digits - 1}e}"
-    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    magnitude = math.floor(math.log10(float(f"{abs(value):.{digits - 1}e}")))
+    return f"{value:,.{max(0, digits - 1 - magnitude)}f}"
 
 
 def count(value: float) -> str:
