@@ -15,8 +15,8 @@ from rackcost.estimates.hardware import of_chip
 from rackcost.estimates.models import shape_of
 from rackcost.estimates.placements import as_group, placed_spans, spine_slowdown
 from rackcost.estimates.rows import Rows
-from rackcost.formulas.arrays import GIB, GIGA, MICRO, TERA, Floats, distinct_rows
-from rackcost.formulas.serving_memory import BF16_BYTES, USABLE_HBM_SHARE, Layout, Workload
+from rackcost.formulas.arrays import BF16_BYTES, GIB, GIGA, MICRO, TERA, Floats, distinct_rows
+from rackcost.formulas.serving_memory import USABLE_HBM_SHARE, Layout, Workload
 from rackcost.formulas.serving_pass import Kernels, Replica
 
 STUDY = "serving"

@@ -1,1 +1,1 @@
-"""Pure numpy functions, a module a topic: no I/O, no names of chips or models."""
+"""The arithmetic, on numpy arrays. It reads no files and knows no chip or model by name."""

@@ -105,24 +105,40 @@ def all_reduce_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
 
 
 def all_gather_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    """One pass round a ring. The size is that of the gathered buffer."""
+    """One pass round a ring: size x (n-1)/n / rate. The size is that of the gathered buffer.
+
+    >>> round(float(all_gather_s(12e9, Span(4, 4, 1), Fabric(900e9, 50e9))), 6)  # 9 GB / 900
+    0.01
+    """
     return no_time(size_bytes, span) if is_alone(span) else ring(size_bytes, span, fabric).time_s()
 
 
 def reduce_scatter_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    """An all-gather run backwards. The size is that of the buffer before it is scattered."""
+    """An all-gather run backwards. The size is that of the buffer before it is scattered.
+
+    >>> round(float(reduce_scatter_s(12e9, Span(4, 4, 1), Fabric(900e9, 50e9))), 6)  # 9 GB / 900
+    0.01
+    """
     return all_gather_s(size_bytes, span, fabric)
 
 
 def all_to_all_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    """Each GPU sends 1/n of its buffer to each other one."""
+    """Each GPU sends 1/n of its buffer to each other one: across domains, size x (n-g)/n / NIC.
+
+    >>> round(float(all_to_all_s(4e9, Span(16, 4, 4), Fabric(900e9, 50e9))), 6)  # 3 GB / 50
+    0.06
+    """
     if is_alone(span):
         return no_time(size_bytes, span)
     return exchange(size_bytes, span, fabric).time_s()
 
 
 def send_recv_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
-    """Each GPU sends its buffer to the next."""
+    """Each GPU sends its buffer to the next: size / the rate of the slowest link on the way.
+
+    >>> round(float(send_recv_s(1e9, Span(2, 1, 2), Fabric(900e9, 50e9))), 6)  # 1 GB / 50
+    0.02
+    """
     return no_time(size_bytes, span) if is_alone(span) else shift(size_bytes, span, fabric).time_s()
 
 

@@ -1,7 +1,7 @@
 """Time that one GPU computes for one micro-batch, forward and backward.
 
-Arithmetic and memory traffic add up, since they are separate kernels, and a lower precision speeds
-up only the matrix multiplies. FLOP counts follow Narayanan et al. (arXiv 2104.04473). The rates
+Arithmetic and memory traffic add up, since they are separate kernels, and FP8 or FP4 changes the
+matmul rate and no other. FLOP counts follow Narayanan et al. (arXiv 2104.04473). The rates
 are fitted, on hidden sizes of 2,048 to 25,600 and sequences of 2,048 to 131,072 tokens.
 """
 
@@ -138,7 +138,17 @@ def head_s(job: Job, layout: Layout, rates: Rates) -> Floats:
 
 
 def selective_s(job: Job, layout: Layout, rates: Rates, attention: Floats) -> Floats:
-    """Selective recompute: MLA's up-projections again, and stored attention's forward pass."""
+    """Selective recompute: MLA's up-projections again, and stored attention's forward pass.
+
+    tokens x (q_rank + kv_rank) x qkv values / rate, and attention / 3 without flash attention.
+    The first term takes both projections at their mean rank, so it is exact only for equal ranks.
+
+    >>> mla = transformer.toy_shape(q_lora_rank=100, kv_lora_rank=100)
+    >>> job = grid.example_job(mla, seq_len=1000, flash_attention=0)
+    >>> seconds = selective_s(job, grid.example_layout(), Rates(*[1e9] * 4), 3.0)
+    >>> round(float(seconds), 6)  # 2 x 1000 tokens x 100 x 3000 / 1e9 + 3 / 3
+    1.6
+    """
     shape = job.shape
     flops = (shape.q_lora_rank + shape.kv_lora_rank) * memory.qkv_values(shape)
     up_s = grid.gpu_tokens(job, layout) * (flops / rates.matmul_flops_s)
@@ -146,7 +156,16 @@ def selective_s(job: Job, layout: Layout, rates: Rates, attention: Floats) -> Fl
 
 
 def work(job: Job, layout: Layout, rates: Rates) -> Work:
-    """A layer's time. Full recompute adds a forward pass to the three passes' worth of work."""
+    """A layer's time. Full recompute adds a forward pass to the three passes' worth of work.
+
+    (1 + recomputed share / 3) x (matmul + attention + traffic + floor), and ``selective_s`` in the
+    layers that recompute selectively.
+
+    >>> job = grid.example_job(transformer.toy_shape(), seq_len=1000)
+    >>> full = work(job, grid.example_layout(recompute=grid.FULL), Rates(*[1e9] * 4))
+    >>> round(float(full.layer_s), 2)  # 4/3 x 1000 x (6 x 1e7 + 3.5 x 500 x 4000) / 1e9
+    89.33
+    """
     recomputed = grid.recomputed_share(job, layout)
     repeats, attention = 1 + recomputed / PASSES, attention_s(job, layout, rates)
     kernels = matmul_s(job, layout, rates) + attention + traffic_s(job, layout, rates)

@@ -50,7 +50,12 @@ def combine_s(
     reach: Numbers = 1.0,
     low_latency: bool = False,
 ) -> Floats:
-    """A dispatch run backwards, a little slower because the copies are summed on the way."""
+    """A dispatch run backwards, a little slower because the copies are summed on the way.
+
+    >>> links = Fabric(1e9, 1e9, combine_slowdown=1.2)
+    >>> round(float(combine_s(1000, 1000, 1, Span(2, 2, 1), links)), 6)  # 1.2 x half of 1 MB
+    0.0006
+    """
     slowed = token_bytes * fabric.combine_slowdown
     return dispatch_s(tokens, slowed, top_k, span, fabric, reach=reach, low_latency=low_latency)
 
@@ -61,6 +66,9 @@ def once_a_place(
     """A throughput kernel: a token crosses to a domain once, and goes on to each GPU once.
 
     The smallest domain sets the pace, as it has the fewest NICs to receive through.
+
+    >>> float(once_a_place(1e9, 2, Span(16, 8, 2), Fabric(900e9, 50e9)).nic_s)  # (1 - 1/2^2) / 50
+    0.015
     """
     rate = scale_up_rate(span, fabric) * fabric.dispatch_efficiency
     scale_up_s = size_bytes * copies_received(1 / span.gpus, top_k, reach) / rate
@@ -71,7 +79,11 @@ def once_a_place(
 
 
 def every_copy(size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric) -> Route:
-    """A low-latency kernel: top_k copies of each token, of which (n-g)/n leave the domain."""
+    """A low-latency kernel: top_k copies of each token, of which (n-g)/n leave the domain.
+
+    >>> float(every_copy(1e9, 2, Span(16, 8, 2), Fabric(900e9, 50e9)).nic_s)  # 2 x 8/16 / 50
+    0.02
+    """
     share_bytes = size_bytes * top_k / span.gpus
     rate = scale_up_rate(span, fabric) * fabric.low_latency_efficiency
     scale_up_s = share_bytes * (span.gpus - 1) / rate

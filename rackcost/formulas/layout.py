@@ -2,14 +2,15 @@
 
 The conventions are Megatron-Core's: attention runs on a grid of tp x cp x dp x pp ranks, and the
 experts fold over the same ranks as etp x ep x expert-dp x pp (Liu et al., arXiv 2504.14960).
+These are counts, valid wherever both grids divide the GPUs.
 """
 
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from rackcost.formulas import transformer
 from rackcost.formulas.arrays import Bools, Floats
-from rackcost.formulas.transformer import Shape
 
 NO_RECOMPUTE, SELECTIVE, FULL = 0.0, 1.0, 2.0
 DDP, ZERO1, FSDP = 0.0, 1.0, 2.0
@@ -47,7 +48,7 @@ class RankOrder(NamedTuple):
 class Job(NamedTuple):
     """What a search may not choose."""
 
-    shape: Shape
+    shape: transformer.Shape
     gpus: Floats
     seq_len: Floats
     global_batch: Floats
@@ -71,7 +72,7 @@ class ByGroup(NamedTuple, Generic[_Each]):
     pp: _Each
 
 
-def example_job(shape: Shape, gpus: float = 8, **changes: float) -> Job:
+def example_job(shape: transformer.Shape, gpus: float = 8, **changes: float) -> Job:
     """bf16, ZeRO-1 and one 4,096-token sequence a GPU, for the worked examples."""
     values = {"gpus": gpus, "seq_len": 4096, "global_batch": gpus, "mtp_layers": 0, "imbalance": 1}
     values |= {"dp_mode": ZERO1, "matmul_bytes": 2, "flash_attention": 1} | changes
@@ -87,37 +88,63 @@ def example_layout(**changes: float) -> Layout:
 
 
 def data_parallel(job: Job, layout: Layout) -> Floats:
-    """Replicas of the model: gpus / (tp cp pp)."""
+    """Replicas of the model: gpus / (tp cp pp).
+
+    >>> job = example_job(transformer.example_shape(), 64)
+    >>> float(data_parallel(job, example_layout(tp=4, pp=2)))
+    8.0
+    """
     return job.gpus / (layout.tp * layout.cp * layout.pp)
 
 
 def expert_data_parallel(job: Job, layout: Layout) -> Floats:
-    """Copies of each expert: gpus / (etp ep pp)."""
+    """Copies of each expert: gpus / (etp ep pp).
+
+    >>> job = example_job(transformer.example_shape(), 64)
+    >>> float(expert_data_parallel(job, example_layout(ep=8, pp=2)))
+    4.0
+    """
     return job.gpus / (layout.etp * layout.ep * layout.pp)
 
 
 def micro_batches(job: Job, layout: Layout) -> Floats:
     """Micro-batches of the busiest replica in a step; a smaller last one counts as a fraction.
 
-    >>> from rackcost.formulas.transformer import example_shape
-    >>> float(micro_batches(example_job(example_shape(), global_batch=20), example_layout()))
+    >>> job = example_job(transformer.example_shape(), global_batch=20)
+    >>> float(micro_batches(job, example_layout()))
     3.0
     """
     return np.ceil(job.global_batch / data_parallel(job, layout)) / layout.micro_batch
 
 
 def gpu_tokens(job: Job, layout: Layout) -> Floats:
-    """One GPU's share of a micro-batch, with sequence parallelism: b s / (cp tp)."""
+    """One GPU's share of a micro-batch, with sequence parallelism: b s / (cp tp).
+
+    >>> job = example_job(transformer.example_shape())
+    >>> float(gpu_tokens(job, example_layout(tp=4)))  # 4096 / 4
+    1024.0
+    """
     return layout.micro_batch * job.seq_len / (layout.cp * layout.tp)
 
 
 def stage_layers(job: Job, layout: Layout) -> Floats:
-    """Layers of the fullest pipeline stage: ceil(layers / pp)."""
+    """Layers of the fullest pipeline stage: ceil(layers / pp).
+
+    >>> job = example_job(transformer.example_shape(layers=126))
+    >>> float(stage_layers(job, example_layout(pp=8)))
+    16.0
+    """
     return np.ceil(job.shape.layers / layout.pp)
 
 
 def recomputed_share(job: Job, layout: Layout) -> Floats:
-    """Share of the layers whose forward pass runs twice."""
+    """Share of the layers whose forward pass runs twice: recompute_layers / a stage's layers.
+
+    >>> layout = example_layout(recompute=FULL, recompute_layers=8)
+    >>> job = example_job(transformer.example_shape())
+    >>> float(recomputed_share(job, layout))  # 8 of 32
+    0.25
+    """
     if not np.any(layout.recompute == FULL):
         return np.zeros(())
     share = np.minimum(layout.recompute_layers / stage_layers(job, layout), 1)
@@ -127,8 +154,8 @@ def recomputed_share(job: Job, layout: Layout) -> Floats:
 def last_stage_layers(job: Job, layout: Layout) -> Floats:
     """The last stage also has the head, so it takes what the others leave, and the MTP layers.
 
-    >>> from rackcost.formulas.transformer import example_shape
-    >>> float(last_stage_layers(example_job(example_shape(layers=126)), example_layout(pp=8)))
+    >>> job = example_job(transformer.example_shape(layers=126))
+    >>> float(last_stage_layers(job, example_layout(pp=8)))
     14.0
     """
     left = job.shape.layers - (layout.pp - 1) * stage_layers(job, layout)
@@ -136,20 +163,30 @@ def last_stage_layers(job: Job, layout: Layout) -> Floats:
 
 
 def chunks(job: Job, layout: Layout) -> Floats:
-    """Interleaved chunks of a stage that hold a layer; 1 without a pipeline."""
+    """Interleaved chunks of a stage that hold a layer: min(vpp, its layers); 1 without a pipeline.
+
+    >>> job = example_job(transformer.example_shape())
+    >>> float(chunks(job, example_layout(pp=8, vpp=6)))  # 32 / 8 layers
+    4.0
+    """
     return np.where(layout.pp > 1, np.minimum(layout.vpp, stage_layers(job, layout)), 1.0)
 
 
 def local_experts(job: Job, layout: Layout) -> Floats:
-    """Experts of one layer on the fullest GPU: ceil(experts / ep)."""
+    """Experts of one layer on the fullest GPU: ceil(experts / ep).
+
+    >>> job = example_job(transformer.example_shape(experts=256))
+    >>> float(local_experts(job, example_layout(ep=48)))
+    6.0
+    """
     return np.ceil(job.shape.experts / layout.ep)
 
 
 def expert_load(job: Job, layout: Layout) -> Floats:
     """Tokens at the busiest GPU's experts, over the mean. With ep = 1 every GPU has them all.
 
-    >>> from rackcost.formulas.transformer import example_shape
-    >>> float(expert_load(example_job(example_shape(experts=256)), example_layout(ep=48)))
+    >>> job = example_job(transformer.example_shape(experts=256))
+    >>> float(expert_load(job, example_layout(ep=48)))
     1.125
     """
     uneven = local_experts(job, layout) * layout.ep / np.maximum(job.shape.experts, 1)
@@ -157,7 +194,11 @@ def expert_load(job: Job, layout: Layout) -> Floats:
 
 
 def cp_adjoins_dp(order: RankOrder, layout: Layout) -> Bools:
-    """Gradients are reduced over dp and cp together. True if those ranks are evenly spaced."""
+    """Gradients are reduced over dp and cp together. True if those ranks are evenly spaced.
+
+    >>> bool(cp_adjoins_dp(RankOrder(tp=0, cp=1, ep=2, pp=3, dp=4), example_layout(pp=2)))
+    False
+    """
     low, high = np.minimum(order.cp, order.dp), np.maximum(order.cp, order.dp)
     parted = ((low < order.pp) & (order.pp < high)) & (layout.pp > 1)
     parted |= ((low < order.tp) & (order.tp < high)) & (layout.tp > 1)
@@ -168,8 +209,8 @@ def cp_adjoins_dp(order: RankOrder, layout: Layout) -> Bools:
 def strides_and_sizes(job: Job, layout: Layout) -> ByGroup[tuple[Floats, Floats]]:
     """A group's stride is the product of the sizes that come before it in the rank order.
 
-    >>> from rackcost.formulas.transformer import example_shape
-    >>> groups = strides_and_sizes(example_job(example_shape(), 64), example_layout(tp=4, pp=2))
+    >>> job = example_job(transformer.example_shape(), 64)
+    >>> groups = strides_and_sizes(job, example_layout(tp=4, pp=2))
     >>> [float(x) for x in (*groups.dp, *groups.pp)]
     [4.0, 8.0, 32.0, 2.0]
     """

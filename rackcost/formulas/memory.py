@@ -2,7 +2,8 @@
 
 States follow ZeRO (Rajbhandari et al., arXiv 1910.02054). Activations follow Korthikanti et al.
 (arXiv 2205.05198), counted tensor by tensor so that GQA, MLA, gated MLPs and experts are covered.
-Offloading to the host and optimizers with 16-bit moments are left out; both would need less.
+Valid for mixed-precision Adam with sequence parallelism. Offloading to the host and optimizers with
+16-bit moments are left out; both would need less.
 """
 
 from typing import NamedTuple
@@ -34,11 +35,21 @@ class LocalParams(NamedTuple):
 
 
 def moe_share(shape: Shape) -> Floats:
+    """MoE layers / layers.
+
+    >>> float(moe_share(transformer.toy_shape(moe=True, dense_layers=2)))  # 8 of 10
+    0.8
+    """
     return shape.moe_layers / shape.layers
 
 
 def dense_width(shape: Shape) -> Floats:
-    """MLP width that every token passes, as a mean over layers: dense MLPs and shared experts."""
+    """MLP width that every token passes, as a mean over layers: dense MLPs and shared experts.
+
+    >>> half = transformer.toy_shape(moe=True, dense_layers=5, shared_experts=1)
+    >>> float(dense_width(half))  # (3000 + 1000) / 2
+    2000.0
+    """
     share = moe_share(shape)
     return (1 - share) * shape.ffn + share * shape.shared_experts * shape.expert_ffn
 
@@ -61,7 +72,14 @@ def layer_params(job: Job, layout: Layout) -> LocalParams:
 
 
 def local_params(job: Job, layout: Layout) -> LocalParams:
-    """A stage's layers and an embedding table; both tables and MTP when there is one stage."""
+    """A stage's layers and an embedding table; both tables and MTP when there is one stage.
+
+    ceil(layers / pp) x a layer's share + tables / tp.
+
+    >>> job = grid.example_job(transformer.toy_shape())
+    >>> float(local_params(job, grid.example_layout(tp=2, pp=2)).dense)  # 5 x 1e7 / 2 + 1e7 / 2
+    30000000.0
+    """
     shape, alone = job.shape, layout.pp == 1
     layer = layer_params(job, layout)
     layers = grid.stage_layers(job, layout) + alone * job.mtp_layers
@@ -70,7 +88,14 @@ def local_params(job: Job, layout: Layout) -> LocalParams:
 
 
 def owned_params(job: Job, layout: Layout, params: LocalParams) -> Floats:
-    """Weights whose optimizer state this GPU keeps: all with ddp, else its share of the copies."""
+    """Weights whose optimizer state this GPU keeps: all with ddp, else its share of the copies.
+
+    That share is dense / (dp cp) + expert / expert dp.
+
+    >>> job = grid.example_job(transformer.toy_shape(moe=True), gpus=8)
+    >>> float(owned_params(job, grid.example_layout(ep=4), LocalParams(80.0, 40.0)))  # 80/8 + 40/2
+    30.0
+    """
     copies = grid.data_parallel(job, layout) * layout.cp
     share = params.dense / copies + params.expert / grid.expert_data_parallel(job, layout)
     return np.where(job.dp_mode == grid.DDP, params.total, share)
@@ -98,7 +123,11 @@ def state_bytes(job: Job, layout: Layout) -> Floats:
 
 
 def qkv_values(shape: Shape) -> Floats:
-    """Queries, keys and values of one token, as the attention kernel gets them."""
+    """Queries, keys and values of one token, as the attention kernel gets them.
+
+    >>> float(qkv_values(transformer.example_shape()))  # (32 + 8 + 8) heads x 128
+    6144.0
+    """
     kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
     key_dim = shape.head_dim + shape.rope_head_dim
     return shape.heads * key_dim + kv_heads * (key_dim + shape.head_dim)

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rackcost.formulas import transformer
-from rackcost.formulas.arrays import Floats
+from rackcost.formulas.arrays import BF16_BYTES, Floats
 from rackcost.formulas.transformer import Shape
 
-BF16_BYTES = 2.0
 USABLE_HBM_SHARE = 0.9  # what engines give to weights and cache; activations take the rest
 
 

@@ -2,7 +2,8 @@
 
 A pass carries decoding requests, new prompts, or both. Each kernel is bound by the bytes that it
 reads or by its arithmetic (Williams et al., "Roofline", CACM 2009), and kernels run one after
-another. The constants are fitted: docs/serving.md gives the range that they were fitted on.
+another. The constants are fitted on Hopper, Blackwell and CDNA 3, and hold to 16,384 tokens of
+context, TP 16 and 3 drafts; docs/serving.md lists what else counts as extrapolated.
 """
 
 from typing import NamedTuple
@@ -11,10 +12,10 @@ import numpy as np
 
 from rackcost.formulas import collectives, dispatch, serving_experts, transformer
 from rackcost.formulas import serving_memory as memory
-from rackcost.formulas.arrays import Floats, Numbers
+from rackcost.formulas.arrays import BF16_BYTES, Floats, Numbers
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.placement import Span
-from rackcost.formulas.serving_memory import BF16_BYTES, Layout, Workload
+from rackcost.formulas.serving_memory import Layout, Workload
 
 _CUSTOM_ALL_REDUCE_GPUS = 8.0  # the saving was measured up to here, so it grows no further
 
@@ -82,6 +83,26 @@ class Pass(NamedTuple):
         return np.asarray(sum(self))
 
 
+def example_replica(*, moe: bool = False, tp: int = 1, ep: int = 1, **kernels: float) -> Replica:
+    """The toy shape in bf16, with 1,000 tokens in and out, on ``ep`` attention ranks in one domain.
+
+    The chip is ideal, at 1e12 bytes/s and 1e14 FLOPS. Links carry 1 GB/s, and NICs 0.1.
+    """
+    rates = {name: 1e14 if "flops" in name else 0.0 for name in Kernels._fields}
+    rates |= {"hbm_bytes_s": 1e12, "kv_bytes_s": 1e12, "dispatch_bytes": BF16_BYTES}
+    rates |= {"activation_passes": 1, "routing_skew": 1} | kernels
+    chip = Kernels(**{name: np.array(float(rate)) for name, rate in rates.items()})
+    work = memory.example_workload()._replace(shape=transformer.toy_shape(moe=moe))
+    layout = memory.example_layout(tp, ep, ep)
+    spans = _one_domain(layout.tp), _one_domain(layout.gpus)
+    return Replica(work, chip, Fabric(1e9, 1e8), layout, *spans)
+
+
+def example_load() -> Load:
+    """75 decoding requests, at which a weight of the example takes roofline(2, 1.5) = 2.5 ps."""
+    return Load(*np.array([75.0, 0, 75, 75]))
+
+
 def roofline_s(read_s: Floats, arithmetic_s: Floats) -> Floats:
     """sqrt(read^2 + arithmetic^2): the larger of the two, rounded off where they meet.
 
@@ -103,7 +124,11 @@ def matmul_s(
 
 
 def weights_s(replica: Replica, load: Load) -> Floats:
-    """The matrices that every token passes: projections, and dense or shared MLPs."""
+    """The matrices that every token passes: matmul(projections) + matmul(dense or shared MLPs).
+
+    >>> round(float(weights_s(example_replica(), example_load())), 6)  # 1e8 x 2.5 ps
+    0.00025
+    """
     work, rates, tp = replica.work, replica.kernels, replica.layout.tp
     projections = work.shape.layers * memory.attention_weights(work.shape, tp)
     mlps = transformer.mlp_params(work.shape, memory.unrouted_width(work.shape)) / tp
@@ -119,7 +144,11 @@ def weights_s(replica: Replica, load: Load) -> Floats:
 
 
 def head_s(replica: Replica, load: Load) -> Floats:
-    """The output head, in 16 bits: once for the pass, and once more for each draft."""
+    """The output head in 16 bits, for the pass and each draft: (1 + mtp) matmul(vocab h / tp).
+
+    >>> round(float(head_s(example_replica(), example_load())), 6)  # 1e7 x 2.5 ps
+    2.5e-05
+    """
     work, rates = replica.work, replica.kernels
     head = work.shape.vocab * work.shape.hidden / replica.layout.tp
     rows = load.requests + load.prompts
@@ -127,7 +156,12 @@ def head_s(replica: Replica, load: Load) -> Floats:
 
 
 def busiest_experts(replica: Replica, tokens: Floats) -> tuple[Floats, Floats]:
-    """The experts that the busiest group reads in a layer, and the token copies that it gets."""
+    """The experts that the busiest group reads in a layer, and the token copies that it gets.
+
+    >>> hits, copies = busiest_experts(example_replica(moe=True), 3.0)
+    >>> float(hits), float(copies)  # 4 x (1 - 0.5 / (1 + 0.5 x 2)), and 3 tokens x top 2
+    (3.0, 6.0)
+    """
     shape, rates, ep = replica.work.shape, replica.kernels, replica.layout.ep
     local = memory.local_experts(shape, replica.layout)
     chance = shape.top_k / np.maximum(shape.experts, 1)
@@ -139,7 +173,13 @@ def busiest_experts(replica: Replica, tokens: Floats) -> tuple[Floats, Floats]:
 
 
 def experts_s(replica: Replica, hits: Floats, copies: Floats) -> Floats:
-    """Routed experts: only those that get a token are read, so wide EP leaves few to each GPU."""
+    """Routed experts: only those that get a token are read, so wide EP leaves few to each GPU.
+
+    MoE layers x an expert's weights x roofline(hits x bytes / HBM rate, 2 copies / FLOPS).
+
+    >>> round(float(experts_s(example_replica(moe=True), 2, 150)), 6)  # 2e7 x roofline(4, 3) ps
+    0.0001
+    """
     work, rates = replica.work, replica.kernels
     expert = transformer.mlp_params(work.shape, work.shape.expert_ffn) / replica.layout.expert_tp
     read_s = hits * work.mlp_bytes / rates.hbm_bytes_s
@@ -149,7 +189,12 @@ def experts_s(replica: Replica, hits: Floats, copies: Floats) -> Floats:
 def attention_s(replica: Replica, load: Load) -> Floats:
     """Decoding reads each request's cache once, drafts included; a prompt meets its own keys.
 
+    requests x roofline(cache / rate, FLOPs / rate) + prompts x their causal FLOPs / rate.
     MLA decodes in its latent space: 2 heads (2 rank + rope) FLOPs a key.
+
+    >>> load = Load(1, 1, 1001, 1001)  # a cache of 60 MB, and 10 x 1000 x 500 keys x 4000 FLOPs
+    >>> round(float(attention_s(example_replica(), load)), 6)  # 60 + 200 us
+    0.00026
     """
     work, rates, tp = replica.work, replica.kernels, replica.layout.tp
     shape = work.shape
@@ -167,7 +212,15 @@ def attention_s(replica: Replica, load: Load) -> Floats:
 
 
 def activations_s(replica: Replica, load: Load, copies: Floats) -> Floats:
-    """Norms, rotations, quantisation and sorting: memory traffic that grows with the tokens."""
+    """Norms, rotations, quantisation and sorting: memory traffic that grows with the tokens.
+
+    2 bytes x passes / HBM rate for each value. In a layer a token has 2 h values and its shard of
+    the heads and the MLP; a routed copy has h and its shard of the expert.
+
+    >>> seconds = activations_s(example_replica(), example_load(), 0)
+    >>> round(float(seconds), 7)  # 75 x 10 x (2000 + 1000 + 3000) x 2 bytes / 1e12
+    9e-06
+    """
     shape, layout, rates = replica.work.shape, replica.layout, replica.kernels
     split = shape.layers * shape.heads * shape.head_dim + memory.unrouted_width(shape)
     values = load.tokens * (2 * shape.layers * shape.hidden + split / layout.tp)
@@ -176,14 +229,25 @@ def activations_s(replica: Replica, load: Load, copies: Floats) -> Floats:
 
 
 def latency_s(replica: Replica) -> Floats:
-    """The floor: a layer is a chain of small kernels, longer with a router and with MLA."""
+    """The floor: a layer is a chain of small kernels, longer with a router and with MLA.
+
+    >>> float(latency_s(example_replica(moe=True, layer_s=2, moe_layer_s=1)))  # 10 x (2 + 1)
+    30.0
+    """
     shape, rates = replica.work.shape, replica.kernels
     layer_s = rates.layer_s + (shape.kv_lora_rank > 0) * rates.mla_layer_s
     return np.asarray(shape.layers * layer_s + shape.moe_layers * rates.moe_layer_s)
 
 
 def tp_s(replica: Replica, load: Load) -> Floats:
-    """Two all-reduces a layer. Inside a domain, engines' own kernels cut NCCL's fixed latency."""
+    """Two all-reduces a layer. Inside a domain, engines' own kernels cut NCCL's fixed latency.
+
+    2 x layers x (all_reduce(tokens x h values) - the latency saved).
+
+    >>> replica = example_replica(tp=2, all_reduce_latency=1)  # nothing is saved
+    >>> round(float(tp_s(replica, example_load())), 6)  # 2 x 10 x (2 x half of 150 kB)
+    0.003
+    """
     shape, span, fabric = replica.work.shape, replica.tp_span, replica.fabric
     nccl_s = collectives.all_reduce_s(load.tokens * shape.hidden * BF16_BYTES, span, fabric)
     gpus = np.minimum(span.gpus, _CUSTOM_ALL_REDUCE_GPUS)
@@ -197,6 +261,10 @@ def exchange_s(replica: Replica, load: Load, *, low_latency: bool) -> Floats:
 
     The quicker of two ways: dispatch and combine, which need whole experts; or an all-gather of
     every token and a reduce-scatter.
+
+    >>> seconds = exchange_s(example_replica(moe=True, ep=2), example_load(), low_latency=False)
+    >>> round(float(seconds), 6)  # 10 x 2 x min(3/4 of 150 kB, half of 300 kB)
+    0.00225
     """
     shape, layout = replica.work.shape, replica.layout
     links = replica.span, replica.fabric
@@ -215,7 +283,12 @@ def exchange_s(replica: Replica, load: Load, *, low_latency: bool) -> Floats:
 
 def ep_s(replica: Replica, load: Load, *, low_latency: bool) -> Floats:
     """The exposed exchange. Some engines hide part of what leaving the domain adds to it, behind
-    the arithmetic of another half batch."""
+    the arithmetic of another half batch: placed - overlap x (placed - in one domain).
+
+    >>> replica = example_replica(moe=True, ep=2, exchange_overlap=0.5)._replace(span=Span(2, 1, 2))
+    >>> round(float(ep_s(replica, example_load(), low_latency=False)), 6)  # (22.5 + 2.25) / 2 ms
+    0.012375
+    """
     placed_s = exchange_s(replica, load, low_latency=low_latency)
     overlap = replica.kernels.exchange_overlap * (replica.span.domains > 1)
     if not overlap.any():
@@ -229,7 +302,12 @@ def _one_domain(gpus: Floats) -> Span:
 
 
 def forward_pass(replica: Replica, load: Load, *, decoding: bool) -> Pass:
-    """All the terms. Each draft of a decoding pass costs one more mean layer."""
+    """All the terms. Each draft of a decoding pass costs one more mean layer.
+
+    >>> parts = forward_pass(example_replica(), example_load(), decoding=True)
+    >>> round(float(parts.time_s), 6)  # weights 250 + head 25 + caches 75 x 60 + activations 9 us
+    0.004784
+    """
     work, rates = replica.work, replica.kernels
     depth = 1 + (work.mtp if decoding else work.mtp > 0) / work.shape.layers
     hits, copies = busiest_experts(replica, load.replica_tokens)

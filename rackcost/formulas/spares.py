@@ -1,7 +1,8 @@
 """One rack, cut into slices: how many of its nodes work, and how long its spares last.
 
 A slice is a set of nodes that a job needs in one rack. Arguments broadcast against each other;
-a distribution has one more axis, which counts the nodes that are down from 0.
+a distribution has one more axis, which counts the nodes that are down from 0. The laws are the
+binomial and beta-binomial, valid in the steady state for racks of identical nodes.
 """
 
 from typing import Any
@@ -65,7 +66,7 @@ def usable_fraction(
     unavailability: Numbers,
     correlation: Numbers = 0.0,
 ) -> Floats:
-    """Share of a rack's nodes that sit in a whole slice: E[s floor(up / s)] / n.
+    """How much of a rack complete slices can use, on average: E[s floor(up / s)] / n.
 
     >>> round(float(usable_fraction(18, 16, 0.02)), 6)
     0.884256

@@ -1,14 +1,15 @@
 """The training step: compute, and the communication that it cannot hide.
 
-The pipeline is the interleaved 1F1B schedule of Narayanan et al. (arXiv 2104.04473). Each
-transfer is priced by the same formulas as ``rackcost collective``.
+The pipeline is the interleaved 1F1B schedule of Narayanan et al. (arXiv 2104.04473), and
+transfers.py prices the traffic. The habits are fitted on 8 to 8,192 GPUs from A100 to GB300, hidden
+sizes of 2,048 to 25,600 and sequences of 2,048 to 131,072 tokens.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas import collectives, compute, dispatch, memory, transformer
+from rackcost.formulas import compute, memory, transfers, transformer
 from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import BF16_BYTES, Floats
 from rackcost.formulas.collectives import Fabric
@@ -61,6 +62,11 @@ class Step(NamedTuple):
         )
 
 
+def example_habits(overlap: float = 0.0) -> Habits:
+    """One overlap for every transfer, 16-bit gradients and no overheads, for the examples."""
+    return Habits(*np.array([*[overlap] * 6, BF16_BYTES, 0, 0, 0]))
+
+
 def exposed_s(transfer_s: Floats, cover_s: Floats, overlap: Floats) -> Floats:
     """A transfer hides only behind work that is there: t - overlap x min(t, cover).
 
@@ -83,86 +89,22 @@ def host_wait_s(busy_s: Floats, launch_s: Floats) -> Floats:
     return busy_s * (stretch - 1)
 
 
-def _gather_and_scatter_s(size_bytes: Floats, span: Span, fabric: Fabric) -> Floats:
-    """A reduce-scatter is an all-gather run backwards."""
-    return 2 * collectives.all_gather_s(size_bytes, span, fabric)
-
-
-def _both_ways(job: Job, layout: Layout) -> Floats:
-    """Forward and backward, and forward again under full recompute."""
-    return 2.0 + grid.recomputed_share(job, layout)
-
-
-def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
-    """An all-gather and a reduce-scatter of b s h values around attention and around the MLP,
-    each way. Routed experts need no second pair, unless expert TP splits them."""
-    shape = job.shape
-    size_bytes = grid.gpu_tokens(job, layout) * layout.tp * shape.hidden * BF16_BYTES
-    blocks: Floats = 2 - memory.moe_share(shape) * (shape.shared_experts == 0)
-    return _both_ways(job, layout) * blocks * _gather_and_scatter_s(size_bytes, spans.tp, fabric)
-
-
-def etp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
-    """The same pair around experts that are split, on top_k copies of each token."""
-    shape = job.shape
-    size_bytes = grid.gpu_tokens(job, layout) * layout.etp * shape.top_k * shape.hidden * BF16_BYTES
-    pair_s = _gather_and_scatter_s(size_bytes, spans.etp, fabric)
-    return _both_ways(job, layout) * memory.moe_share(shape) * pair_s
-
-
-def cp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
-    """Keys and values go round the ring each way, and their gradients come back once."""
-    shape = job.shape
-    queries = shape.heads * (shape.head_dim + shape.rope_head_dim)
-    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
-    values = (memory.qkv_values(shape) - queries) / np.minimum(layout.tp, kv_heads)
-    size_bytes = layout.micro_batch * job.seq_len * values * BF16_BYTES
-    return (_both_ways(job, layout) + 1) * collectives.all_gather_s(size_bytes, spans.cp, fabric)
-
-
-def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
-    """A dispatch and a combine each way. Dispatch is in FP8 when the job's precision allows."""
-    shape = job.shape
-    tokens = grid.gpu_tokens(job, layout) * grid.expert_load(job, layout)
-    reach = np.where(
-        shape.expert_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1.0
-    )
-    out_bytes = shape.hidden * np.maximum(job.matmul_bytes, 1)
-    out_s = dispatch.dispatch_s(tokens, out_bytes, shape.top_k, spans.ep, fabric, reach=reach)
-    back_bytes = shape.hidden * BF16_BYTES
-    back_s = dispatch.combine_s(tokens, back_bytes, shape.top_k, spans.ep, fabric, reach=reach)
-    return _both_ways(job, layout) * memory.moe_share(shape) * (out_s + back_s)
-
-
-def pp_hop_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
-    """One micro-batch's activations, from a stage to the next."""
-    size_bytes = grid.gpu_tokens(job, layout) * job.shape.hidden * BF16_BYTES
-    neighbours = spans.pp._replace(gpus=np.minimum(layout.pp, 2))
-    return collectives.send_recv_s(size_bytes, neighbours, fabric)
-
-
-def gradient_span(job: Job, layout: Layout, spans: ByGroup[Span]) -> Span:
-    """The dp and cp ranks together, where the rank order does not already join them."""
-    apart = ~grid.cp_adjoins_dp(job.order, layout)
-    if not apart.any():
-        return spans.dp
-    return Span(*(dp * np.where(apart, cp, 1.0) for dp, cp in zip(spans.dp, spans.cp, strict=True)))
-
-
-def dp_pass_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
-    """All of a GPU's weights, or its gradients, once round their copies."""
-    params = memory.local_params(job, layout)
-    dense_s = collectives.all_gather_s(
-        params.dense * BF16_BYTES, gradient_span(job, layout, spans), fabric
-    )
-    return dense_s + collectives.all_gather_s(params.expert * BF16_BYTES, spans.expert_dp, fabric)
-
-
 def dp_exposed_s(
     job: Job, layout: Layout, pass_s: Floats, stage_s: Floats, habits: Habits
 ) -> Floats:
     """Gradients are scattered and weights gathered once a step, behind the last and first
-    micro-batches. FSDP without a pipeline gathers twice and scatters once in every micro-batch."""
+    micro-batches. FSDP without a pipeline gathers twice and scatters once in every micro-batch.
+
+    With r = gradient bytes / 2 and m micro-batches, that is exposed((1 + r) pass), or else
+    m x exposed((2 + r) pass).
+
+    >>> job = grid.example_job(transformer.toy_shape(), global_batch=32)  # m = 4
+    >>> rest = grid.example_layout(), 1.0, 10.0, example_habits(overlap=0.5)
+    >>> float(dp_exposed_s(job, *rest))  # half of 2 passes
+    1.0
+    >>> float(dp_exposed_s(job._replace(dp_mode=FSDP), *rest))  # 4 x half of 3 passes
+    6.0
+    """
     micro_batches = grid.micro_batches(job, layout)
     chunks = grid.chunks(job, layout)
     cover_s = stage_s * np.minimum(1 + (layout.pp - 1) * (1 - 1 / chunks), micro_batches)
@@ -209,20 +151,33 @@ def moe_wait_s(job: Job, layout: Layout, layer_s: Floats, wait_layers: Floats) -
 def step(
     job: Job, layout: Layout, work: Work, spans: ByGroup[Span], fabric: Fabric, habits: Habits
 ) -> Step:
-    """Every part of the step, for a mean stage."""
+    """Every part of the step, for a mean stage.
+
+    m x (stage + its exposed transfers) + bubble + 2 (pp - 1) hops + exposed gradients + other,
+    where other is the wait for the host, the optimizer and stragglers.
+
+    >>> job, layout, spans, fabric = transfers.example_links(tp=2, pp=2)  # m = 4, 5 layers a stage
+    >>> parts = step(job, layout, Work(0.1, 0.0, 0.0, 0.0), spans, fabric, example_habits())
+    >>> round(float(parts.bubble_s), 6)  # one stage: 5 x (0.1 s + 8 ms of TP)
+    0.54
+    >>> round(float(parts.total_s), 6)  # 4 x (0.54 + 2 hops of 1 ms) + 0.54 + 2 hops
+    2.71
+    """
     links = (job, layout, spans, fabric)
     zero = np.zeros_like(work.layer_s)
     tp_s, cp_s, ep_s, hop_s = zero, zero, zero, zero
     if np.any(layout.tp > 1):
-        tp_s = exposed_s(tp_layer_s(*links), work.layer_s - work.attention_s, habits.tp_overlap)
+        tp_s = exposed_s(
+            transfers.tp_layer_s(*links), work.layer_s - work.attention_s, habits.tp_overlap
+        )
     if np.any(layout.etp > 1):
-        tp_s = tp_s + etp_layer_s(*links)
+        tp_s = tp_s + transfers.etp_layer_s(*links)
     if np.any(layout.cp > 1):
-        cp_s = exposed_s(cp_layer_s(*links), work.attention_s, habits.cp_overlap)
+        cp_s = exposed_s(transfers.cp_layer_s(*links), work.attention_s, habits.cp_overlap)
     if np.any(layout.ep > 1):
-        ep_s = exposed_s(ep_layer_s(*links), work.layer_s, habits.ep_overlap)
+        ep_s = exposed_s(transfers.ep_layer_s(*links), work.layer_s, habits.ep_overlap)
     if np.any(layout.pp > 1):
-        hop_s = pp_hop_s(*links)
+        hop_s = transfers.pp_hop_s(*links)
     micro_batches, chunks = grid.micro_batches(job, layout), grid.chunks(job, layout)
     layers = (job.shape.layers + job.mtp_layers) / layout.pp
     stage_s = layers * work.layer_s + work.head_s / layout.pp
@@ -239,7 +194,7 @@ def step(
         cp_s=layer_runs * cp_s,
         ep_s=layer_runs * ep_s,
         pp_s=bubble_s + micro_batches * hops_s + 2 * (layout.pp - 1) * hop_s,
-        dp_s=dp_exposed_s(job, layout, dp_pass_s(*links), stage_s, habits),
+        dp_s=dp_exposed_s(job, layout, transfers.dp_pass_s(*links), stage_s, habits),
         other_s=layer_runs * wait_s
         + owned * habits.optimizer_s_per_param
         + compute_s * habits.jitter_per_doubling * np.log2(grid.data_parallel(job, layout)),
@@ -264,10 +219,15 @@ def model_flops(job: Job) -> Floats:
 
 
 def anchored(packed: Step, placed: Step, measured_s: Floats) -> Step:
-    """A placed step that starts from a measured packed one.
+    """A placed step that starts from a measured packed one: measured + (placed - packed).
 
     The packed parts are scaled to the measurement. The seconds that the placement adds are kept,
     because they come from the links and not from how well the job is tuned.
+
+    >>> packed = Step(8.0, 2.0, *[0.0] * 6)
+    >>> parts = anchored(packed, packed._replace(tp_s=5.0), 20.0)
+    >>> float(parts.compute_s), float(parts.tp_s)  # 2 x 8, and 2 x 2 + the 3 added
+    (16.0, 7.0)
     """
     scale = measured_s / packed.total_s
     delay_s = placed.total_s - packed.total_s

@@ -50,6 +50,19 @@ def example_shape(**changes: float) -> Shape:
     return Shape(**{name: np.array(float(v)) for name, v in (zeros | llama | changes).items()})
 
 
+def toy_shape(*, moe: bool = False, **changes: float) -> Shape:
+    """Round numbers, for the worked examples: 10 layers of hidden size 1,000.
+
+    A layer has 4e6 weights in attention and 6e6 in its MLP, and each of the two tables has 1e7.
+    With ``moe``, 4 experts of 2e6 weights replace each MLP, and a token picks 2.
+    """
+    toy: dict[str, float] = {"layers": 10, "dense_layers": 10, "hidden": 1000, "vocab": 10_000}
+    toy |= {"heads": 10, "kv_heads": 10, "head_dim": 100, "ffn": 3000, "gated": 0}
+    if moe:
+        toy |= {"dense_layers": 0, "experts": 4, "top_k": 2, "expert_ffn": 1000}
+    return example_shape(**(toy | changes))
+
+
 def latent_params(shape: Shape) -> Floats:
     """MLA's down-projections in one layer, which TP does not split: h (q_rank + kv_rank + rope).
 
@@ -123,7 +136,8 @@ def unrouted_params(shape: Shape) -> Floats:
 
 
 def total_params(shape: Shape) -> Floats:
-    """
+    """Every weight: unrouted + routed.
+
     >>> round(float(total_params(example_shape())) / 1e9, 2)
     8.03
     """

@@ -11,7 +11,7 @@ from rackcost.estimates.rows import Rows
 from rackcost.estimates.step_time import CALCULATOR
 from rackcost.estimates.training_placed import Laid, Placed, lay_out, packed
 from rackcost.estimates.training_setup import given_layout, setup_of
-from rackcost.formulas import compute, memory, step
+from rackcost.formulas import compute, memory, step, transfers
 from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import BF16_BYTES, GIB, GIGA, TERA, Numbers
 from rackcost.formulas.collectives import Fabric
@@ -90,19 +90,19 @@ def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
         (
             "tp",
             "all-gathers and reduce-scatters",
-            step.tp_layer_s,
+            transfers.tp_layer_s,
             work.layer_s - work.attention_s,
             habits.tp_overlap,
         ),
-        ("etp", "the same around the experts", step.etp_layer_s, work.layer_s, np.zeros(1)),
+        ("etp", "the same around the experts", transfers.etp_layer_s, work.layer_s, np.zeros(1)),
         (
             "cp",
             "keys and values round the ring",
-            step.cp_layer_s,
+            transfers.cp_layer_s,
             work.attention_s,
             habits.cp_overlap,
         ),
-        ("ep", "dispatches and combines", step.ep_layer_s, work.layer_s, habits.ep_overlap),
+        ("ep", "dispatches and combines", transfers.ep_layer_s, work.layer_s, habits.ep_overlap),
     )
     steps = [
         (
@@ -118,15 +118,16 @@ def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
         steps.append(
             (
                 f"pp hop = send-recv of the activations; {_where(spans.pp)}",
-                time_of(step.pp_hop_s(*links)),
+                time_of(transfers.pp_hop_s(*links)),
             )
         )
     weights = size(_value(memory.local_params(job, laid.layout).total) * BF16_BYTES)
     steps.append(
         (
             f"dp pass = all-gather of this GPU's {weights} of weights; "
-            + _where(step.gradient_span(job, laid.layout, spans)),
-            f"{time_of(step.dp_pass_s(*links))}; in all, {time_of(placed.step.dp_s)} is exposed",
+            + _where(transfers.gradient_span(job, laid.layout, spans)),
+            f"{time_of(transfers.dp_pass_s(*links))}; "
+            f"in all, {time_of(placed.step.dp_s)} is exposed",
         )
     )
     rates = (

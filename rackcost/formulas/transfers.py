@@ -1,0 +1,139 @@
+"""What each parallel group sends in training, and how long that takes if none of it hides.
+
+Sizes follow Megatron's sequence parallelism (Korthikanti et al., arXiv 2205.05198). They are exact
+counts, priced as in ``rackcost collective``, so the ranges of collectives.py and dispatch.py apply.
+
+Below, b is the micro-batch, s the sequence, h the hidden size and t = b s / (cp tp) a GPU's tokens.
+``ways`` is 2, forward and backward, and up to 3 under full recompute. Times are for a mean layer,
+so what only MoE layers send is multiplied by their share.
+"""
+
+import numpy as np
+
+from rackcost.formulas import collectives, dispatch, memory, transformer
+from rackcost.formulas import layout as grid
+from rackcost.formulas.arrays import BF16_BYTES, Floats
+from rackcost.formulas.collectives import Fabric
+from rackcost.formulas.layout import ByGroup, Job, Layout
+from rackcost.formulas.placement import Span
+
+
+def example_links(
+    *, moe: bool = False, **degrees: float
+) -> tuple[Job, Layout, ByGroup[Span], Fabric]:
+    """The toy shape on 4 GPUs of one domain, with 1,000-token sequences and 1 MB a millisecond."""
+    job = grid.example_job(transformer.toy_shape(moe=moe), gpus=4, seq_len=1000)
+    layout = grid.example_layout(**degrees)
+    spans = (Span(size, size, np.ones(())) for _, size in grid.strides_and_sizes(job, layout))
+    return job, layout, ByGroup(*spans), Fabric(1e9, 1e9)
+
+
+def _gather_and_scatter_s(size_bytes: Floats, span: Span, fabric: Fabric) -> Floats:
+    """A reduce-scatter is an all-gather run backwards."""
+    return 2 * collectives.all_gather_s(size_bytes, span, fabric)
+
+
+def _both_ways(job: Job, layout: Layout) -> Floats:
+    """Forward and backward, and forward again under full recompute."""
+    return 2.0 + grid.recomputed_share(job, layout)
+
+
+def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """An all-gather and a reduce-scatter around attention and around the MLP:
+    ways x 2 blocks x 2 all_gather(t tp h values). An MLP of only routed experts is no such block.
+
+    >>> round(float(tp_layer_s(*example_links(tp=2))), 6)  # 2 x 2 x 2 x half of 2 MB
+    0.008
+    """
+    shape = job.shape
+    size_bytes = grid.gpu_tokens(job, layout) * layout.tp * shape.hidden * BF16_BYTES
+    blocks: Floats = 2 - memory.moe_share(shape) * (shape.shared_experts == 0)
+    return _both_ways(job, layout) * blocks * _gather_and_scatter_s(size_bytes, spans.tp, fabric)
+
+
+def etp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """The same pair around experts that are split: ways x 2 all_gather(t etp top_k h values).
+
+    >>> links = example_links(moe=True, tp=2, etp=2)  # 500 x 2 x 2 x 1000 values are 4 MB
+    >>> round(float(etp_layer_s(*links)), 6)  # 2 x 2 x half of 4 MB
+    0.008
+    """
+    shape = job.shape
+    size_bytes = grid.gpu_tokens(job, layout) * layout.etp * shape.top_k * shape.hidden * BF16_BYTES
+    pair_s = _gather_and_scatter_s(size_bytes, spans.etp, fabric)
+    return _both_ways(job, layout) * memory.moe_share(shape) * pair_s
+
+
+def cp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """Keys and values go round the ring each way, and their gradients come back once.
+
+    (ways + 1) x all_gather(b s x the key and value widths of a TP shard).
+
+    >>> round(float(cp_layer_s(*example_links(cp=2))), 6)  # 3 x half of 1000 x 2000 x 2 bytes
+    0.006
+    """
+    shape = job.shape
+    queries = shape.heads * (shape.head_dim + shape.rope_head_dim)
+    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
+    values = (memory.qkv_values(shape) - queries) / np.minimum(layout.tp, kv_heads)
+    size_bytes = layout.micro_batch * job.seq_len * values * BF16_BYTES
+    return (_both_ways(job, layout) + 1) * collectives.all_gather_s(size_bytes, spans.cp, fabric)
+
+
+def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """A dispatch and a combine each way. Dispatch is in FP8 when the job's precision allows.
+
+    ways x (dispatch + combine) of the busiest GPU's tokens, h values each.
+
+    >>> links = example_links(moe=True, ep=2)  # at top 2, 1 - 1/2^2 of the tokens cross
+    >>> round(float(ep_layer_s(*links)), 6)  # 2 x 2 x 3/4 of 2 MB
+    0.006
+    """
+    shape = job.shape
+    tokens = grid.gpu_tokens(job, layout) * grid.expert_load(job, layout)
+    reach = np.where(
+        shape.expert_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1.0
+    )
+    out_bytes = shape.hidden * np.maximum(job.matmul_bytes, 1)
+    out_s = dispatch.dispatch_s(tokens, out_bytes, shape.top_k, spans.ep, fabric, reach=reach)
+    back_bytes = shape.hidden * BF16_BYTES
+    back_s = dispatch.combine_s(tokens, back_bytes, shape.top_k, spans.ep, fabric, reach=reach)
+    return _both_ways(job, layout) * memory.moe_share(shape) * (out_s + back_s)
+
+
+def pp_hop_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """One micro-batch's activations, from a stage to the next: send_recv(t h values).
+
+    >>> float(pp_hop_s(*example_links(pp=2)))  # 1000 x 1000 x 2 bytes
+    0.002
+    """
+    size_bytes = grid.gpu_tokens(job, layout) * job.shape.hidden * BF16_BYTES
+    neighbours = spans.pp._replace(gpus=np.minimum(layout.pp, 2))
+    return collectives.send_recv_s(size_bytes, neighbours, fabric)
+
+
+def gradient_span(job: Job, layout: Layout, spans: ByGroup[Span]) -> Span:
+    """The dp and cp ranks together, where the rank order does not already join them.
+
+    >>> float(gradient_span(*example_links(cp=2)[:3]).gpus)  # dp 2 x cp 2
+    4.0
+    """
+    apart = ~grid.cp_adjoins_dp(job.order, layout)
+    if not apart.any():
+        return spans.dp
+    return Span(*(dp * np.where(apart, cp, 1.0) for dp, cp in zip(spans.dp, spans.cp, strict=True)))
+
+
+def dp_pass_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """All of a GPU's weights, or its gradients, once round their copies.
+
+    all_gather(dense weights, over dp x cp) + all_gather(expert weights, over expert dp).
+
+    >>> round(float(dp_pass_s(*example_links())), 6)  # 3/4 of 1.2e8 x 2 bytes
+    0.18
+    """
+    params = memory.local_params(job, layout)
+    dense_s = collectives.all_gather_s(
+        params.dense * BF16_BYTES, gradient_span(job, layout, spans), fabric
+    )
+    return dense_s + collectives.all_gather_s(params.expert * BF16_BYTES, spans.expert_dp, fabric)
