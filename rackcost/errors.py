@@ -7,7 +7,7 @@ _MOST_NAMES_LISTED = 14
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message is one line: the value, the limit and the fix."""
+    """Input that cannot be used. One line says what was wrong, and what to change."""
 
 
 def quote(text: object) -> str:

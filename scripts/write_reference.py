@@ -12,7 +12,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 HEAD = """# Reference
 
 Written by `python scripts/write_reference.py`. The option `--seq-len` is the column and the Python
-keyword `seq_len`. Output repeats the inputs, then gives the answers below, and last `status`: `ok`,
+keyword `seq_len`. A row has its inputs, then the answers below, and last `status`: `ok`,
 or why the row could not run. [Using rackcost](usage.md) covers lists, units and errors.
 """
 

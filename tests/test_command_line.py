@@ -33,7 +33,7 @@ def test_lists_multiply_and_columns_and_sort_apply(cli):
     assert [tuple(row.values()) for row in rows] == [(18, 1), (18, 10), (16, 1), (16, 10)]
 
 
-def test_a_row_that_cannot_run_keeps_its_place(cli):
+def test_refused_rows_stay_in_order(cli):
     outcome = cli("step-time --model llama3-70b --gpus 64 --tp 2,3,4 --placement packed --csv")
     assert [row["status"] == "ok" for row in outcome.rows] == [True, False, True]
     assert outcome.rows[1]["step_time_s"] == ""

@@ -1,1 +1,1 @@
-"""Fitting constants to measurements, and scoring them."""
+"""Fits the constants, and measures the error that remains."""

@@ -136,7 +136,7 @@ def _failure_rate(rows: Rows, claimed_days: float) -> Finding:
         _verdict(_near(rack["days_between_failures"], claimed_days), HOLDS),
         f"{cluster['nodes']:,.0f} nodes lose one every "
         f"{cluster['days_between_failures'] * HOURS_PER_DAY:.1f} hours. No source was found for "
-        f"the {rack['mtbf_days']:.0f} days, and none was measured on NVL72; other "
+        f"the {rack['mtbf_days']:.0f} days, nor any failure rate from an NVL72; other "
         f"clusters' rates would stop a rack "
         f"every {rack['days_between_failures_low']:.0f} to "
         f"{rack['days_between_failures_high']:.0f} days.",
@@ -219,7 +219,7 @@ def _hot_spares(rows: Rows) -> Finding:
     return Finding(
         f"{minutes:.0f} min lost a failure",
         _verdict(lost == 0, HOLDS),
-        "This verdict rests on the schedulers' manuals. Slurm ends and requeues the whole job, "
+        "This verdict rests on the schedulers' manuals. Slurm stops the job and queues it again, "
         "and Kueue swaps one node at a time; a synchronous job goes back to its checkpoint. Spares "
         f"shorten the wait: {row['gpus']:,.0f} GPUs keep {row['goodput']:.0%} of their time with "
         f"them, and {row['goodput_without_spares']:.0%} if they wait for each repair.",

@@ -11,7 +11,7 @@ import numpy as np
 
 from rackcost.calibration import nccl_runs
 from rackcost.catalog.records import System
-from rackcost.catalog.tables import open_catalog
+from rackcost.catalog.tables import Catalog, open_catalog
 from rackcost.errors import InputError, listing
 from rackcost.estimates import collective
 from rackcost.estimates.calculator import Calculator, Column
@@ -259,9 +259,7 @@ def _save(call: Rows, fitted: dict[str, float], stated: dict[str, float], logs: 
 
 
 def _saved_base(folder: str, name: str) -> str:
-    from rackcost.catalog.user_tables import table_files
-
-    if not (os.path.isdir(folder) and "systems" in table_files(folder)):
+    if not (os.path.isdir(folder) and Catalog(folder=folder).user_table("systems")):
         return ""
     system = open_catalog(folder).systems.get(name.lower())
     return system.base if system else ""

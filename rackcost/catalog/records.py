@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Accelerator(NamedTuple):
-    """One GPU. FLOPS are dense; NaN means that the chip lacks the format."""
+    """One GPU. FLOPS are dense; NaN marks an unsupported format."""
 
     name: str = ""
     family: str = ""  # the architecture, which fitted constants belong to
@@ -62,7 +62,7 @@ class Price(NamedTuple):
 
 
 class Model(NamedTuple):
-    """A decoder-only transformer. With MLA, ``head_dim`` leaves out ``rope_head_dim``."""
+    """A decoder-only transformer. An MLA key is ``head_dim`` + ``rope_head_dim`` wide."""
 
     name: str = ""
     layers: float = nan
@@ -100,6 +100,7 @@ class Stack(NamedTuple):
 
     name: str = ""
     flash_attention: float = 1.0
+    selective_share: float = 0.0  # of a layer's forward pass, that selective recompute repeats
     before_blackwell: str = (
         ""  # the stack that it acts as on older chips, if its gains need new ones
     )

@@ -1,1 +1,1 @@
-"""One module a question: its inputs, its checks and its answer columns."""
+"""Each command's calculator: what it takes, refuses and returns."""

@@ -28,7 +28,7 @@ _LEDGER_OPTIONS = (
     Option(
         "fleet_gpus",
         "count",
-        "Scales the dollars to a fleet of this many GPUs in such jobs.",
+        "All the GPUs that run such jobs; every dollar figure grows in proportion.",
         low=1,
         high=MOST_GPUS,
     ),

@@ -57,7 +57,7 @@ def of_chip(rows: Rows, read: Callable[[Accelerator], float]) -> Floats:
 
 
 def with_price(rows: Rows) -> Rows:
-    """Set the price columns. They stay blank, with a note, for a system without that price."""
+    """Set the price columns. If a system lacks that price, note it and leave them empty."""
     systems, prices = rows.labels("system"), rows.labels("price")
     first, pair = distinct_rows(systems.codes, prices.codes)
     pairs = [(str(systems.at(row)), prices.at(row)) for row in first.tolist()]

@@ -184,7 +184,7 @@ def _note_oddities(rows: Rows, setup: Setup, layout: Layout) -> None:
 
 
 def _with_bands(rows: Rows, placed: Placed) -> Rows:
-    """No published run moves only TP or EP off NVLink, except EP between 8-GPU nodes."""
+    """TP or EP outside NVLink has been measured only for EP between 8-GPU nodes."""
     spans, hardware = placed.spans, bands.beyond_measured_hardware(rows)
     cut = (spans.tp.domains > 1) | (spans.etp.domains > 1)
     cut |= (spans.ep.domains > 1) & (rows["nodes_per_domain"] > 1)

@@ -163,6 +163,7 @@ def setup_of(rows: Rows, catalog: Catalog | None = None) -> Setup:
         dp_mode=rows.labels("dp_mode").numbers(DP_MODES.index),
         matmul_bytes=rows.labels("precision").numbers(_MATMUL_BYTES.get),
         flash_attention=rows.labels("stack").numbers(lambda n: catalog.stack(n).flash_attention),
+        selective_share=rows.labels("stack").numbers(lambda n: catalog.stack(n).selective_share),
         order=RankOrder(*(order.numbers(_place_of(name)) for name in RankOrder._fields)),
     )
     rates, habits = software_on_chips(rows, catalog)

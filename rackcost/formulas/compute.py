@@ -140,8 +140,8 @@ def head_s(job: Job, layout: Layout, rates: Rates) -> Floats:
 def selective_s(job: Job, layout: Layout, rates: Rates, attention: Floats) -> Floats:
     """Selective recompute: MLA's up-projections again, and stored attention's forward pass.
 
-    tokens x (q_rank + kv_rank) x qkv values / rate, and attention / 3 without flash attention.
-    The first term takes both projections at their mean rank, so it is exact only for equal ranks.
+    2 x tokens x heads x (q_rank x d_qk + kv_rank x 2 d) / rate, and attention / 3 without flash
+    attention.
 
     >>> mla = transformer.toy_shape(q_lora_rank=100, kv_lora_rank=100)
     >>> job = grid.example_job(mla, seq_len=1000, flash_attention=0)
@@ -150,7 +150,8 @@ def selective_s(job: Job, layout: Layout, rates: Rates, attention: Floats) -> Fl
     1.6
     """
     shape = job.shape
-    flops = (shape.q_lora_rank + shape.kv_lora_rank) * memory.qkv_values(shape)
+    queries = shape.q_lora_rank * (shape.head_dim + shape.rope_head_dim)
+    flops = 2 * shape.heads * (queries + shape.kv_lora_rank * 2 * shape.head_dim)
     up_s = grid.gpu_tokens(job, layout) * (flops / rates.matmul_flops_s)
     return up_s + (1 - job.flash_attention) / PASSES * attention
 

@@ -57,6 +57,7 @@ class Job(NamedTuple):
     dp_mode: Floats
     matmul_bytes: Floats  # of one value that enters a matrix multiply
     flash_attention: Floats
+    selective_share: Floats  # of a layer, that the stack's selective recompute runs again
     order: RankOrder
 
 
@@ -75,7 +76,12 @@ class ByGroup(NamedTuple, Generic[_Each]):
 def example_job(shape: transformer.Shape, gpus: float = 8, **changes: float) -> Job:
     """bf16, ZeRO-1 and one 4,096-token sequence a GPU, for the worked examples."""
     values = {"gpus": gpus, "seq_len": 4096, "global_batch": gpus, "mtp_layers": 0, "imbalance": 1}
-    values |= {"dp_mode": ZERO1, "matmul_bytes": 2, "flash_attention": 1} | changes
+    values |= {
+        "dp_mode": ZERO1,
+        "matmul_bytes": 2,
+        "flash_attention": 1,
+        "selective_share": 0,
+    } | changes
     arrays = {name: np.array(float(value)) for name, value in values.items()}
     return Job(shape=shape, order=RankOrder(*np.arange(5.0)), **arrays)
 
@@ -138,17 +144,19 @@ def stage_layers(job: Job, layout: Layout) -> Floats:
 
 
 def recomputed_share(job: Job, layout: Layout) -> Floats:
-    """Share of the layers whose forward pass runs twice: recompute_layers / a stage's layers.
+    """Share of the layers whose forward pass runs twice: recompute_layers / a stage's layers,
+    and the stack's selective share of the others.
 
     >>> layout = example_layout(recompute=FULL, recompute_layers=8)
     >>> job = example_job(transformer.example_shape())
     >>> float(recomputed_share(job, layout))  # 8 of 32
     0.25
     """
+    selective: Floats = (layout.recompute >= SELECTIVE) * job.selective_share
     if not np.any(layout.recompute == FULL):
-        return np.zeros(())
+        return selective
     share = np.minimum(layout.recompute_layers / stage_layers(job, layout), 1)
-    return np.where(layout.recompute == FULL, share, 0.0)
+    return np.where(layout.recompute == FULL, selective + (1 - selective) * share, selective)
 
 
 def last_stage_layers(job: Job, layout: Layout) -> Floats:

@@ -1,1 +1,1 @@
-"""Other tools' files: model configs, nccl-tests logs, Slurm, Kubernetes, outage logs."""
+"""Parsers for model configs, benchmark and outage logs, and scheduler output."""

@@ -241,8 +241,8 @@ def _running_out(row: Row) -> str:
         return ""
     return (
         f"A rack is a slice short {chance(row['p_out_of_spares'])} of the time; a healthy one "
-        f"runs out of spares after {days(row['days_to_out_of_spares'])} on average. Spares do not "
-        "make failures rarer: the job still restarts, but without waiting for a repair."
+        f"runs out of spares after {days(row['days_to_out_of_spares'])} on average. The job is "
+        "interrupted just as often with spares, but can restart before the node is fixed."
     )
 
 

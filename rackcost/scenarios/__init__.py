@@ -1,1 +1,1 @@
-"""Options, quantities, lists and sheets, turned into columns."""
+"""Declares options, parses units, and expands sweeps and sheets."""

@@ -1,4 +1,4 @@
-"""Numbers with units: a bare number is in the option's unit, and a suffix converts."""
+"""Numbers with units. Without a suffix, the option's own unit applies."""
 
 import math
 import re

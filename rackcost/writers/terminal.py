@@ -119,7 +119,8 @@ def number(value: float, digits: int = 3) -> str:
         return "0"
     if not 1e-4 <= abs(value) < 1e13:
         return f"{value:.{digits - 1}e}"
-    magnitude = math.floor(math.log10(float(f"{abs(value):.{digits - 1}e}")))
+    rounded = float(f"{abs(value):.{digits - 1}e}")  # 9.999 has the digits of 10
+    magnitude = math.floor(math.log10(rounded))
     return f"{value:,.{max(0, digits - 1 - magnitude)}f}"
 
 
