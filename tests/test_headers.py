@@ -48,6 +48,8 @@ def sort(calculators):
         ("step-time", "tpp", "tp"),
         ("step-time", "precison", "precision"),
         ("step-time", "batch size", "global_batch"),
+        ("serve", "ttft_ms", "max_ttft_s"),
+        ("serve", "tok/s/user", "min_tokens_per_s_per_user"),
         ("spares", "MTBF", "node_mtbf_days"),
         ("spares", "repair time", "repair_days"),
         ("spares", "slices", "slice"),
@@ -81,3 +83,18 @@ def test_old_answers_are_dropped_but_a_status_of_the_users_own_is_kept(sort, cli
     outcome = cli(f"failures --from {tmp_path}/plan.csv --csv")
     assert (outcome.rows[0]["run_status"], outcome.rows[0]["status"]) == ("approved", "ok")
     assert "skipped row 1 ('Plan')" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("header", "meant"),
+    [
+        ("tokens_per_s_per_user", "min_tokens_per_s_per_user"),
+        ("Tokens per s per user", "min_tokens_per_s_per_user"),
+        ("ttft_s", "max_ttft_s"),
+    ],
+)
+def test_an_answers_name_in_place_of_a_limit_is_an_error(sort, header, meant):
+    with pytest.raises(InputError, match=f"column '{header}' .* did you mean {meant}"):
+        sort("serve", [header])
+    assert sort("serve", [header, meant]).passed == [1]
+    assert sort("serve", [header, "status"], "ok").passed == []

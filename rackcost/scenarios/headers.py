@@ -37,13 +37,15 @@ def sort_headers(
     lacking = [option for option in options if option.name not in found]
     for at in passed:
         _refuse_misspelling(sheet, sheet.headers[at], lacking, other_commands_columns)
+    own = [] if _is_earlier_output(sheet, answered) else answered
+    for at in own:
+        _refuse_limit_without_prefix(sheet, sheet.headers[at], lacking)
     if not found:
         raise InputError(
             f"{sheet.name}: no column ({listing(map(quote, sheet.headers[:_MOST_HEADERS_NAMED]))}) "
             f"names an option: add a header with names such as "
             f"{listing((option.name for option in options[:3]), 'or')}"
         )
-    own = [] if _is_earlier_output(sheet, answered) else answered
     renamed = tuple((at, _PASS_PREFIX + column_name(sheet.headers[at])) for at in own)
     return Headers(found, sorted(passed + own), renamed)
 
@@ -93,6 +95,16 @@ def _refuse_misspelling(
             f"{sheet.name}: column {quote(header)} looks like a misspelling of {meant}: "
             f"correct it, or call it {_PASS_PREFIX}{column_name(header)} to pass it through"
         )
+
+
+def _refuse_limit_without_prefix(sheet: Sheet, header: str, lacking: Sequence[Option]) -> None:
+    name = column_name(header)
+    for option in lacking:
+        if option.name in (f"min_{name}", f"max_{name}"):
+            raise InputError(
+                f"{sheet.name}: column {quote(header)} is an answer, not an input: did you mean "
+                f"{option.name}? Correct it, or call it {_PASS_PREFIX}{name} to pass it through"
+            )
 
 
 def _is_plain(option: Option, header: str) -> bool:

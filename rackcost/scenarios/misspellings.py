@@ -28,6 +28,8 @@ _OTHER_NAMES = {
     "recompute": "recomputation",
     "input_len": "isl|(input|prompt)(tokens|len|length)",
     "output_len": "osl|outputtokens",
+    "max_ttft_s": "(max)?(ttft|timetofirsttoken)(m?s)?",
+    "min_tokens_per_s_per_user": "(min)?tok(en)?s?(per)?s(ec|econd)?(per)?user",
     "node_mtbf_days": "(node)?mt[bt]f(days|hours|years)?",
     "repair_days": "mttr(days|hours)?",
     "price": "priceper(gpu)?(h|hr|hour)",
