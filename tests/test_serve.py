@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from rackcost.calibration.serving_study import study
 from rackcost.catalog.files import builtin_rows, data_path
 from rackcost.catalog.tables import Catalog
 from rackcost.estimates import serve_answers
+from rackcost.plots import serve as serve_plot
 
 R1 = "serve --model deepseek-r1 --precision fp4 --mtp 3"
 PAIR = f"{R1} --system gb200-nvl72,dgx-b200"
@@ -17,6 +19,7 @@ SPEEDS = "--min-tokens-per-s-per-user"
 WIDE = f"{R1} --tp 1 --attention-dp 64 --ep 64 --batch 1024"
 LLAMA = "serve --model llama3-70b --system dgx-h100"
 RATE = "output_tokens_per_s_per_gpu"
+ALL_IN = "all_in_usd_per_million_output_tokens"
 CHOICE = ("mode", "tp", "attention_dp", "ep", "batch")
 
 
@@ -38,6 +41,16 @@ def _number(cell):
         return float(cell)
     except ValueError:
         return {"true": True, "false": False}.get(cell.lower(), cell)
+
+
+def _table(page):
+    """The lines of a page's first table, as words."""
+    return [line.split() for line in page.out.split("--\n")[1].split("\n\n")[0].splitlines()]
+
+
+def _peak(page):
+    found = re.search(r"peak over all speeds.*? ([\d.]+)x .*? at ([\d.]+) tokens/s", page.words)
+    return float(found[1]), float(found[2])
 
 
 def test_a_lone_request_takes_a_little_longer_than_reading_the_weights(answers):
@@ -259,7 +272,8 @@ def test_its_own_csv_gives_the_same_answers(cli, answers, tmp_path, line):
     assert cli(f"{line} -o {tmp_path}/out.csv").code == 0
     first = [{n: _number(cell) for n, cell in row.items()} for row in cli(f"{line} --csv").rows]
     for again, row in zip(answers(f"serve --from {tmp_path}/out.csv"), first, strict=True):
-        assert {name: again[name] for name in row} == pytest.approx(row, abs=1e-9)
+        assert list(again) == list(row)
+        assert again == pytest.approx(row, abs=1e-9)
 
 
 def test_a_swept_row_equals_the_same_row_alone(answers):
@@ -306,6 +320,7 @@ def test_the_page_sets_the_systems_side_by_side(cli, answers):
         (PAIR, "The frontier ends at"),
         (f"{PAIR} {SPEEDS} 60,9000 --requests-per-s 500", "To serve 500 requests/s"),
         (f"{R1} {SPEEDS} 60 --retune", "With --placement scattered"),
+        (f"{R1} --placement scattered", "some lines miss them"),
         (f"{LLAMA} --tp 1 --batch 1,2", "the smallest replica that holds it has 2 GPUs"),
         (f"{WIDE} --system gb200-nvl36", "Dollars are blank"),
         (f"{R1} --system mi355x --batch 8", "no published run has this chip family"),
@@ -318,3 +333,80 @@ def test_pages_explanations_and_pictures(cli, tmp_path, line, words):
     assert max(map(len, page.out.splitlines())) <= 80
     assert not re.search(r"\b(nan|inf)\b", page.out)
     assert "tokens/s for each user" in (tmp_path / "curve.svg").read_text()
+
+
+@pytest.mark.parametrize("more", ["--mtp 0", "--max-ttft-s 0.07", "--placement scattered"])
+def test_no_speed_beats_the_peak_of_the_frontier_page(cli, answers, more):
+    peak, speed = _peak(cli(f"{PAIR.replace(' --mtp 3', '')} {more}"))
+
+    def ratios(speeds):
+        rows = answers(f"{PAIR.replace(' --mtp 3', '')} {more} {SPEEDS} {speeds}")
+        return np.divide(*np.reshape([row[RATE] for row in rows], (2, -1)))
+
+    assert ratios(speed) == pytest.approx(peak, abs=0.005)
+    assert ratios("2..180+2").max() <= peak + 0.005
+
+
+def test_a_demand_does_not_move_the_peak_and_listed_speeds_claim_none(cli):
+    assert _peak(cli(f"{PAIR} --requests-per-s 5")) == _peak(cli(PAIR))
+    assert "At best among the speeds listed" in cli(f"{PAIR} {SPEEDS} 60,70").words
+
+
+@pytest.mark.parametrize("more", ["", "--requests-per-s 300", "--placement packed --retune"])
+def test_a_line_of_the_frontier_is_the_answer_to_its_speed(cli, more):
+    lines = _table(cli(f"{PAIR} {more}"))
+    speeds = ",".join(dict.fromkeys(line[0] for line in lines))
+    assert "100" in speeds
+    assert lines == _table(cli(f"{PAIR} {more} {SPEEDS} {speeds}"))
+
+
+def test_the_lowest_all_in_price_is_named_or_with_a_demand_chosen(cli, answers):
+    line = f"{R1} {SPEEDS} 100"
+    pinned = answers(f"{line} --attention-dp 8,16,32,48,64,72")
+    most, cheapest = max(pinned, key=lambda r: r[RATE]), min(pinned, key=lambda r: r[ALL_IN])
+    assert most[ALL_IN] > 1.1 * cheapest[ALL_IN]
+    assert answers(line)[0][RATE] == most[RATE]
+    named = "dp{attention_dp:.0f} ep{ep:.0f} +P ".format_map(cheapest) + f"${cheapest[ALL_IN]:.2f}"
+    assert named in cli(line).words.split("The better buy")[1]
+    line += " --requests-per-s 5000"
+    lowest = min(row[ALL_IN] for row in answers(f"{line} --attention-dp 8,16,32,48,64,72"))
+    assert answers(line)[0][ALL_IN] == lowest
+    assert "better buy" not in cli(line).words
+
+
+def test_the_all_in_verdict_rests_on_the_better_buy(cli, answers):
+    line = f"{R1} --system gb300-nvl72,dgx-b200 {SPEEDS} 92"
+    rack, nodes = answers(line)
+    assert rack[ALL_IN] > nodes[ALL_IN]
+    assert "with the better buys below, it is cheaper" in cli(line).words
+
+
+def test_all_in_is_explained_only_under_its_column(cli):
+    assert "all-in" in cli(f"{LLAMA} --tp 4 --batch 32").out.split("---")[0]
+    wide = cli(f"{PAIR} --tp 8 --batch 8 --engine vllm,sglang --kv-precision fp8,bf16").out
+    assert "all-in" not in wide.split("---")[0]
+    assert "All-in adds" not in wide
+
+
+def test_a_lone_point_is_drawn_over_its_frontier(cli, answers, tmp_path, monkeypatch):
+    drawn, draw = [], serve_plot.draw
+
+    def record(rows, figure):
+        draw(rows, figure)
+        drawn.extend(line.get_ydata() for line in figure.axes[0].lines)
+
+    monkeypatch.setattr(serve_plot, "draw", record)
+    assert cli(f"{LLAMA} --tp 4 --batch 32 --plot {tmp_path}/point.svg").code == 0
+    for line, batch in zip(drawn, ("", "--batch 32"), strict=True):
+        assert line == pytest.approx([row[RATE] for row in answers(f"{LLAMA} --tp 4 {batch}")])
+
+
+def test_the_manuals_figures_are_the_commands(cli, answers):
+    manual = (Path(__file__).parents[1] / "docs" / "serving.md").read_text()
+    speeds, ratios = (
+        re.search(rf"^\| {name} \| (.*) \|$", manual, re.MULTILINE)[1].split(" | ")
+        for name in ("tokens/s a user", "rackcost")
+    )
+    rates = np.reshape([r[RATE] for r in answers(f"{PAIR} {SPEEDS} {','.join(speeds)}")], (2, -1))
+    assert [f"{ratio:.2f}" for ratio in np.divide(*rates)] == ratios
+    assert "peak is {:.2f}x, at {:g} tokens/s".format(*_peak(cli(PAIR))) in manual

@@ -13,10 +13,11 @@ from rackcost.estimates.placements import check_placement, domain_nodes
 from rackcost.estimates.reliability import with_repairs
 from rackcost.estimates.rows import Rows
 from rackcost.estimates.serve_answers import with_answers
-from rackcost.estimates.serve_choice import CHOSEN, with_choices
+from rackcost.estimates.serve_choice import with_choices
 from rackcost.estimates.serve_options import ANSWERS, OPTIONS
 from rackcost.estimates.serve_prefill import with_prefill
 from rackcost.estimates.serve_replica import AGGREGATED, with_precisions
+from rackcost.estimates.serve_search import CHOSEN
 from rackcost.scenarios.labels import Labels
 
 

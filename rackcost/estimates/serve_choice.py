@@ -10,11 +10,10 @@ from rackcost.estimates.rows import Rows
 from rackcost.estimates.serve_layouts import misfit_sentences
 from rackcost.estimates.serve_point import too_late, too_slow
 from rackcost.estimates.serve_replica import layout_of, usable_bytes
-from rackcost.estimates.serve_search import search, wants_frontier
+from rackcost.estimates.serve_search import BEST_BUY, CHOSEN, search, wants_frontier
 from rackcost.formulas.arrays import Floats
 from rackcost.scenarios.labels import Labels
 
-CHOSEN = ("tp", "attention_dp", "ep", "batch")
 _FOUND = "found:"  # prefix of the hidden columns that hold a search's answer
 
 
@@ -74,6 +73,7 @@ def _searched(rows: Rows, placement: Labels) -> Rows:
     rows = rows.take(np.repeat(np.arange(rows.size), answers[answers > 0]))
     kept = (*CHOSEN, "mode", "memory_bytes", "tokens_per_s_per_user", "ttft_s")
     rows.set(**{_FOUND + name: found.columns[name] for name in kept})
+    rows.set(**{name: found.columns[name] for name in found.columns if name.startswith(BEST_BUY)})
     return _refuse_misses(_refuse_misfits(rows.set(searched_under=found.labels("placement"))))
 
 

@@ -121,7 +121,8 @@ OPTIONS = (
     Option(
         "requests_per_s",
         "number",
-        "The demand to buy for. It adds racks and kilowatts, and the search buys the fewest racks.",
+        "The demand to buy for. It gives racks and kilowatts, and the search then takes the lowest "
+        "all-in price: the fewest racks.",
         low=1e-6,
         high=1e9,
         panel=_BUYING,
@@ -131,14 +132,13 @@ OPTIONS = (
     PLACEMENT,
 )
 
-_TARGETS, _DEMAND = ("min_tokens_per_s_per_user", "max_ttft_s"), ("requests_per_s",)
 ANSWERS = (
     Column("tpot_s", "number", "Mean time per output token, stalls for others' prompts included."),
     Column("tpot_low_s", "number", "Low end of its 80% band."),
     Column("tpot_high_s", "number", "High end of its 80% band."),
     Column("ttft_s", "number", "Time to the first token, with no queue before the request."),
     Column("tokens_per_s_per_user", "number", "Output tokens of one request: 1 / tpot_s."),
-    Column("meets_targets", "switch", "False where a placement misses a target.", needs=_TARGETS),
+    Column("meets_targets", "switch", "False where a placement misses a target."),
     Column("output_tokens_per_s_per_gpu", "number", "Output tokens over decode and prefill GPUs."),
     Column("total_tokens_per_s_per_gpu", "number", "Input plus output tokens over the same GPUs."),
     Column("output_tokens_per_s_per_decode_gpu", "number", "Output tokens over replica_gpus only."),
@@ -169,16 +169,17 @@ ANSWERS = (
     Column("gpus_to_fit", "count", "If it does not fit: the smallest replica for this batch."),
     Column("throughput_loss", "share", "Of the replica's tokens a GPU, against packed."),
     Column("placement_tax_usd_per_day", "usd", "replica_gpus x price x 24 x the loss."),
-    Column("replicas_needed", "count", "Decode replicas for the demand.", needs=_DEMAND),
+    Column(
+        "replicas_needed", "count", "Decode replicas. This and the next four need requests_per_s."
+    ),
     Column(
         "racks_needed",
         "count",
         "NVLink domains to buy, prefill included. On an 8-GPU system these are nodes.",
-        needs=_DEMAND,
     ),
-    Column("gpus_needed", "count", "All the GPUs in them.", needs=_DEMAND),
-    Column("power_kw", "number", "Their rated power, without cooling or network.", needs=_DEMAND),
-    Column("total_usd_per_day", "usd", "gpus_needed x price x 24.", needs=_DEMAND),
+    Column("gpus_needed", "count", "All the GPUs in them."),
+    Column("power_kw", "number", "Their rated power, without cooling or network."),
+    Column("total_usd_per_day", "usd", "gpus_needed x price x 24."),
     Column("extrapolated", "switch", "True outside the measured range, where the band is wider."),
     *FABRIC_COLUMNS,
     *PRICE_COLUMNS,

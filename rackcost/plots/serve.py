@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rackcost.estimates.placements import IN_ORDER, PACKED
-from rackcost.estimates.rows import NoRowsLeft, Rows
+from rackcost.estimates.rows import Rows
 from rackcost.estimates.serve import CALCULATOR
-from rackcost.estimates.serve_choice import CHOSEN
+from rackcost.estimates.serve_again import ask_again
 from rackcost.plots.figure import COLOURS
 from rackcost.reports.common import varying
 from rackcost.reports.serve_lines import RATE, SPEED, folds_placements, scenario_of
@@ -25,6 +25,7 @@ _DASHES = ("--", ":", "-.")
 _MARKERS = "ox+1"
 _MOST_CURVES = len(COLOURS)
 _MOST_LABELS_INSIDE = 5
+_FAINT = 0.35
 
 
 def draw(rows: Rows, figure: Figure) -> None:
@@ -85,12 +86,19 @@ def _draw_setup(axes: Axes, rows: Rows, label: str, colour: str, *, joined: bool
             points = points.take(points["throughput_loss"] > 0)
         if place and not points["throughput_loss"].any():
             continue
-        if joined and is_own:
-            line = points if is_curve or points.given("batch").any() else _frontier(points)
+        at_batches = points.given("batch").any()
+        if joined and at_batches and not place and (behind := _frontier(points)).size:
+            faint: dict[str, Any] = style | {
+                "alpha": _FAINT,
+                "label": f"{style['label']}, frontier",
+            }
+            axes.plot(behind[_USER_SPEED], behind[RATE], **faint)
+        line = points if is_curve or at_batches or not (joined and is_own) else _frontier(points)
+        if joined and is_own and line.size > 1:
             line = line.take(np.argsort(line[_USER_SPEED]))
             dashes = _DASHES[(place - 1) % len(_DASHES)] if place else "-"
             axes.plot(line[_USER_SPEED], line[RATE], linestyle=dashes, **style)
-            if is_curve and line.size > 1:
+            if is_curve:
                 continue
             del style["label"]
         marker = _MARKERS[min(place, len(_MARKERS) - 1)]
@@ -98,12 +106,8 @@ def _draw_setup(axes: Axes, rows: Rows, label: str, colour: str, *, joined: bool
 
 
 def _frontier(points: Rows) -> Rows:
-    """The whole curve that the points for given speeds lie on."""
-    asked = points.take(np.arange(1)).trial()
-    for name in (*CHOSEN, "mode"):
-        if not asked.given(name)[0]:
-            del asked.columns[name]
-    try:
-        return CALCULATOR.evaluate(asked.set(**{SPEED: np.nan, "requests_per_s": np.nan}))
-    except NoRowsLeft:
-        return points
+    """The curve of the same question with no speed or batch, under the points' own placement."""
+    first = points.take(np.arange(1))
+    free = dict.fromkeys(_ALONG_A_CURVE, np.nan)
+    curve = ask_again(first, **free, retune=~first.labels("placement").isin(PACKED))
+    return curve.take(np.argsort(curve[_USER_SPEED]))

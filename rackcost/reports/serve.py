@@ -10,12 +10,13 @@ from rackcost.estimates.rows import Rows
 from rackcost.estimates.serve_layouts import misfit_sentences
 from rackcost.estimates.serve_options import OPTIONS
 from rackcost.estimates.serve_replica import DISAGGREGATED
-from rackcost.reports.common import Field, price_line, table, varying, yes_no
+from rackcost.reports.common import Field, input_field, price_line, table, varying, yes_no
 from rackcost.reports.serve_explain import explain
-from rackcost.reports.serve_lines import RATE, SPEED, folds_placements, is_frontier, lines_of
+from rackcost.reports.serve_lines import ALL_IN, RATE, SPEED, folds_placements, is_frontier, page_of
+from rackcost.reports.serve_peak import Peak
 from rackcost.scenarios.options import Option
 from rackcost.scenarios.quantities import plain
-from rackcost.writers.terminal import Block, count, duration, number, percent, usd
+from rackcost.writers.terminal import Block, Grid, count, duration, number, percent, usd
 
 __all__ = ["explain", "report"]
 
@@ -23,7 +24,9 @@ _HAVE_OWN_FIELD = ("tp", "attention_dp", "ep", "mode", "batch", "system", SPEED)
 _MOST_KEYS = 3
 _NOTICEABLE_LOSS = 0.005
 _MOST_LISTED = 5
-_ALL_IN = Field("all_in_usd_per_million_output_tokens", "all-in", usd)
+_ALL_IN = Field(ALL_IN, "all-in", usd)
+_BARE = Field("usd_per_million_output_tokens", "$ per\n1M\noutput", usd)
+_RATE = Field(RATE, "output\ntok/s\na GPU", number)
 _SETTINGS = (
     ("model", "{}"),
     ("system", "on {}"),
@@ -37,29 +40,32 @@ _SETTINGS = (
 
 
 def report(rows: Rows) -> list[Block]:
-    lines = lines_of(rows)
-    keys = _keys(lines)
+    lines, better_buys, peak = page_of(rows)
+    keys = _keys(lines, better_buys)
     ran = lines.ok()
+    main, buying = table(lines, keys, _fields(lines)), _purchase(ran, keys)
+    conclusion = [_reach(rows), _comparison(ran, peak) or _summary(ran), _misfits(ran)]
     return [
         _heading(ran),
-        *table(lines, keys, _fields(lines)),
-        _legend(ran),
-        *_purchase(ran, keys),
-        " ".join(filter(None, [_reach(rows), _comparison(ran) or _summary(ran), _misfits(ran)])),
+        *main,
+        _legend(ran, has_all_in=bool(buying or better_buys.size) or _has_all_in(main)),
+        *buying,
+        " ".join(filter(None, conclusion)),
+        *_better_buys(better_buys, lines, keys),
         _placement(ran),
         " ".join(filter(None, [_trust(rows.ok()), price_line(ran)])),
     ]
 
 
-def _keys(lines: Rows) -> list[Option]:
+def _keys(lines: Rows, better_buys: Rows) -> list[Option]:
     """The inputs that tell the lines apart. Where they would crowd out the answers, as in a
     sheet of unrelated runs, the model stands for them and ``row`` numbers the scenarios."""
     keys = [option for option in varying(lines, OPTIONS) if option.name not in _HAVE_OWN_FIELD]
     if len(keys) <= _MOST_KEYS:
         return keys
-    lines.set(
-        row=lines.origin // (len(PLACEMENT.flag_default) if folds_placements(lines) else 1) + 1
-    )
+    rows_a_scenario = len(PLACEMENT.flag_default) if folds_placements(lines) else 1
+    for shown in (lines, better_buys):
+        shown.set(row=shown.origin // rows_a_scenario + 1)
     return [option for option in keys if option.name == "model"]
 
 
@@ -95,11 +101,11 @@ def _fields(lines: Rows) -> list[Field]:
             Field("tokens_per_s_per_user", "tok/s\na user", number),
             not has_target or one_system,
         ),
-        (Field(RATE, "output\ntok/s\na GPU", number), True),
+        (_RATE, True),
         (Field("ratio", "ratio", lambda ratio: f"{ratio:.2f}x"), has_ratio),
         (Field("throughput_loss", "loss", _whole_percent), has_loss),
-        (Field("usd_per_million_output_tokens", "$ per\n1M\noutput", usd), True),
-        (_ALL_IN, has_target and lines.blank("requests_per_s").all()),
+        (_BARE, True),
+        (_ALL_IN, lines.blank("requests_per_s").any()),
         (Field("scattered_throughput_loss", "scatter\nloss", _whole_percent), folded),
         (Field("ttft_s", "first\ntoken", duration), one_system),
         (Field("memory_gib", "GiB a\nGPU", count), one_system),
@@ -111,13 +117,38 @@ def _whole_percent(share: float) -> str:
     return percent(share, 0)
 
 
-def _legend(rows: Rows) -> str:
+def _has_all_in(blocks: list[Block]) -> bool:
+    """A table that would be too wide drops columns."""
+    return any(_ALL_IN.header in block.headers for block in blocks if isinstance(block, Grid))
+
+
+def _legend(rows: Rows, *, has_all_in: bool) -> str:
     down = rows["unavailability"]
     shares = " to ".join(dict.fromkeys(map(percent, (down.min(), down.max()))))
-    prefill = " +P: with prefill GPUs, which the figures count."
-    return f"All-in adds the GPUs left over and the nodes that are down ({shares})." + (
-        prefill if rows.labels("mode").isin(DISAGGREGATED).any() else ""
-    )
+    all_in = f"All-in adds the GPUs left over and the nodes that are down ({shares})."
+    prefill = "+P: with prefill GPUs, which the figures count."
+    has_prefill = rows.labels("mode").isin(DISAGGREGATED).any()
+    return " ".join([all_in] * has_all_in + [prefill] * bool(has_prefill))
+
+
+def _better_buys(buys: Rows, lines: Rows, keys: list[Option]) -> list[Block]:
+    if not buys.size:
+        return []
+    fields = [
+        *map(input_field, keys),  # named here, since they may not vary among so few rows
+        *_leading_fields(lines),
+        Field("replica", "replica"),
+        _ALL_IN,
+        _BARE,
+        _RATE,
+        Field("batch", "batch", count),
+    ]
+    these = "These replicas leave" if buys.size > 1 else "This replica leaves"
+    return [
+        f"The better buy is not the one above, which has the most tokens a GPU. {these} fewer "
+        "GPUs idle, for the lowest all-in price:",
+        *table(buys, [], fields),
+    ]
 
 
 def _purchase(rows: Rows, keys: list[Option]) -> list[Block]:
@@ -151,30 +182,37 @@ def _reach(rows: Rows) -> str:
     ]
     return (
         f"The frontier ends at {listing(fastest).replace(' on ', ' tokens/s a user on ', 1)}; "
-        "--csv lists all its points, and --plot draws it."
+        "--csv lists more of its points, and --plot draws it."
     )
 
 
-def _comparison(rows: Rows) -> str:
+def _comparison(rows: Rows, peak: Peak | None) -> str:
     compared = rows.take(~rows.blank("ratio"))
     if not compared.size:
         return ""
-    best = compared.row(int(compared["ratio"].argmax()))
-    where = f" at {plain(best[SPEED])} tokens/s a user" if best[SPEED] == best[SPEED] else ""
-    lead = f"{best['system']} delivers {best['ratio']:.2f}x the tokens a GPU of {best['against']}"
-    if compared.size > 1:
-        lead = f"At best, {lead}"
-    own = compared.take(compared.labels("system").isin(best["system"]))
-    return f"{lead}{where}.{_cheaper(rows, own)}"
+    row = compared.row(int(compared["ratio"].argmax()))
+    best, scope = Peak(row["ratio"], row[SPEED], row["system"]), ""
+    for_demand = not compared.blank("requests_per_s").all()
+    if peak:  # a demand picks other replicas than the frontier's, so its lines may miss the peak
+        best = peak if for_demand else best
+        scope = f"At its peak over all speeds{', whatever the demand' * for_demand}, "
+    elif compared.size > 1:
+        listed = "speeds" if len(np.unique(compared[SPEED])) > 1 else "cases"
+        scope = f"At best among the {listed} listed, "
+    where = f" at {plain(best.speed)} tokens/s a user" if best.speed == best.speed else ""
+    bought = ", in the replicas that this demand buys" * (for_demand and not peak)
+    own = compared.take(compared.labels("system").isin(best.system))
+    return (
+        f"{scope}{best.system} delivers {best.ratio:.2f}x the tokens a GPU of {row['against']}"
+        f"{where}{bought}.{_cheaper(rows, own)}"
+    )
 
 
 def _cheaper(rows: Rows, own: Rows) -> str:
-    """Where the system of ``own`` beats the last one on the all-in price."""
+    """Where the system of ``own`` beats the last one, each at its lowest all-in price."""
     against = rows.take(rows.labels("system").isin(own.row()["against"]))
-    prices = dict(zip(against["scenario"].tolist(), against[_ALL_IN.name].tolist(), strict=True))
-    saving = (
-        np.array([prices[scenario] for scenario in own["scenario"].tolist()]) - own[_ALL_IN.name]
-    )
+    prices = dict(zip(against["scenario"].tolist(), against["lowest_all_in"].tolist(), strict=True))
+    saving = np.array([prices[each] for each in own["scenario"].tolist()]) - own["lowest_all_in"]
     if np.isnan(saving).any():
         return ""
     wins, speeds = saving > 0, own[SPEED]
@@ -184,7 +222,8 @@ def _cheaper(rows: Rows, own: Rows) -> str:
         verdict = f"cheaper at {listing(map(plain, speeds[wins].tolist()))} tokens/s"
     else:
         verdict = f"cheaper in {wins.sum()} of {own.size} cases"
-    return f" All-in, it is {verdict}."
+    below = ", with the better buys below" * bool((rows["lowest_all_in"] < rows[ALL_IN]).any())
+    return f" All-in{below}, it is {verdict}."
 
 
 def _summary(rows: Rows) -> str:
@@ -198,7 +237,7 @@ def _summary(rows: Rows) -> str:
     if row["prefill_gpus"]:
         gpus += f", fed by {number(row['prefill_gpus'], 2)} prefill GPUs,"
     price = row["usd_per_million_output_tokens"]
-    dollars = f", for {usd(price)} a million output tokens ({usd(row[_ALL_IN.name])} all-in)"
+    dollars = f", for {usd(price)} a million output tokens ({usd(row[ALL_IN])} all-in)"
     return (
         f"{'On the cheapest line, a' if rows.size > 1 else 'A'} replica of {gpus} gives each user "
         f"a token every {duration(row['tpot_s'])}, the first after {duration(row['ttft_s'])}"
@@ -219,6 +258,11 @@ def _placement(rows: Rows) -> str:
     if folded and (rows["replica_gpus"] <= rows["gpus_per_node"]).all():
         return "A replica sits in one node, so placement costs it nothing."
     sentences = [_worst_loss(rows, "scattered_" if folded else "")]
+    if (rows["meets_targets"] == 0).any():
+        sentences.append(
+            "The targets are met when packed, and that layout is held, so some lines miss them: "
+            "--retune searches again."
+        )
     one_node = rows["nodes_per_domain"] == 1
     if one_node.any() and (folded or not rows.context.from_sheet):
         systems = listing(map(str, rows.labels("system")[one_node].compact().values))

@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from rackcost.estimates.placements import PACKED, PLACEMENT, SCATTERED
-from rackcost.estimates.rows import Rows
+from rackcost.estimates.placements import IN_ORDER, PACKED, PLACEMENT, SCATTERED
+from rackcost.estimates.rows import Rows, join
+from rackcost.estimates.serve_again import ask_again
 from rackcost.estimates.serve_options import OPTIONS
 from rackcost.estimates.serve_replica import DISAGGREGATED
+from rackcost.estimates.serve_search import BEST_BUY, CHOSEN
 from rackcost.formulas.arrays import Floats, Ints, distinct_rows, lowest_in_group
-from rackcost.reports.common import varying
+from rackcost.reports.common import LABEL, varying
+from rackcost.reports.serve_peak import Peak, peak_of
 from rackcost.scenarios.labels import Labels
 
 SPEED = "min_tokens_per_s_per_user"
 RATE = "output_tokens_per_s_per_gpu"
+ALL_IN = "all_in_usd_per_million_output_tokens"
 _ROUND_STEPS = np.array([1, 2, 2.5, 5, 10])
 _MOST_STEPS = 7
 _OF_SCATTERED = ("throughput_loss", "placement_tax_usd_per_day", "tokens_per_s_per_user")
+_NOTICEABLE_SAVING = 0.005
+
+
+class Page(NamedTuple):
+    """The rows of the main table, and what the sentences under it rest on."""
+
+    lines: Rows
+    better_buys: Rows  # for some lines, the replica that is cheaper all-in
+    peak: Peak | None  # of a frontier with several systems
 
 
 def folds_placements(rows: Rows) -> bool:
@@ -26,14 +41,21 @@ def folds_placements(rows: Rows) -> bool:
     return bool(not asked and not (rows["retune"] == 1).any() and packed_ran.any())
 
 
-def lines_of(rows: Rows) -> Rows:
-    """The page's rows: systems side by side, and a frontier cut down to a few round speeds."""
+def page_of(rows: Rows) -> Page:
+    """Systems side by side, and a frontier cut down to a few round speeds and that of its peak."""
     in_order = (np.diff(rows.origin) >= 0).all() and not rows.context.from_sheet
-    rows = _folded(rows) if folds_placements(rows) else rows.take(np.arange(rows.size))
-    rows = _at_round_speeds(rows) if is_frontier(rows) else rows.set(**{SPEED: rows[SPEED]})
-    scenario = scenario_of(rows, "system")
-    lines = rows.set(scenario=scenario, replica=replica_words(rows), ratio=_ratios(rows, scenario))
-    return lines.take(np.argsort(scenario, kind="stable")) if in_order else lines
+    against = str(rows.labels("system").at(int(rows.origin.argmax())))
+    folded, peak = folds_placements(rows), None
+    rows = rows.take(~(rows.labels("placement").isin(IN_ORDER) & folded))
+    if is_frontier(rows):
+        peak = _peak(rows.take(rows.labels("placement").isin(PACKED)) if folded else rows, against)
+        rows = _at_round_speeds(rows, [peak.speed] if peak else [])
+    lines = (_folded(rows) if folded else rows).set(against=against)
+    scenario = scenario_of(lines.set(**{SPEED: lines[SPEED]}), "system")
+    lines.set(scenario=scenario, replica=replica_words(lines), ratio=_ratios(lines, scenario))
+    if in_order:
+        lines = lines.take(np.argsort(scenario, kind="stable"))
+    return Page(*_with_better_buys(lines), peak)
 
 
 def is_frontier(rows: Rows) -> bool:
@@ -80,15 +102,49 @@ def _folded(rows: Rows) -> Rows:
     return rows.take(np.arange(rows.size)).set(**beside).take(rows.labels("placement").isin(PACKED))
 
 
-def _at_round_speeds(rows: Rows) -> Rows:
-    """Each curve's best point at each speed that it reaches. A refused row stays as it is."""
-    speed = rows["tokens_per_s_per_user"]
-    speeds = _round_speeds(float(np.nanmax(speed)))
-    row, step = np.nonzero(speed[:, None] >= speeds)
-    best = lowest_in_group(rows.origin[row] * len(speeds) + step, -rows[RATE][row])
-    refused = np.flatnonzero(np.isnan(speed))
-    at = np.concatenate([speeds[step[best]], np.full(len(refused), np.nan)])
-    return rows.take(np.concatenate([row[best], refused])).set(**{SPEED: at})
+def _frontiers(rows: Rows) -> Rows:
+    """One row for each frontier."""
+    ran = rows.ok()
+    return ran.take(lowest_in_group(ran.origin, ran["tpot_s"])).set(**{SPEED: np.nan})
+
+
+def _peak(rows: Rows, against: str) -> Peak | None:
+    frontiers = _frontiers(rows)
+    return peak_of(frontiers, scenario_of(frontiers, "system"), against)
+
+
+def _at_round_speeds(rows: Rows, more_speeds: list[float]) -> Rows:
+    """Each frontier's answer to the target speeds that it reaches. A refused row stays as it is."""
+    frontiers = _frontiers(rows)
+    speeds = np.union1d(_round_speeds(frontiers["tokens_per_s_per_user"].max()), more_speeds)
+    row, step = np.divmod(np.arange(frontiers.size * len(speeds)), len(speeds))
+    asked = frontiers.take(row)
+    answers = _in_place_of(asked, ask_again(asked, **{SPEED: speeds[step]}))
+    return join([answers, rows.take(rows.blank("tpot_s"))])
+
+
+def _with_better_buys(lines: Rows) -> tuple[Rows, Rows]:
+    """Without a demand a line has the most tokens a GPU, and another replica may cost less once
+    the GPUs left over are paid for. The lines get ``lowest_all_in``, and those replicas follow."""
+    lowest = lines[ALL_IN].copy()
+    differs = np.any([lines[BEST_BUY + name] != lines[name] for name in CHOSEN], axis=0)
+    differs |= lines.labels(BEST_BUY + "mode").isin(DISAGGREGATED) != (lines["prefill_gpus"] > 0)
+    was_searched = (lines["frontier"] == 0) & (lines["fits"] == 1) & ~lines.blank(ALL_IN)
+    line = np.flatnonzero(was_searched & differs)
+    buys = asked = lines.take(line)
+    if asked.size:
+        buys = ask_again(asked, **{n: asked.columns[BEST_BUY + n] for n in (*CHOSEN, "mode")})
+    saves = buys[ALL_IN] < asked[ALL_IN][buys.origin] * (1 - _NOTICEABLE_SAVING)
+    buys = buys.take(saves & (buys["meets_targets"] == 1))
+    lowest[line[buys.origin]] = buys[ALL_IN]
+    buys = _in_place_of(asked, buys)
+    return lines.set(lowest_all_in=lowest), buys.set(replica=replica_words(buys))
+
+
+def _in_place_of(asked: Rows, answers: Rows) -> Rows:
+    """The answers of ``ask_again``, under the origins and labels of the rows that were asked."""
+    label = {LABEL: asked.labels(LABEL)[answers.origin]} if LABEL in asked.columns else {}
+    return Rows(asked.context, asked.origin[answers.origin], answers.columns | label)
 
 
 def _round_speeds(fastest: float) -> Floats:
@@ -104,11 +160,9 @@ def _round_speeds(fastest: float) -> Floats:
 
 
 def _ratios(rows: Rows, scenario: Ints) -> Floats:
-    """Tokens a GPU against the system that was named last, which is set in ``against``."""
-    systems = rows.labels("system")
-    last = systems.at(int(rows.origin.argmax()))
-    is_last, base = systems.isin(last), np.full(rows.size, np.nan)
+    """Tokens a GPU over those of ``against``, the system that was named last."""
+    is_last = rows.labels("system").isin(rows.labels("against").at(0))
+    base = np.full(rows.size, np.nan)
     rate = np.where(rows["fits"] == 1, rows[RATE], np.nan)
     base[scenario[is_last]] = rate[is_last]
-    rows.set(against=str(last))
     return np.where(is_last, np.nan, rate / base[scenario])
