@@ -138,6 +138,12 @@ def test_imbalance_slows_experts_but_not_a_dense_model():
     assert dense[1] == dense[0]
 
 
+def test_expert_tp_on_a_dense_model_is_noted_and_changes_nothing():
+    plain, noted = (rackcost.step_time(model="gpt2", gpus=3, etp=etp) for etp in (1, 16))
+    assert noted.step_time_s.tolist() == plain.step_time_s.tolist()
+    assert "no --etp" in noted.attrs["notes"][0]
+
+
 def test_bands_widen_outside_the_measured_range():
     job = {"model": "llama3-70b", "gpus": 64, "tp": 8, "placement": "packed"}
     frame = rackcost.step_time(**job, system=["dgx-h100", "mi300x", "vr-nvl72"])

@@ -67,6 +67,11 @@ def model_step(rows: Rows) -> Rows:
 def with_layout(rows: Rows) -> Rows:
     """Check the job, and fill in its layout. Recompute follows from the rest, and is left."""
     rows = check_layout(with_job(with_model(rows)))
+    unused = (shape_of(rows).experts == 0) & (rows["etp"] > 1)
+    if unused.any():
+        rows.set(etp=np.where(unused, 1.0, rows["etp"])).note(
+            "A dense model has no --etp; it is 1."
+        )
     setup, given = setup_of(rows), given_layout(rows)
     open_layout = settled(setup, given)
     left_out = {name: np.isnan(getattr(open_layout, name)) for name in (*DEGREES, "recompute")}
@@ -168,9 +173,6 @@ def _note_oddities(rows: Rows, setup: Setup, layout: Layout) -> None:
     rows.note(
         "The global batch does not divide evenly among the replicas; the fullest sets the step.",
         rows["global_batch"] % rows["dp"] != 0,
-    )
-    rows.note(
-        "--etp has no effect on a dense model.", (setup.job.shape.experts == 0) & (rows["etp"] > 1)
     )
     rows.note(
         "--ep does not divide the experts evenly; the fullest GPU sets the step.",

@@ -118,6 +118,11 @@ def _best(
 ) -> tuple[Ints, Layout]:
     """Branch and bound: the front runners are finished first, and then only the grids whose
     bound could still beat them."""
+    most_grids = np.bincount(owner).max()
+    if most_grids == 1 and not is_open(grids).any():
+        return owner, grids
+    if most_grids <= _FRONT_RUNNERS:
+        return _finish(setup, owner, grids, placements)[:2]
     shortfall = _least_shortfall_bytes(take(setup, owner), grids)
     leanest = lowest_in_group(owner, shortfall)
     if not placements:
