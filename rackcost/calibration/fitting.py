@@ -13,7 +13,7 @@ from rackcost.calibration.study import Study
 from rackcost.catalog.constants import EVERYONE, Constants
 from rackcost.catalog.files import builtin_rows
 from rackcost.catalog.tables import Catalog
-from rackcost.formulas.arrays import Bools, Floats
+from rackcost.formulas.arrays import Bools, Floats, or_else
 
 _DEFAULT_SPREAD = 0.25  # of the range between a constant's bounds
 _DIGITS = 4
@@ -32,7 +32,7 @@ def fit(name: str, study: Study, included: Bools) -> Constants:
     keys = [(row["name"], row["owner"]) for row in table]
     prior, low, high = (np.array([float(r[c]) for r in table]) for c in ("prior", "low", "high"))
     stated = np.array([float(row.get("spread") or "nan") for row in table])
-    spread = np.where(np.isnan(stated), _DEFAULT_SPREAD * (high - low), stated)
+    spread = or_else(stated, _DEFAULT_SPREAD * (high - low))
     pooled = np.array([keys.index((n, EVERYONE)) if (n, EVERYONE) in keys else -1 for n, _ in keys])
     follows = (pooled >= 0) & (pooled != np.arange(len(keys)))
     free = high > low

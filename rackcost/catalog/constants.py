@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from rackcost.catalog.files import builtin_rows
+from rackcost.formulas.arrays import MICRO
 
 EVERYONE = "all"
 
@@ -20,6 +21,12 @@ class Constants:
             if (name, owner) in self.values:
                 return self.values[name, owner]
         return self.values[name, EVERYONE]
+
+    def in_si(self, name: str, *owners: str) -> float:
+        """The same for a record's field. A time is stored in microseconds, to be readable."""
+        if name.endswith("_s"):
+            return self.get(name.removesuffix("_s") + "_us", *owners) * MICRO
+        return self.get(name, *owners)
 
 
 @cache

@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats
+from rackcost.formulas.arrays import Bools, Floats, or_else
 from rackcost.formulas.transformer import Shape
 from rackcost.scenarios.options import Kind, Option
 
 _LARGEST_WIDTH = 10_000_000
-_PLAIN_MLP_RATIO = 4  # Vaswani et al.; a gated MLP has the same weights at two thirds of it
+PLAIN_MLP_RATIO = 4  # Vaswani et al.; a gated MLP has the same weights at two thirds of it
 _DEFAULT_VOCAB = 128_256  # Llama 3's
 
 
@@ -60,15 +60,12 @@ SHAPE_OPTIONS = (
 def complete_shape(base: Shape, given: Mapping[str, Floats]) -> Shape:
     """``base`` with the ``given`` values in it (NaN is not given), and the rest derived."""
 
-    def either(first: Floats, second: Floats | float) -> Floats:
-        return np.where(np.isnan(first), second, first)
-
     def unless_given(name: str, derived: Floats | float) -> Floats:
-        return either(given.get(name, np.array(np.nan)), derived)
+        return or_else(given.get(name, np.array(np.nan)), derived)
 
     new = Shape(*(unless_given(name, old) for name, old in base._asdict().items()))
-    ratio = _PLAIN_MLP_RATIO * 2 / (2 + new.gated)
-    ffn = either(new.ffn, np.round(ratio * new.hidden))
+    ratio = PLAIN_MLP_RATIO * 2 / (2 + new.gated)
+    ffn = or_else(new.ffn, np.round(ratio * new.hidden))
     is_moe, was_moe, slides = new.experts > 0, base.experts > 0, new.sliding_window > 0
     sliding_share = np.where(base.sliding_layers > 0, base.sliding_layers / base.layers, 1)
     sliding_layers = unless_given("sliding_layers", np.round(sliding_share * new.layers))
@@ -76,15 +73,15 @@ def complete_shape(base: Shape, given: Mapping[str, Floats]) -> Shape:
     one_kv_a_head = np.isnan(base.kv_heads) | (base.kv_heads == base.heads)
     return new._replace(
         kv_heads=unless_given("kv_heads", np.where(one_kv_a_head, new.heads, base.kv_heads)),
-        head_dim=either(new.head_dim, np.ceil(new.hidden / new.heads)),
+        head_dim=or_else(new.head_dim, np.ceil(new.hidden / new.heads)),
         ffn=ffn,
-        vocab=either(new.vocab, _DEFAULT_VOCAB),
+        vocab=or_else(new.vocab, _DEFAULT_VOCAB),
         top_k=unless_given("top_k", is_moe * base.top_k),
         expert_ffn=np.where(is_moe, np.where(new.expert_ffn > 0, new.expert_ffn, ffn), 0.0),
         dense_layers=np.where(is_moe, dense_layers, new.layers),
         sliding_layers=slides * sliding_layers,
         expert_groups=np.where(new.experts >= new.expert_groups, new.expert_groups, 0.0),
-        extra_params=np.round(new.extra_params * either(new.hidden / base.hidden, 1.0)),
+        extra_params=np.round(new.extra_params * or_else(new.hidden / base.hidden, 1.0)),
     )
 
 

@@ -8,6 +8,7 @@ from rackcost.estimates.hardware import PRICE, SYSTEM
 from rackcost.estimates.placements import PACKED, check_placement, domain_nodes
 from rackcost.estimates.rows import Rows
 from rackcost.estimates.spares import has_pool
+from rackcost.formulas.arrays import or_else
 from rackcost.formulas.dollars import throughput_loss
 from rackcost.scenarios.labels import Labels
 
@@ -44,7 +45,7 @@ def with_slice(rows: Rows) -> Rows:
         "too few idle spares: leave --slice out.",
         rows["slice"] < np.minimum(asked, rows["job_nodes"]),
     )
-    matching = np.where(np.isnan(asked), rows["packed_slice"], asked)
+    matching = or_else(asked, rows["packed_slice"])
     return fill_and_list(rows, slice=np.minimum(matching, rows["job_nodes"]))
 
 

@@ -73,12 +73,7 @@ def fabric_of(rows: Rows, slowdown: Numbers = 1.0, catalog: Catalog | None = Non
 def system_fabric(system: System, catalog: Catalog) -> Fabric:
     """One system's fabric, as plain numbers."""
     constants, family = catalog.constants("collectives"), catalog.chip(system).family
-    values = {
-        name: constants.get(name.removesuffix("_s") + "_us", family) * MICRO
-        if name.endswith("_s")
-        else constants.get(name, family)
-        for name in _FITTED
-    }
+    values = {name: constants.in_si(name, family) for name in _FITTED}
     if system.scale_up_topology == "mesh":
         peers = system.gpus_per_node * system.nodes_per_domain - 1
         values |= {"mesh_peers": peers, "switch_efficiency": 0.0}

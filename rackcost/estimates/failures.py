@@ -8,6 +8,7 @@ from rackcost.estimates.hardware import MOST_GPUS, SYSTEM, with_system
 from rackcost.estimates.reliability import MTBF_COLUMN, NODE_MTBF, field_mtbfs_days, with_mtbf
 from rackcost.estimates.rows import Rows
 from rackcost.formulas import failures
+from rackcost.formulas.arrays import or_else
 from rackcost.scenarios.options import Option
 
 _OPTIONS = (
@@ -59,7 +60,7 @@ def _with_nodes(rows: Rows) -> Rows:
         disagree = np.abs(rows[one] - rows[other]) > 0
         rows = rows.refuse(disagree, "on {system}, " + message + ": keep one")
     nodes = np.fmax(rows["nodes"], np.fmax(rows["in_gpus"], rows["in_racks"]))
-    nodes = np.where(np.isnan(nodes), rows["nodes_per_domain"], nodes)
+    nodes = or_else(nodes, rows["nodes_per_domain"])
     rows = rows.set(all_nodes=nodes, all_gpus=nodes * rows["gpus_per_node"]).refuse(
         nodes * rows["gpus_per_node"] > MOST_GPUS,
         "{all_nodes} nodes of {system} are over the limit of {most:,.0f} GPUs: give fewer",

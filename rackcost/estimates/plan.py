@@ -74,14 +74,8 @@ _CHOSEN = (
 _BORROWED = (
     *("step_time_s", "step_time_low_s", "step_time_high_s", "tokens_per_s_per_gpu", "memory_gib"),
     *("off_nvlink", "searched", "extrapolated", "usable_fraction", "best_interval_s", "goodput"),
-    *(
-        "running_share",
-        "total_usd_per_day",
-        "mtbf_days",
-        "usd_per_gpu_hour",
-        "price_source",
-        "price_as_of",
-    ),
+    *("running_share", "total_usd_per_day", "mtbf_days"),
+    *("usd_per_gpu_hour", "price_source", "price_as_of"),
 )
 _KNOWN = {c.name: c for c in (*cost.CALCULATOR.answers, *step_time.CALCULATOR.answers)}
 _ANSWERS = (

@@ -9,7 +9,7 @@ from rackcost.estimates.cost_racks import productive_slices, running_share
 from rackcost.estimates.fabric import with_fabric
 from rackcost.estimates.filled import fill_and_list
 from rackcost.estimates.placements import IN_ORDER, OVERSUBSCRIPTION, PACKED, whole
-from rackcost.estimates.rows import NoRowsLeft, Rows, join
+from rackcost.estimates.rows import Rows, join
 from rackcost.estimates.spares import has_pool
 from rackcost.estimates.training import with_layout, without_searched
 from rackcost.estimates.training_setup import default_batch
@@ -82,7 +82,7 @@ def _with_slices(rows: Rows) -> Rows:
         "full_racks": (racked["nodes_per_domain"], racked.sentences("{nodes_per_domain}")),
     }
     copies = [
-        racked.take(np.arange(racked.size)).set(habit=HABITS[name], slice=size, placement=placement)
+        racked.copy().set(habit=HABITS[name], slice=size, placement=placement)
         for name, (size, placement) in habits.items()
     ]
     every = join([choices, *copies])
@@ -135,16 +135,18 @@ def _sized(rows: Rows) -> Rows:
 def _priced(rows: Rows) -> tuple[Rows, Labels]:
     """The rows that can run, with ``cost``'s answers; and for each of ``rows``, why it cannot."""
     trial = rows.trial()
-    try:
-        tuned = with_layout(with_fabric(trial.with_defaults([OVERSUBSCRIPTION]).set(retune=1.0)))
-        done = _with_token_price(cost.CALCULATOR.evaluate(tuned.set(retune=0.0)))
-    except NoRowsLeft:
-        done = trial.take(np.zeros(0, np.intp))
+    done = trial.attempt(_with_best_layout_and_cost)
     reasons = [""] * rows.size
     for part in trial.context.refused:
         for at, reason in zip(part.origin.tolist(), part.labels("status").tolist(), strict=True):
             reasons[at] = str(reason)
     return Rows(rows.context, rows.origin[done.origin], done.columns), Labels.of(reasons)
+
+
+def _with_best_layout_and_cost(rows: Rows) -> Rows:
+    """The layout is tuned to the row's own placement, and then priced as if it had been given."""
+    tuned = with_layout(with_fabric(rows.with_defaults([OVERSUBSCRIPTION]).set(retune=1.0)))
+    return _with_token_price(cost.CALCULATOR.evaluate(tuned.set(retune=0.0)))
 
 
 def _with_token_price(rows: Rows) -> Rows:
@@ -156,7 +158,7 @@ def _with_token_price(rows: Rows) -> Rows:
     )
     tokens_per_s = rows["seq_len"] * rows["global_batch"] / rows["step_time_s"]
     tokens_per_s = tokens_per_s * rows["goodput"] * rows["running_share"]
-    gpu_hours = paid_gpus(rows) * GIGA / (tokens_per_s * SECONDS_PER_HOUR)
+    gpu_hours = net_paid_gpus(rows) * GIGA / (tokens_per_s * SECONDS_PER_HOUR)
     days = rows["tokens"] / (tokens_per_s * SECONDS_PER_DAY)
     total_usd = days * (rows["total_usd_per_day"] - rows["backfill_usd_per_day"])
     low, high = (rows[f"step_time_{end}_s"] / rows["step_time_s"] for end in ("low", "high"))
@@ -173,6 +175,7 @@ def _with_token_price(rows: Rows) -> Rows:
     )
 
 
-def paid_gpus(rows: Rows) -> Floats:
+def net_paid_gpus(rows: Rows) -> Floats:
+    """The job with the idle and broken GPUs beside it, less what backfill wins back."""
     idle = rows["held_gpus"] * (1 + rows["idle_per_held"]) - rows["gpus"]
     return rows["gpus"] + idle * (1 - rows["backfill"]) + rows["held_gpus"] * rows["down_per_held"]

@@ -15,9 +15,9 @@ from rackcost.estimates.calculator import Calculator
 from rackcost.estimates.cost import with_ledger
 from rackcost.estimates.cost_racks import productive_slices
 from rackcost.estimates.plan import price_of_token
-from rackcost.estimates.plan_choices import paid_gpus
-from rackcost.estimates.reliability import field_mtbfs_days, with_repairs
-from rackcost.estimates.rows import NoRowsLeft, Rows
+from rackcost.estimates.plan_choices import net_paid_gpus
+from rackcost.estimates.reliability import field_mtbfs_days, what_if_each, with_repairs
+from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import Floats, Ints
 
 _REPAIR_DAYS = (1.0, 30.0)  # from a spare tray on site to a return to the maker
@@ -111,15 +111,10 @@ def _varied(
 ) -> Floats:
     """The calculator's ``relative`` for each factor and plan, over its value at factor 1."""
     every = np.append(factors, 1.0)
-    cases = plans.take(np.tile(np.arange(plans.size), len(every))).trial()
-    cases.set(filled_in="", node_mtbf_days=cases["mtbf_days"], unavailability=np.nan)
-    cases.set(**{changed: cases[base] * np.repeat(every, plans.size)})
+    cases = plans.take(np.tile(np.arange(plans.size), len(every)))
+    done = what_if_each(calculator, cases, **{changed: cases[base] * np.repeat(every, plans.size)})
     relative = np.full(cases.size, np.nan)
-    try:
-        done = calculator.evaluate(cases)
-        relative[done.origin] = done["relative"]
-    except NoRowsLeft:
-        pass
+    relative[done.origin] = done["relative"]
     table = relative.reshape(len(every), plans.size)
     return np.asarray(table[:-1] / table[-1])
 
@@ -135,7 +130,7 @@ def _paid_per_useful(rows: Rows) -> Rows:
         rows.set(gpus=gpus)
     rows = with_ledger(rows)
     return rows.set(
-        relative=paid_gpus(rows) / (rows["gpus"] * rows["goodput"] * rows["running_share"])
+        relative=net_paid_gpus(rows) / (rows["gpus"] * rows["goodput"] * rows["running_share"])
     )
 
 

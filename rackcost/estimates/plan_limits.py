@@ -8,7 +8,7 @@ import numpy as np
 
 from rackcost.estimates.placements import whole
 from rackcost.estimates.plan_choices import CHOICE, best_plans
-from rackcost.estimates.rows import NoRowsLeft, Rows
+from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import GIGA, Bools, lowest_in_group
 from rackcost.scenarios.labels import Labels
 
@@ -59,9 +59,8 @@ def _growth(scenario: Rows, days: float) -> str:
         size = unit * math.ceil(size * days / deadline * _HEADROOM / unit)
         if size > first * _MOST_GROWTH:
             break
-        try:
-            larger = best_plans(scenario.trial().set(**{name: size}))
-        except NoRowsLeft:
+        larger = scenario.trial().set(**{name: size}).attempt(best_plans)
+        if not larger.size:
             break
         days = float(larger["days"][larger["habit"] == CHOICE].min())
         if days <= deadline:

@@ -8,7 +8,7 @@ from rackcost.estimates.calculator import Calculator, Column
 from rackcost.estimates.field_rates import field_rate
 from rackcost.estimates.filled import FILLED_IN, as_labels, fill_and_list, forget_filled, numbers_in
 from rackcost.estimates.hardware import of_system
-from rackcost.estimates.rows import NoRowsLeft, Rows
+from rackcost.estimates.rows import Rows
 from rackcost.formulas import failures
 from rackcost.formulas.arrays import Floats, or_else
 from rackcost.scenarios.options import Option
@@ -110,12 +110,14 @@ def what_if(calculator: Calculator, answered: Rows, **changes: Any) -> Rows:
     cannot run is left out; ``origin`` tells which remain.
     """
     cases = max((np.size(values) for values in changes.values()), default=1)
-    rows = answered.take(np.zeros(cases, np.intp)).trial()
+    return what_if_each(calculator, answered.take(np.zeros(cases, np.intp)), **changes)
+
+
+def what_if_each(calculator: Calculator, answered: Rows, **changes: Any) -> Rows:
+    """The same for every answered row, with one changed value each."""
+    rows = answered.trial()
     rows.set(filled_in="", node_mtbf_days=rows["mtbf_days"], unavailability=np.nan)
-    try:
-        return calculator.evaluate(rows.set(**changes))
-    except NoRowsLeft:
-        return rows.take(np.zeros(0, np.intp))
+    return rows.set(**changes).attempt(calculator.evaluate)
 
 
 def field_mtbfs_days(rows: Rows) -> list[Floats]:

@@ -140,6 +140,10 @@ class Rows:
         columns = {name: _take(v, index, len(origin)) for name, v in self.columns.items()}
         return Rows(self.context, origin, columns)
 
+    def copy(self) -> Rows:
+        """The same rows, on which columns can be set without touching these."""
+        return Rows(self.context, self.origin, self.columns)
+
     def listing(self, records: Sequence[Mapping[str, Any]]) -> Rows:
         """The first row, repeated with each record's values: one scenario with many answers."""
         rows = self.take(np.zeros(len(records), np.intp))
@@ -166,7 +170,7 @@ class Rows:
         if not np.any(mask):
             return self
         mask = np.broadcast_to(mask, self.size)
-        reasons = Rows(self.context, self.origin, self.columns).set(**extra).take(mask)
+        reasons = self.copy().set(**extra).take(mask)
         self.context.refused.append(self.take(mask).set(status=reasons.sentences(message)))
         if mask.all():
             raise NoRowsLeft
@@ -214,9 +218,16 @@ class Rows:
             raise NoRowsLeft
         return join(parts)
 
+    def attempt(self, calculate: Callable[[Rows], Rows]) -> Rows:
+        """The result of ``calculate``, or no rows if it refuses them all."""
+        try:
+            return calculate(self)
+        except NoRowsLeft:
+            return self.take(np.zeros(0, np.intp))
+
     def trial(self) -> Rows:
         """A copy for a what-if: its origins are this block's row numbers, and its notes and
-        refusals stay in a context of their own. Catch ``NoRowsLeft`` around its use."""
+        refusals stay in a context of their own. Run it with ``attempt``."""
         context = copy(self.context)
         context.notes, context.refused = {}, []
         return Rows(context, np.arange(self.size), self.columns)

@@ -18,6 +18,7 @@ from rackcost.estimates.serve_options import ANSWERS, OPTIONS
 from rackcost.estimates.serve_prefill import with_prefill
 from rackcost.estimates.serve_replica import AGGREGATED, with_precisions
 from rackcost.estimates.serve_search import CHOSEN
+from rackcost.formulas.arrays import or_else
 from rackcost.scenarios.labels import Labels
 
 
@@ -72,7 +73,7 @@ def _check_pins(rows: Rows) -> Rows:
     gpus = rows["tp"] * rows["attention_dp"]
     rows.set(
         split_nodes=split_nodes,
-        pinned_gpus=np.where(np.isnan(gpus), split_nodes * rows["gpus_per_node"], gpus),
+        pinned_gpus=or_else(gpus, split_nodes * rows["gpus_per_node"]),
     )
     return check_placement(rows, "pinned_gpus")
 

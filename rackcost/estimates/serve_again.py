@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rackcost.estimates.placements import PACKED
-from rackcost.estimates.rows import NoRowsLeft, Rows
+from rackcost.estimates.rows import Rows
 from rackcost.estimates.serve import CALCULATOR
 from rackcost.estimates.serve_point import operate
 from rackcost.estimates.serve_replica import replica_of
@@ -21,10 +21,7 @@ def ask_again(rows: Rows, **changes: Any) -> Rows:
     and a row that is refused has no answer."""
     names = [option.name for option in CALCULATOR.options if rows.given(option.name).any()]
     asked = Rows(rows.context, rows.origin, {name: _as_given(rows, name) for name in names})
-    try:
-        return CALCULATOR.evaluate(asked.set(**changes).trial())
-    except NoRowsLeft:
-        return rows.take(np.arange(0))
+    return asked.set(**changes).trial().attempt(CALCULATOR.evaluate)
 
 
 def whole_curves(rows: Rows) -> Rows:

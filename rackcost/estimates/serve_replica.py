@@ -15,7 +15,16 @@ from rackcost.estimates.hardware import of_chip
 from rackcost.estimates.models import shape_of
 from rackcost.estimates.placements import as_group, placed_spans, spine_slowdown
 from rackcost.estimates.rows import Rows
-from rackcost.formulas.arrays import BF16_BYTES, GIB, GIGA, MICRO, TERA, Floats, distinct_rows
+from rackcost.formulas.arrays import (
+    BF16_BYTES,
+    GIB,
+    GIGA,
+    MICRO,
+    TERA,
+    Floats,
+    distinct_rows,
+    or_else,
+)
 from rackcost.formulas.serving_memory import USABLE_HBM_SHARE, Layout, Workload
 from rackcost.formulas.serving_pass import Kernels, Replica
 
@@ -92,9 +101,7 @@ def kernels_of(rows: Rows, catalog: Catalog) -> Kernels:
         each.append(_kernels(constants, catalog.chip(catalog.system(system)), *software))
     kernels = Kernels(*(np.array([one[name] for one in each])[place] for name in Kernels._fields))
     given = rows["draft_acceptance"]
-    return kernels._replace(
-        draft_acceptance=np.where(np.isnan(given), kernels.draft_acceptance, given)
-    )
+    return kernels._replace(draft_acceptance=or_else(given, kernels.draft_acceptance))
 
 
 def native_tflops(chip: Accelerator, precision: str) -> float:

@@ -23,7 +23,7 @@ from rackcost.estimates.training_options import (
     DP_MODES,
     RECOMPUTE_LEVELS,
 )
-from rackcost.formulas.arrays import GIB, GIGA, MICRO, TERA, Floats, distinct_rows, squeeze, take
+from rackcost.formulas.arrays import GIB, GIGA, TERA, Floats, distinct_rows, squeeze, take
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Rates
 from rackcost.formulas.layout import Job, Layout, RankOrder
@@ -150,9 +150,8 @@ def given_layout(rows: Rows) -> Layout:
     )
 
 
-def setup_of(rows: Rows, catalog: Catalog | None = None) -> Setup:
-    """``catalog`` supplies the constants, if they are not to be the rows' own."""
-    catalog = catalog or rows.catalog
+def setup_of(rows: Rows) -> Setup:
+    catalog = rows.catalog
     order = rows.labels("rank_order")
     job = Job(
         shape=shape_of(rows),
@@ -173,7 +172,7 @@ def setup_of(rows: Rows, catalog: Catalog | None = None) -> Setup:
             job,
             rates,
             habits,
-            fabric_of(rows, slowdown, catalog),
+            fabric_of(rows, slowdown),
             rows["gpus_per_node"],
             rows["nodes_per_domain"],
             of_chip(rows, lambda chip: chip.hbm_gib * GIB),
@@ -219,9 +218,7 @@ def _rates(constants: Constants, chip: Accelerator, stack: str, precision: str) 
     # Kernels that were written for Ampere lose nothing on Ampere.
     kernel = 1.0 if chip.family == "ampere" else fitted("attention_kernel_share")
     scales = fitted("block_scale_bytes") if precision in _BLOCK_SCALED else 0.0
-    overheads = {
-        name: _in_si(constants, name, chip.family, stack) for name in Rates._field_defaults
-    }
+    overheads = {name: constants.in_si(name, chip.family, stack) for name in Rates._field_defaults}
     overheads["activation_bytes"] += scales
     attention = bf16 * fitted("attention_efficiency") * kernel
     return Rates(bf16 * speed_up, bf16, attention, chip.hbm_gb_s * GIGA, **overheads)
@@ -233,10 +230,3 @@ def _habits(constants: Constants, chip: Accelerator, stack: str) -> tuple[float,
         optimizer_s if name == "optimizer_s_per_param" else constants.get(name, stack)
         for name in Habits._fields
     )
-
-
-def _in_si(constants: Constants, name: str, *owners: str) -> float:
-    """Times are stored in microseconds, to be readable."""
-    if name.endswith("_s"):
-        return constants.get(name.removesuffix("_s") + "_us", *owners) * MICRO
-    return constants.get(name, *owners)

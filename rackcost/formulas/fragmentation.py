@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas.arrays import HOURS_PER_DAY, Bools, Floats, Ints
+from rackcost.formulas.arrays import HOURS_PER_DAY, Bools, Floats, Ints, or_else
 
 DAYS_PER_WEEK = 7.0
 
@@ -149,7 +149,7 @@ def lost_work_s(elapsed_s: Floats, checkpoint_age_s: Floats, interval_s: Floats)
     """
     has_saved = (interval_s > 0) & ~(elapsed_s < interval_s)
     expected = np.where(has_saved, interval_s / 2, elapsed_s)
-    return np.where(np.isnan(checkpoint_age_s), expected, checkpoint_age_s)
+    return or_else(checkpoint_age_s, expected)
 
 
 def regained_hours_per_day(wait_hours: Floats, events_per_week: Floats) -> Floats:

@@ -6,9 +6,8 @@ The facts are those of the transformers library's configuration and modelling cl
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from rackcost.catalog.shape_options import PLAIN_MLP_RATIO
 from rackcost.readers.model_keys import Keys
-
-PLAIN_MLP_RATIO = 4
 
 
 class Family(NamedTuple):

@@ -1,8 +1,8 @@
 """A decoder's dimensions, from the keys of its config.json."""
 
 from rackcost.catalog.records import Model
-from rackcost.catalog.shape_options import SHAPE_OPTIONS
-from rackcost.readers.model_families import PLAIN_MLP_RATIO, Family
+from rackcost.catalog.shape_options import PLAIN_MLP_RATIO, SHAPE_OPTIONS
+from rackcost.readers.model_families import Family
 from rackcost.readers.model_keys import Keys
 from rackcost.readers.model_limits import WINDOWED
 

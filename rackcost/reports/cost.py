@@ -201,7 +201,7 @@ def _several(rows: Rows) -> list[Block]:
         if max(map(len, render([grid]).splitlines())) <= WIDTH:
             return [grid]
     failures = sum(rows[f"{name}_usd_per_day"] for name in ("checkpoint", "rework", "restart"))
-    shown = rows.take(np.arange(rows.size)).set(failures_usd_per_day=failures)
+    shown = rows.copy().set(failures_usd_per_day=failures)
     return table(shown, CALCULATOR.options, _FIELDS)
 
 

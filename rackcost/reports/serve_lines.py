@@ -99,7 +99,7 @@ def _folded(rows: Rows) -> Rows:
         values = np.full(len(first), np.nan)
         values[place[scattered]] = rows[name][scattered]
         beside[f"scattered_{name}"] = values[place]
-    return rows.take(np.arange(rows.size)).set(**beside).take(rows.labels("placement").isin(PACKED))
+    return rows.copy().set(**beside).take(rows.labels("placement").isin(PACKED))
 
 
 def _frontiers(rows: Rows) -> Rows:

@@ -101,7 +101,7 @@ def _pool_fields(rows: Rows) -> list[Field]:
 
 def _table(rows: Rows, fields: list[Field]) -> list[Block]:
     verdict = np.where(rows["recommended"] == 1, 2, rows["holds_groups"] == 1)
-    shown = rows.take(np.arange(rows.size)).set(verdict=Labels(verdict, _VERDICTS))
+    shown = rows.copy().set(verdict=Labels(verdict, _VERDICTS))
     known = ~rows.blank("racks_needed_low") & ~rows.blank("racks_needed_high")
     if known.any():
         spread = rows.sentences("{racks_needed_low:,.0f} to {racks_needed_high:,.0f}")
