@@ -1,0 +1,91 @@
+"""Every answer of ``fragmentation``, against counting and exact arithmetic."""
+
+from itertools import product
+from math import sqrt
+
+import pytest
+
+import rackcost
+
+# With slices of 8: a has two and 2 spares; b runs one, and a broken node has used up a spare;
+# c has none, so its 5 free nodes are stranded. Job 2 would fit in one rack, and job 3 would not.
+CLUSTER = """node,rack,state,job
+a[01-18],a,idle,
+b[01-08],b,alloc,1
+b[09-10],b,alloc,2
+b11,b,down,
+b[12-18],b,idle,
+c[01-04],c,alloc,2
+c[05-11],c,alloc,3
+c[12-13],c,resv,
+c[14-18],c,idle,
+d[01-18],d,alloc,3
+"""
+
+
+def answers(frame, expected):
+    (row,) = frame.to_dict("records")
+    return {name: row[name] for name in expected}
+
+
+def test_a_snapshot_is_counted_node_by_node(tmp_path):
+    (path := tmp_path / "cluster.csv").write_text(CLUSTER)
+    expected = {
+        "total_racks": 4,
+        "total_nodes": 72,
+        "busy_nodes": 8 + 6 + 25,
+        "down_nodes": 1 + 2,
+        "free_nodes": 18 + 7 + 5,
+        "free_slices": 2,
+        "spare_nodes": 2 + 1,
+        "stranded_nodes": 6 + 5,
+        "straddling_jobs": 1,
+        "stranded_usd_per_day": 11 * 4 * 2.5 * 24,
+        "usd_per_gpu_hour": 2.5,
+    }
+    assert answers(rackcost.fragmentation(topology=path, slice=8, price=2.5), expected) == expected
+
+
+def test_a_blind_scheduler_against_every_state_of_a_rack():
+    """A rack of 9 nodes holds two slices of 4, and one spare."""
+    slices = spare = stranded = 0.0
+    for nodes in product((0, 1), repeat=9):
+        free = sum(nodes)
+        racks = 10 * 0.7**free * 0.3 ** (9 - free)
+        stands_by = free >= 4 and free % 4 > 0
+        slices += racks * (free // 4)
+        spare += racks * stands_by
+        stranded += racks * (free % 4 - stands_by)
+    expected = {
+        "total_nodes": 90,
+        "busy_nodes": 27,
+        "free_nodes": 63,
+        "free_slices": slices,
+        "spare_nodes": spare,
+        "stranded_nodes": stranded,
+        "rounding_nodes": 0,
+        "stranded_usd_per_day": stranded * 4 * 3 * 24,
+    }
+    frame = rackcost.fragmentation(
+        system="gb200-nvl36", racks=10, occupancy=0.3, slice=4, scheduler="blind", price=3
+    )
+    assert answers(frame, expected) == pytest.approx(expected)
+
+
+def test_a_packing_scheduler_against_the_documented_equations(tmp_path):
+    """900 nodes of work: 18 jobs of 20 nodes, and 90 jobs of 6."""
+    (path := tmp_path / "mix.csv").write_text("nodes,share\n20,0.4\n6,0.6\n")
+    empty_racks = 100 - 18 * 2 - 90 / 3
+    slices = empty_racks - sqrt(90 * 6**2) / 18
+    spare = 2 * (18 * 2 + slices)
+    expected = {
+        "total_nodes": 1800,
+        "busy_nodes": 900,
+        "free_nodes": 900,
+        "free_slices": slices,
+        "spare_nodes": spare,
+        "stranded_nodes": 900 - 16 * slices - spare,
+        "rounding_nodes": 18 * (32 - 20),
+    }
+    frame = rackcost.fragmentation(racks=100, occupancy=0.5, job_mix=path, scheduler="packing")
+    assert answers(frame, expected) == pytest.approx(expected)
