@@ -39,7 +39,7 @@ def _function(name: str) -> _Function:
         data: str | PathLike[str] | None = None,
         **options: Any,
     ) -> DataFrame:
-        from rackcost.writers.frames import answer_frame
+        from rackcost.output.frames import answer_frame
 
         return answer_frame(COMMANDS[name].calculator(), scenarios, options, data)
 

@@ -8,16 +8,17 @@ class Command(NamedTuple):
     """A command: where its calculator lives, and how ``--help`` presents it."""
 
     name: str
-    calculator_path: str  # "module:ATTRIBUTE", under rackcost
-    view: str  # the module in reports/ and, if it has a picture, in plots/
+    package: str  # under rackcost; ":NAME" picks one of several calculators in it
     question: str
     summary: str
     example: str
     picture: str = ""
 
     def calculator(self) -> Any:
-        module, _, attribute = self.calculator_path.partition(":")
-        return getattr(import_module(f"rackcost.{module}"), attribute or "CALCULATOR")
+        return getattr(self.module("calculator"), self.package.partition(":")[2] or "CALCULATOR")
+
+    def module(self, name: str) -> Any:
+        return import_module(f"rackcost.{self.package.partition(':')[0]}.{name}")
 
 
 _SPEED = "How fast is it, and what does placement cost?"
@@ -29,8 +30,7 @@ _TRUST = "What does it know, and how far can I trust it?"
 _COMMANDS = (
     Command(
         "step-time",
-        "estimates.step_time",
-        "step_time",
+        "training",
         _SPEED,
         "Training step time and memory, packed beside scattered, in dollars a day.",
         "rackcost step-time --model deepseek-v3 --gpus 256",
@@ -38,8 +38,7 @@ _COMMANDS = (
     ),
     Command(
         "serve",
-        "estimates.serve",
-        "serve",
+        "serving",
         _SPEED,
         "Inference tokens a GPU and their price, at the speed that users need.",
         "rackcost serve --model deepseek-r1 --system gb200-nvl72,dgx-b200 --precision fp4"
@@ -48,8 +47,7 @@ _COMMANDS = (
     ),
     Command(
         "collective",
-        "estimates.collective",
-        "collective",
+        "network.collective",
         _SPEED,
         "Time and bandwidth of one collective, inside and across NVLink domains.",
         "rackcost collective --op all-reduce,all-to-all --gpus 64 --size 1GiB",
@@ -57,8 +55,7 @@ _COMMANDS = (
     ),
     Command(
         "failures",
-        "estimates.failures",
-        "failures",
+        "reliability.failures",
         _FAILURES,
         "How often a node, a rack, a job or a fleet loses a node.",
         "rackcost failures --nodes 1,18,2304 --window-days 7",
@@ -66,8 +63,7 @@ _COMMANDS = (
     ),
     Command(
         "spares",
-        "estimates.spares",
-        "spares",
+        "reliability.spares",
         _FAILURES,
         "Usable capacity for each slice size, and how many racks to buy.",
         "rackcost spares --racks 128",
@@ -75,8 +71,7 @@ _COMMANDS = (
     ),
     Command(
         "checkpoint",
-        "estimates.checkpoint",
-        "checkpoint",
+        "reliability.checkpoint",
         _FAILURES,
         "The best checkpoint interval, its goodput and the dollars lost.",
         "rackcost checkpoint --gpus 10000 --checkpoint-s 60",
@@ -84,8 +79,7 @@ _COMMANDS = (
     ),
     Command(
         "cost",
-        "estimates.cost",
-        "cost",
+        "planning.cost",
         _DECIDE,
         "The day's ledger: where each dollar goes, and which to win back first.",
         "rackcost cost --model deepseek-v3 --gpus 256 --placement in-order",
@@ -93,8 +87,7 @@ _COMMANDS = (
     ),
     Command(
         "plan",
-        "estimates.plan",
-        "plan",
+        "planning.plan",
         _DECIDE,
         "Layout, slice, spares and checkpoints chosen together, for the cheapest token.",
         "rackcost plan --model deepseek-v3 --racks 32 --tokens 15T",
@@ -102,8 +95,7 @@ _COMMANDS = (
     ),
     Command(
         "fragmentation",
-        "estimates.fragmentation",
-        "fragmentation",
+        "cluster.fragmentation",
         _CLUSTER,
         "Free nodes that form no whole slice: as a what-if, or from a snapshot.",
         "rackcost fragmentation --racks 128 --occupancy 0.8",
@@ -111,8 +103,7 @@ _COMMANDS = (
     ),
     Command(
         "defrag",
-        "estimates.defrag",
-        "defrag",
+        "cluster.defrag",
         _CLUSTER,
         "The cheapest jobs to preempt so that whole slices come free.",
         "rackcost defrag --topology builtin:examples/cluster.csv --slice 16 --want 2",
@@ -120,8 +111,7 @@ _COMMANDS = (
     ),
     Command(
         "calibrate nccl",
-        "calibration.nccl",
-        "calibrate_nccl",
+        "network.nccl",
         _CLUSTER,
         "Fit your fabric's latency and efficiency to nccl-tests logs.",
         "rackcost calibrate nccl all_reduce.log --system dgx-h100 --save mydata --name mine",
@@ -129,8 +119,7 @@ _COMMANDS = (
     ),
     Command(
         "calibrate outages",
-        "calibration.outages",
-        "calibrate_outages",
+        "reliability.outages",
         _CLUSTER,
         "Fit MTBF, repair time and correlation to your outage log.",
         "rackcost calibrate outages events.txt --fleet-nodes 400",
@@ -139,7 +128,6 @@ _COMMANDS = (
     Command(
         "validate",
         "calibration.validate",
-        "validate",
         _TRUST,
         "Error against published measurements, fitted and held out.",
         "rackcost validate",
@@ -148,39 +136,34 @@ _COMMANDS = (
     Command(
         "audit",
         "calibration.audit",
-        "audit",
         _TRUST,
         "The claims in circulation about NVL72, recomputed.",
         "rackcost audit",
     ),
     Command(
         "show systems",
-        "estimates.show:SYSTEMS",
-        "show",
+        "show:SYSTEMS",
         _TRUST,
         "The systems in the catalog, with their chips and links.",
         "rackcost show systems gb200-nvl72",
     ),
     Command(
         "show models",
-        "estimates.show:MODELS",
-        "show",
+        "show:MODELS",
         _TRUST,
         "The models in the catalog, or a config.json, with parameter counts.",
         "rackcost show models deepseek-v3",
     ),
     Command(
         "show prices",
-        "estimates.show:PRICES",
-        "show",
+        "show:PRICES",
         _TRUST,
         "Prices for a GPU-hour, with provider, date and source.",
         "rackcost show prices gb200-nvl72",
     ),
     Command(
         "show stacks",
-        "estimates.show:STACKS",
-        "show",
+        "show:STACKS",
         _TRUST,
         "The training software stacks that the step was fitted for.",
         "rackcost show stacks",

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import rackcost
-from rackcost.readers.job_mixes import builtin_mixes, normalised
+from rackcost.cluster.readers.job_mixes import builtin_mixes, normalised
 
 MIXES = ("acme_kalos", "helios", "microsoft_itp")
 RACKS, RACK_NODES, GPUS_PER_NODE = 128, 18, 4

@@ -5,8 +5,8 @@ from pathlib import Path
 from rackcost.cli.flags import SHORT_FLAGS, shared_options
 from rackcost.cli.help import describe
 from rackcost.commands import COMMANDS, Command
-from rackcost.scenarios.options import Option, as_flag
-from rackcost.scenarios.quantities import EXAMPLES, plain
+from rackcost.inputs.options import Option, as_flag
+from rackcost.inputs.quantities import EXAMPLES, plain
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 HEAD = """# Reference

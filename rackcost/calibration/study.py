@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rackcost.catalog.tables import Catalog
+from rackcost.engine.calculator import Calculator, Call
+from rackcost.engine.rows import Rows
 from rackcost.errors import InputError
-from rackcost.estimates.calculator import Calculator, Call
-from rackcost.estimates.rows import Rows
 from rackcost.formulas.arrays import Bools, Floats
-from rackcost.scenarios.sheets import Sheet
+from rackcost.inputs.sheets.sheet import Sheet
 
 # In the order of fitting: the later ones use the collectives' constants.
 STUDIES = ("collectives", "training", "serving")
@@ -51,8 +51,8 @@ class Study(NamedTuple):
 
 
 def load_study(name: str) -> Study:
-    """``calibration/<name>_study.py`` builds it."""
-    study: Study = import_module(f"rackcost.calibration.{name}_study").study()
+    """``studies/<name>.py`` builds it."""
+    study: Study = import_module(f"rackcost.calibration.studies.{name}").study()
     return study
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rackcost.formulas.arrays import Bools, Floats, or_else
 from rackcost.formulas.transformer import Shape
-from rackcost.scenarios.options import Kind, Option
+from rackcost.inputs.options import Kind, Option
 
 _LARGEST_WIDTH = 10_000_000
 PLAIN_MLP_RATIO = 4  # Vaswani et al.; a gated MLP has the same weights at two thirds of it

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rackcost.catalog.records import Accelerator, Model, Price, System
 from rackcost.catalog.shape_options import SHAPE_OPTIONS
 from rackcost.errors import InputError, quote
-from rackcost.scenarios.options import Kind, Option
+from rackcost.inputs.options import Kind, Option
 
 
 class TableFormat(NamedTuple):

@@ -14,8 +14,8 @@ from rackcost.catalog.tables import Catalog
 from rackcost.catalog.user_rows import UserRow, checked_rows
 from rackcost.errors import InputError, listing, quote, suggest
 from rackcost.formulas.transformer import Shape
-from rackcost.scenarios.quantities import plain
-from rackcost.scenarios.sheets import Sheet
+from rackcost.inputs.quantities import plain
+from rackcost.inputs.sheets.sheet import Sheet
 
 # Changed figures must not go out under the name and date of the figures that they replace.
 _PROVENANCE = ("source", "note", "provider", "as_of")

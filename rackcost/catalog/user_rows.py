@@ -10,12 +10,12 @@ import numpy as np
 from rackcost.catalog.table_formats import FORMATS, OTHER_TABLES, TableFormat
 from rackcost.catalog.tables import TABLE_EXTENSIONS
 from rackcost.errors import InputError, listing, quote
-from rackcost.scenarios.cells import cell_place, parse_column
-from rackcost.scenarios.header_names import column_name
-from rackcost.scenarios.headers import option_positions
-from rackcost.scenarios.misspellings import is_misspelling, meant_option
-from rackcost.scenarios.options import Option
-from rackcost.scenarios.sheets import Sheet
+from rackcost.inputs.options import Option
+from rackcost.inputs.sheets.cells import cell_place, parse_column
+from rackcost.inputs.sheets.header_names import column_name
+from rackcost.inputs.sheets.headers import option_positions
+from rackcost.inputs.sheets.misspellings import is_misspelling, meant_option
+from rackcost.inputs.sheets.sheet import Sheet
 
 MOST_TABLE_ROWS = 10_000
 

@@ -10,10 +10,10 @@ from rackcost.catalog.tables import Catalog
 from rackcost.catalog.user_records import records_of
 from rackcost.catalog.user_rows import UserRow, checked_rows, table_files
 from rackcost.errors import InputError, listing, quote
-from rackcost.scenarios.replacing import replacing
-from rackcost.scenarios.row_editing import with_row
-from rackcost.scenarios.sheets import Sheet, parse_sheet, read_sheet
-from rackcost.scenarios.text_files import read_bytes
+from rackcost.inputs.files.replacing import replacing
+from rackcost.inputs.files.text_files import read_bytes
+from rackcost.inputs.sheets.row_editing import with_row
+from rackcost.inputs.sheets.sheet import Sheet, parse_sheet, read_sheet
 
 _SYSTEMS = FORMATS["systems"]
 _NEW_FILE = b"name,base\n"

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rackcost.commands import Command
+from rackcost.engine.calculator import Calculator
 from rackcost.errors import InputError, quote, suggest
-from rackcost.estimates.calculator import Calculator
-from rackcost.scenarios.options import Option, as_flag
+from rackcost.inputs.options import Option, as_flag
 
 FORMATS = ("table", "csv", "tsv", "json", "markdown")
 SHORT_FLAGS = {"output": "-o"}

@@ -10,8 +10,8 @@ import typer
 
 from rackcost.cli.flags import SHORT_FLAGS, shared_options
 from rackcost.commands import COMMANDS, GROUP_SUMMARIES, Command
-from rackcost.scenarios.options import Option, as_flag
-from rackcost.scenarios.quantities import plain
+from rackcost.inputs.options import Option, as_flag
+from rackcost.inputs.quantities import plain
 
 _ABOUT = "Price placement, failures and spares on GPU clusters, in seconds and dollars a day."
 _LISTS = "Any input takes a list (64,128) or a range (1..18, 64..1024x2, 0.5..3+0.5)."

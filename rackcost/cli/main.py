@@ -29,7 +29,7 @@ def exit_code(words: Sequence[str]) -> int:
     try:
         _dispatch(list(words))
     except InputError as error:
-        from rackcost.writers.terminal import printable
+        from rackcost.output.terminal import printable
 
         print(printable("error: " + " ".join(str(error).splitlines())), file=sys.stderr)
         return _BAD_INPUT

@@ -12,16 +12,16 @@ from typing import NamedTuple, TextIO
 from rackcost.catalog.tables import open_catalog
 from rackcost.cli.flags import shared_options, split_flags
 from rackcost.commands import Command
+from rackcost.engine.calculator import Call
+from rackcost.engine.rows import Rows, join
 from rackcost.errors import InputError, listing, quote
-from rackcost.estimates.calculator import Call
-from rackcost.estimates.rows import Rows, join
-from rackcost.reports.common import LABEL, chosen_columns, defaults_used
-from rackcost.scenarios.labels import Labels
-from rackcost.scenarios.quantities import plain
-from rackcost.scenarios.replacing import replacing
-from rackcost.scenarios.sweeps import parse_flag
-from rackcost.writers.answers import outputs, sort_order
-from rackcost.writers.terminal import Block, printable, render
+from rackcost.inputs.files.replacing import replacing
+from rackcost.inputs.labels import Labels
+from rackcost.inputs.quantities import plain
+from rackcost.inputs.sweeps import parse_flag
+from rackcost.output.answers import outputs, sort_order
+from rackcost.output.pages import LABEL, chosen_columns, defaults_used
+from rackcost.output.terminal import Block, printable, render
 
 MOST_TABLE_ROWS = 20_000
 MOST_HELD_ROWS = 1_048_575  # what a worksheet holds under its header
@@ -60,7 +60,7 @@ def run(command: Command, words: Sequence[str]) -> None:
     }
     wishes = _wishes(settings)
     if wishes.plot:
-        import_module("rackcost.plots.figure").check_picture_path(wishes.plot)
+        import_module("rackcost.output.figure").check_picture_path(wishes.plot)
     catalog = open_catalog(settings.get("data", [""])[0])
     call = Call(calculator, typed, settings["from"][0] if "from" in settings else None, catalog)
     _write(command, call, wishes)
@@ -111,18 +111,20 @@ def _write(command: Command, call: Call, wishes: Wishes) -> None:
     if wishes.sort:
         rows = rows.take(sort_order(outputs(call, rows), wishes.sort))
     if wishes.plot:
-        import_module("rackcost.plots.figure").save_picture(command.view, rows, wishes.plot)
+        import_module("rackcost.output.figure").save_picture(
+            command.module("plot").draw, rows, wishes.plot
+        )
     explanation = _explanation(command, call, rows) if wishes.explain else []
     if wishes.form == "table":
         if wishes.columns:
             page: list[Block] = [chosen_columns(outputs(call, rows, wishes.columns))]
         else:
-            page = import_module(f"rackcost.reports.{command.view}").report(_labelled(call, rows))
+            page = command.module("report").report(_labelled(call, rows))
         with _opened(wishes.path) as file:
             file.write(render([*page, *explanation]))
         return
     if wishes.form == "xlsx":
-        from rackcost.writers.workbook import write_workbook
+        from rackcost.output.workbook import write_workbook
 
         write_workbook(wishes.path, command, call, rows, wishes.columns)
     else:
@@ -143,7 +145,7 @@ def _labelled(call: Call, rows: Rows) -> Rows:
 
 
 def _write_machine(call: Call, blocks: Iterable[Rows], wishes: Wishes) -> None:
-    from rackcost.writers.text import write_text
+    from rackcost.output.text import write_text
 
     with _opened(wishes.path) as file:
         tables = (outputs(call, rows, wishes.columns) for rows in blocks)
@@ -152,7 +154,7 @@ def _write_machine(call: Call, blocks: Iterable[Rows], wishes: Wishes) -> None:
 
 def _explanation(command: Command, call: Call, rows: Rows) -> list[Block]:
     ran = rows.ok()
-    explain = import_module(f"rackcost.reports.{command.view}").explain
+    explain = command.module("report").explain
     return [*explain(ran), *(defaults_used(ran, call.calculator.options) if ran.size else [])]
 
 

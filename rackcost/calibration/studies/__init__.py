@@ -1,0 +1,1 @@
+"""The published measurements of each study, and how they are predicted."""

@@ -1,0 +1,169 @@
+"""A model from a Hugging Face config.json, its folder or a hub id."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rackcost.catalog.configs.families import FAMILIES, NESTED_SIZES, Family, family_name
+from rackcost.catalog.configs.files import config_path
+from rackcost.catalog.configs.keys import Keys
+from rackcost.catalog.configs.limits import refuse_uncovered
+from rackcost.catalog.configs.shape import read_shape
+from rackcost.catalog.records import Model
+from rackcost.catalog.shape_options import SHAPE_OPTIONS, shape_faults
+from rackcost.errors import InputError, listing, quote
+from rackcost.formulas.transformer import Shape
+from rackcost.inputs.files.text_files import parse_json, read_text
+from rackcost.inputs.quantities import plain
+
+_TEXT_PARTS = ("text_config", "llm_config", "language_config", "thinker_config")
+_TIED = "tie_word_embeddings"
+_INHERITED = (_TIED, "is_encoder_decoder", "model_type")
+_SECTIONS = ("attn_config", "ffn_config")  # where MPT and DBRX keep half of their keys
+_TOWERS = {
+    "vision": r"vision_config|visual|(mm_)?vision_tower|img_processor",
+    "audio": r"audio_(config|processor)",
+}
+_GENERATES = r"CausalLM|LMHead|Generation"
+_GATED_ACTIVATIONS = r"silu|swish|glu"
+_SIZE_KEY = r"expert|moe|layer|head|rank|dim|size|window|gat(e|ing)|ffn|mlp"
+_SIZE_DEFAULTS = (*NESTED_SIZES["llama"], "num_key_value_heads", "head_dim")
+_MOST_KEYS_LISTED = 8
+
+
+def read_model(name: str, note: Callable[[str], None]) -> Model:
+    """The model in a file, a folder or a hub repository. ``note`` hears what was assumed.
+
+    The record has no name, so that answers keep the path, which can be fed back in.
+    """
+    config = parse_json(read_text(config_path(name)), name)
+    try:
+        model, remarks = _interpret(config)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    for remark in remarks:
+        note(f"{name}: {remark}")
+    return model._replace(source=name)
+
+
+def _interpret(config: Any) -> tuple[Model, list[str]]:
+    if not isinstance(config, dict):
+        raise InputError("it holds no keys, so it is not a config.json: give the model's own")
+    text, is_nested = _text_part(config)
+    refuse_uncovered(text)
+    name = family_name(str(text.get("model_type", "")))
+    family = FAMILIES.get(name) or _guess_family(text, is_nested)
+    keys = Keys(text, {**(NESTED_SIZES.get(name, {}) if is_nested else {}), **family.defaults})
+    keys.values |= family.restate(keys)
+    model = read_shape(keys, family)
+    _check(model, keys)
+    remarks = [*_left_out(config, is_nested), *_approximations(model, keys)]
+    if name not in FAMILIES:
+        remarks.append(_assumptions(model, keys))
+    floats: dict[str, Any] = {field: float(getattr(model, field)) for field in Shape._fields}
+    return model._replace(**floats), remarks
+
+
+def _text_part(config: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The keys of the language model, and whether they were nested in those of a larger one."""
+    for key in _TEXT_PARTS:
+        if isinstance(config.get(key), dict):
+            outer = {name: config[name] for name in _INHERITED if name in config}
+            tied = {_TIED: True} if config.get(_TIED) else {}  # at either level, it ties
+            return _text_part(outer | config[key] | tied)[0], True
+    text: dict[str, Any] = {}
+    for section in _SECTIONS:
+        if isinstance(config.get(section), dict):
+            text |= config[section]
+    text.pop("hidden_size", None)  # DBRX's sections carry a stale one
+    return text | config, False
+
+
+def _guess_family(text: dict[str, Any], is_nested: bool) -> Family:
+    """For an unknown model_type. The library leaves tie_word_embeddings out when it is true."""
+    classes = text.get("architectures")
+    if classes and not is_nested and not re.search(_GENERATES, f"{classes} {text.get('auto_map')}"):
+        raise InputError(
+            f"{quote(classes[0] if isinstance(classes, list) else classes)} is not a model that "
+            "generates text: give a decoder-only one, or --layers, --hidden and --heads"
+        )
+    activation = str(Keys(text, {}).get("hidden_act") or "silu")
+    return Family(gated=bool(re.search(_GATED_ACTIVATIONS, activation.lower())), tied=True)
+
+
+def _check(model: Model, keys: Keys) -> None:
+    """The limits and rules that the shape flags obey."""
+    for option in SHAPE_OPTIONS:
+        try:
+            option.check(float(np.ceil(getattr(model, option.name))))
+        except InputError as error:
+            raise InputError(f"{option.name} {error}") from None
+    shape = Shape(*(np.array(float(getattr(model, field))) for field in Shape._fields))
+    for is_faulty, message in shape_faults():
+        if is_faulty(shape):
+            raise InputError(message.format_map({n: plain(v) for n, v in model._asdict().items()}))
+    if not keys.spellings("num_experts"):
+        for key in _unread(keys):
+            if re.search(r"expert|moe", key):
+                raise InputError(
+                    f"it has {quote(key)} but no count of experts under a known key: "
+                    "add num_experts and num_experts_per_tok to a copy of it"
+                )
+
+
+def _left_out(config: dict[str, Any], is_nested: bool) -> Iterator[str]:
+    thinker = config.get("thinker_config")
+    parts = config | thinker if isinstance(thinker, dict) else config
+    towers = [
+        tower
+        for tower, pattern in _TOWERS.items()
+        if any(value and re.fullmatch(pattern, key) for key, value in parts.items())
+    ]
+    if towers:
+        yield (
+            f"warning: its {listing(towers)} tower is left out. Weights, memory and time are "
+            "those of the text model alone."
+        )
+    elif is_nested:
+        yield "only its text model is counted."
+
+
+def _approximations(model: Model, keys: Keys) -> Iterator[str]:
+    if sizes := [f"{key} {keys.defaulted[key]}" for key in _SIZE_DEFAULTS if key in keys.defaulted]:
+        yield f"the transformers library's defaults fill in {listing(sizes)}."
+    if keys.values.get("attention_chunk_size") and model.sliding_layers:
+        yield "chunked attention is treated as a sliding window of the same length."
+    if keys.count("v_head_dim") not in (0, model.head_dim):
+        yield f"keys and values differ in size, so head_dim is their mean, {model.head_dim:g}."
+
+
+def _assumptions(model: Model, keys: Keys) -> str:
+    model_type = keys.values.get("model_type")
+    why = f"model_type {quote(model_type)} is not known" if model_type else "it has no model_type"
+    assumed = [
+        "attention in every layer",
+        f"a {'gated' if model.gated else 'plain'} MLP",
+        f"{'tied' if model.tied else 'separate'} embeddings",
+    ]
+    if model.experts:
+        assumed.append(f"shared_experts {model.shared_experts:g}")
+    unread = [quote(key) for key in _unread(keys)[:_MOST_KEYS_LISTED]]
+    return (
+        f"{why}, so it was read by the usual keys, assuming {listing(assumed)}. "
+        + (f"Not read: {listing(unread)}. " if unread else "")
+        + "Compare `rackcost show models` with its published size; shape flags correct it."
+    )
+
+
+def _unread(keys: Keys) -> list[str]:
+    """Keys that look like part of the shape, but that nothing asked for."""
+    return [
+        key
+        for key, value in keys.values.items()
+        if key not in keys.read
+        and value
+        and isinstance(value, int | list)
+        and re.search(_SIZE_KEY, key)
+    ]

@@ -1,0 +1,1 @@
+"""A real cluster's free nodes: ``fragmentation`` and ``defrag``."""

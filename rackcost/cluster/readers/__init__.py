@@ -1,0 +1,1 @@
+"""What Slurm and Kubernetes print."""

@@ -1,1 +1,0 @@
-"""Each command's calculator: what it takes, refuses and returns."""

@@ -1,0 +1,1 @@
+"""Options and columns, units, sweeps, and the reading of users' files."""

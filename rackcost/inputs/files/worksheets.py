@@ -1,0 +1,145 @@
+"""The table in an xlsx workbook, as rows."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from rackcost.errors import InputError, listing, quote, suggest
+from rackcost.inputs.files.formula_guard import unguard
+from rackcost.inputs.files.grids import HEADER_WITHIN_ROWS, Row, check_size, find_header
+from rackcost.inputs.files.text_files import MOST_BYTES
+from rackcost.inputs.files.typed_cells import Formatted, UnsavedFormula
+from rackcost.inputs.sheets.header_names import Vocabulary
+
+# By these, a workbook that is fed back shows which of its worksheets to leave aside.
+CREATOR = "rackcost"
+ASSUMPTIONS_TITLE = "Assumptions"
+
+
+class Worksheet(NamedTuple):
+    """Its rows, and the name by which messages and ``--from`` know it."""
+
+    name: str
+    rows: list[Row]
+    notes: list[str]
+
+
+def read_worksheet(data: bytes, name: str, title: str, known: Vocabulary) -> Worksheet:
+    """The worksheet called ``title``, or else the one that holds the table."""
+    try:
+        with warnings.catch_warnings(), zipfile.ZipFile(io.BytesIO(data)) as archive:
+            warnings.simplefilter("ignore")  # openpyxl warns of every feature that it drops
+            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                raise InputError(
+                    f"{name} unpacks to over the limit of {MOST_BYTES // 2**20} MiB: "
+                    "save its table as CSV"
+                )
+            return _read(data, archive, name, title, known)
+    except InputError:
+        raise
+    except Exception:  # a damaged file can fail anywhere in zipfile, zlib, the XML or openpyxl
+        raise InputError(
+            f"{name} is not a readable xlsx workbook: save it again as .xlsx or as CSV"
+        ) from None
+
+
+def _read(
+    data: bytes, archive: zipfile.ZipFile, name: str, title: str, known: Vocabulary
+) -> Worksheet:
+    from openpyxl import load_workbook
+
+    book = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+    sheet = _named(book.worksheets, name, title) if title else _likeliest(book, name, known)
+    others = [each for each in _visible(book) if each is not sheet]
+    notes = [f"{name}: read the worksheet {quote(sheet.title)}."] if others and not title else []
+    name = f"{name}#{sheet.title}" if others else name
+    rows = list(_rows(sheet, name))
+    xml = archive.read(sheet._worksheet_path)
+    if re.search(rb"<(?:\w+:)?f[ >]", xml):
+        # Programs that cannot calculate save a 0, or nothing, and ask for a calculation on load.
+        stale = re.search(rb'fullCalcOnLoad="(?:1|true)"', archive.read("xl/workbook.xml"))
+        formulas = load_workbook(io.BytesIO(data), read_only=True, keep_links=False)[sheet.title]
+        _mark_unsaved(rows, formulas, sheet, bool(stale))
+    for merged in re.findall(rb'mergeCell ref="(\w+:\w+)"', xml):
+        _fill_down(rows, merged.decode())
+    return Worksheet(name, rows, notes)
+
+
+def _named(sheets: list[Any], name: str, title: str) -> Any:
+    by_title = {sheet.title.lower(): sheet for sheet in sheets}
+    if title.lower() not in by_title:
+        fix = suggest(title, (sheet.title for sheet in sheets))
+        raise InputError(f"{name} has no worksheet {quote(title)}: {fix}")
+    return by_title[title.lower()]
+
+
+def _visible(book: Any) -> list[Any]:
+    """Less the assumptions that rackcost itself wrote."""
+    ours = book.properties.creator == CREATOR
+    shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    return [s for s in shown if not (ours and s.title == ASSUMPTIONS_TITLE)] or book.worksheets
+
+
+def _likeliest(book: Any, name: str, known: Vocabulary) -> Any:
+    """One known name may be chance, on a page of notes. Two make a table."""
+    sheets = _visible(book)
+    tops = [list(islice(_rows(sheet, name), HEADER_WITHIN_ROWS)) for sheet in sheets]
+    merits = [min(2, find_header(top, known).names) + any(top) for top in tops]
+    best = [sheet for sheet, merit in zip(sheets, merits, strict=True) if merit == max(merits)]
+    stem = re.split(r"[/\\]", name)[-1].rpartition(".")[0].lower()
+    best = [sheet for sheet in best if sheet.title.lower() == stem] or best
+    if len(best) > 1 and max(merits) > 1:
+        raise InputError(
+            f"{name} has tables on the worksheets {listing(quote(s.title) for s in best)}: "
+            f"keep one, or choose one as in {name + '#' + best[0].title!r}"
+        )
+    return best[0]
+
+
+def _rows(sheet: Any, name: str) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some programs record a wrong size, which would cut the table
+    cells = 0
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        values = [_value(cell) for cell in row]
+        cells += len(values)
+        check_size(name, number, cells=cells)
+        while values and values[-1] == "":
+            values.pop()
+        yield values
+
+
+def _value(cell: Any) -> Any:
+    value = cell.value
+    if isinstance(value, str):  # a CSV that was saved as a workbook still has its apostrophes
+        return (value if cell.style_array.quotePrefix else unguard(value)).strip()
+    if type(value) in (int, float) and cell.number_format != "General":
+        return Formatted(value, cell.number_format)
+    return "" if value is None else value
+
+
+def _mark_unsaved(rows: list[Row], formulas: Any, values: Any, stale: bool) -> None:
+    """A formula without a saved result would pass for an empty cell, and take the default."""
+    formulas.reset_dimensions()
+    for row, written, saved in zip(rows, formulas.iter_rows(), values.iter_rows(), strict=True):
+        for at, (formula, result) in enumerate(zip(written, saved, strict=True)):
+            lacking = result.value is None and result.data_type != "str"
+            if formula.data_type == "f" and (lacking or (stale and result.value == 0)):
+                row += [""] * (at + 1 - len(row))
+                row[at] = UnsavedFormula(getattr(formula.value, "text", formula.value))
+
+
+def _fill_down(rows: list[Row], merged: str) -> None:
+    """A cell that is merged over several rows holds for each of them."""
+    from openpyxl.worksheet.cell_range import CellRange
+
+    area = CellRange(merged)
+    at = area.min_col - 1
+    first, *rest = rows[area.min_row - 1 : area.max_row] or [[]]
+    for row in rest if len(first) > at else ():
+        if row:
+            row += [""] * (at + 1 - len(row))
+            row[at] = first[at]

@@ -1,0 +1,1 @@
+"""Sheets of scenarios: their headers and cells as options."""

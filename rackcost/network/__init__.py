@@ -1,0 +1,1 @@
+"""Links, placements and collectives."""

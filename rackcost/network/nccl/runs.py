@@ -1,0 +1,110 @@
+"""From nccl-tests logs to a table of timings, and the system and domains that they ran on."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from rackcost.catalog.records import System
+from rackcost.engine.hardware import SYSTEM
+from rackcost.engine.rows import Rows
+from rackcost.errors import InputError, quote
+from rackcost.inputs.files.text_files import read_text, shown_name
+from rackcost.inputs.labels import Labels
+from rackcost.network.collective.calculator import filled_span
+from rackcost.network.nccl.reader import AMD, Run, read_log
+
+LoggedRun = tuple[str, Run]  # with the name of its file
+_USUAL_AMD_SYSTEM = "mi300x"
+
+
+def read_runs(call: Rows) -> list[LoggedRun]:
+    """The usable runs of every log that the call names."""
+    runs = []
+    for path in dict.fromkeys(str(call.labels("logs").at(0)).split("\n")):
+        log = read_log(read_text(path), shown_name(path), str(call.labels("op").at(0)))
+        runs += [(shown_name(path), run) for run in log.runs]
+        for note in log.notes:
+            call.note(note)
+    return runs
+
+
+def system_name(call: Rows, runs: Sequence[LoggedRun]) -> str:
+    """The system that was given, or else the one whose GPU the logs name."""
+    if call.given("system")[0]:
+        return str(call.labels("system").at(0))
+    for _, run in runs:
+        if system := _system_of(call, run.chip):
+            return system.name
+    unknown = "no log names a GPU that rackcost knows"
+    if call.given("save")[0]:
+        raise InputError(f"{unknown}: give --system, which the saved one will be based on")
+    on_amd = any(AMD in run.chip for _, run in runs)
+    assumed = _USUAL_AMD_SYSTEM if on_amd else str(SYSTEM.default)
+    call.note(f"As {unknown}, {assumed} is assumed: give --system if that is wrong.")
+    return assumed
+
+
+def check_chips(call: Rows, runs: Sequence[LoggedRun], system: System) -> None:
+    """Refuse a log of another generation of GPU, and mention one of a close relative."""
+    chip = call.catalog.chip(system)
+    for name, run in runs:
+        logged = _system_of(call, run.chip)
+        if logged is None or call.catalog.chip(logged).name == chip.name:
+            continue
+        differs = f"{name} ran on {quote(run.chip)}, but {system.name} has {chip.name}"
+        if call.catalog.chip(logged).family != chip.family and call.blank("rows")[0]:
+            raise InputError(f"{differs}: calibrate that log alone, with --system {logged.name}")
+        call.note(f"{differs}: check --system.")
+
+
+def timing_rows(call: Rows, runs: Sequence[LoggedRun], system: System) -> Rows:
+    """A row for each timing. ``run`` numbers the runs."""
+    run = np.repeat(np.arange(len(runs)), [len(each.rows) for _, each in runs])
+    timed = [row for _, each in runs for row in each.rows]
+    gpus = np.array([each.gpus for _, each in runs], float)[run]
+    per_node = [each.gpus_per_node or int(system.gpus_per_node) for _, each in runs]
+    per_domain = [
+        _gpus_per_domain(call, name, each.gpus, node, system)
+        for (name, each), node in zip(runs, per_node, strict=True)
+    ]
+    size = [row.size_bytes for row in timed]
+    timings = call.take(np.zeros(len(run), np.intp)).set(
+        run=run,
+        log=Labels.of(name for name, _ in runs)[run],
+        op=Labels.of(each.op for _, each in runs)[run],
+        nodes=np.ceil(gpus / np.array(per_node)[run]),
+        gpus_per_domain=np.array(per_domain)[run],
+        size=size,
+        buffer_bytes=size,
+        measured_time_s=[row.time_s for row in timed],
+    )
+    return timings.set(**filled_span(gpus, timings["gpus_per_domain"])._asdict())
+
+
+def _gpus_per_domain(call: Rows, name: str, gpus: int, per_node: int, system: System) -> float:
+    """A log shows its hosts, but not which of them share a rack."""
+    nodes = math.ceil(gpus / per_node)
+    capacity = min(per_node, system.gpus_per_node) * system.nodes_per_domain
+    if call.given("gpus_per_domain")[0]:
+        return min(float(call["gpus_per_domain"][0]), capacity, gpus)
+    domains = math.ceil(nodes / system.nodes_per_domain)
+    even = min(math.ceil(nodes / domains) * per_node, capacity, gpus)
+    call.note(
+        f"{name} does not show its NVLink domains, so its {gpus:,} GPUs are taken to lie "
+        f"{even:,.0f} in each: give --gpus-per-domain if that is wrong.",
+        nodes > 1 and system.nodes_per_domain > 1,
+    )
+    return even
+
+
+def _system_of(call: Rows, chip: str) -> System | None:
+    """The system whose name or alias is a word of the GPU's, as in "NVIDIA H100 80GB HBM3"."""
+    for word in re.findall(r"[a-z]+\d+[a-z]*", chip.lower())[:2]:
+        with suppress(InputError):
+            return call.catalog.system(word)
+    return None

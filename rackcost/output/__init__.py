@@ -1,0 +1,1 @@
+"""Writers, and what pages and plots share."""

@@ -1,0 +1,78 @@
+"""DataFrames in and out, for the Python API."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rackcost.catalog.tables import open_catalog
+from rackcost.engine.calculator import Calculator, Call
+from rackcost.engine.rows import join
+from rackcost.errors import InputError
+from rackcost.inputs.labels import Labels
+from rackcost.inputs.sheets.sheet import Sheet
+from rackcost.output.answers import Output, outputs
+
+_BLOCKS_AT_ONCE = 4  # nothing streams here, and larger blocks repeat less of the work on names
+
+
+def answer_frame(
+    calculator: Calculator,
+    scenarios: object,
+    options: Mapping[str, object],
+    data: str | os.PathLike[str] | None,
+) -> pd.DataFrame:
+    """Run a calculator and return its output columns."""
+    calculator = calculator._replace(block_rows=calculator.block_rows * _BLOCKS_AT_ONCE)
+    call = Call(calculator, options, _sheet(scenarios), open_catalog(data))
+    blocks = []
+    for block in call.blocks():
+        block.columns = {
+            c.name: block.columns[c.name] for c in call.columns if c.name in block.columns
+        }
+        blocks.append(block)
+    rows = join(blocks)
+    columns = outputs(call, rows)
+    frame = pd.DataFrame(dict(enumerate(map(_series, columns))), copy=False)
+    frame.columns = pd.Index([column.name for column in columns])
+    if isinstance(scenarios, pd.DataFrame) and len(frame) == len(scenarios):
+        frame.index = scenarios.index
+    frame.attrs["notes"] = list(call.context.notes)
+    return frame
+
+
+def _sheet(scenarios: object) -> Sheet | str | None:
+    if scenarios is None:
+        return None
+    if isinstance(scenarios, str | os.PathLike):
+        return str(os.fspath(scenarios))
+    if not isinstance(scenarios, pd.DataFrame):
+        raise InputError(
+            f"scenarios must be a DataFrame or a path, not {type(scenarios).__name__}: "
+            "give single values as keywords"
+        )
+    columns = [
+        cells.to_numpy()
+        if cells.dtype.kind in "iufb" and isinstance(cells.dtype, np.dtype)
+        else cells.array
+        for _, cells in scenarios.items()
+    ]
+    headers = [str(header) for header in scenarios.columns]
+    return Sheet("the DataFrame", headers, columns, np.arange(len(scenarios)))
+
+
+def _series(column: Output) -> Any:
+    values = column.values
+    if isinstance(values, Labels):
+        return pd.Series(list(values.values)).array.take(values.codes)
+    if column.kind not in ("count", "switch"):
+        return np.require(values, requirements="W") if column.kind else values
+    kind, blank = np.int64 if column.kind == "count" else bool, np.isnan(values)
+    if not blank.any():
+        return values.astype(kind)
+    masked = pd.arrays.IntegerArray if column.kind == "count" else pd.arrays.BooleanArray
+    return masked(np.where(blank, 0, values).astype(kind), blank)

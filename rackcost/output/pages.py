@@ -1,0 +1,160 @@
+"""The parts that every command's page shares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rackcost.engine.rows import OK, Rows
+from rackcost.errors import listing
+from rackcost.inputs.labels import Labels
+from rackcost.inputs.options import Option
+from rackcost.inputs.quantities import plain
+from rackcost.output import terminal
+from rackcost.output.answers import Output
+from rackcost.output.terminal import BLANK, WIDTH, Block, Grid, Lines
+
+Row = dict[str, Any]
+Steps = list[tuple[str, str]]
+
+LABEL = "sheet_label"  # a hidden column: the user's own name for each row of a sheet
+_MOST_REASONS = 10
+
+
+class Field(NamedTuple):
+    """A column of a terminal table."""
+
+    name: str
+    header: str
+    show: Callable[[Any], str] = plain
+
+
+def varying(rows: Rows, options: Iterable[Option]) -> list[Option]:
+    """The options that the user gave more than one value: they tell the rows apart."""
+    return [
+        option
+        for option in options
+        if option.name in rows.columns
+        and (option.name in rows.context.supplied or option.flag_default)
+        and rows.given(option.name).any()
+        and len(set(map(plain, rows.columns[option.name].tolist()))) > 1
+    ]
+
+
+def input_field(option: Option) -> Field:
+    shows: dict[str, Callable[[Any], str]] = {
+        "bytes": terminal.size,
+        "share": terminal.share,
+    }
+    show = shows.get(option.kind, plain)
+    header = "\n".join(option.name.rsplit("_", 1)).replace("_", " ")
+    return Field(option.name, header, lambda value: show(value) if value == value else BLANK)
+
+
+def table(rows: Rows, options: Iterable[Option], fields: Sequence[Field]) -> list[Block]:
+    """A line a row: the inputs that vary, then ``fields``; then why any row could not run.
+
+    Fields are dropped from the right, down to two, when the line would be too wide.
+    """
+    own = {field.name for field in fields}
+    keys = [input_field(option) for option in varying(rows, options) if option.name not in own]
+    keys = [Field(LABEL, "")] * (LABEL in rows.columns) + keys
+    reasons = [str(t) for t in dict.fromkeys(rows.labels("status").tolist()) if t not in (OK, "")]
+    shown = [*keys, *fields]
+    columns = [_cells(rows, field) for field in shown]
+    if reasons:
+        marks = {reason: f"({place + 1})" for place, reason in enumerate(reasons)}
+        columns.insert(0, [marks.get(str(text), "") for text in rows.labels("status").tolist()])
+        shown.insert(0, Field("status", ""))
+    widths = [
+        max(map(len, [*field.header.split("\n"), *cells])) + 2
+        for field, cells in zip(shown, columns, strict=True)
+    ]
+    kept = max(int((np.cumsum(widths) <= WIDTH + 2).sum()), len(shown) - len(fields) + 2)
+    shown, columns = shown[:kept], columns[:kept]
+    words = [
+        at for at, field in enumerate(shown) if isinstance(rows.columns.get(field.name), Labels)
+    ]
+    grid = Grid([field.header for field in shown], list(zip(*columns, strict=True)), words)
+    why = [f"({at + 1}) cannot run: {text}" for at, text in enumerate(reasons[:_MOST_REASONS])]
+    if len(reasons) > _MOST_REASONS:
+        why.append("--csv gives the other reasons, under status.")
+    return [grid, "\n".join(why)]
+
+
+def chosen_columns(columns: Sequence[Output]) -> Grid:
+    """The table for ``--columns``."""
+    shows: dict[str | None, Callable[[Any], str]] = {
+        "count": terminal.count,
+        "number": lambda value: terminal.number(value, 4),
+        "share": terminal.percent,
+        "usd": terminal.usd,
+        "switch": yes_no,
+    }
+    cells = [
+        [shows.get(column.kind, _text)(value) for value in column.values.tolist()]
+        for column in columns
+    ]
+    words = [at for at, column in enumerate(columns) if column.kind not in shows]
+    return Grid([column.name for column in columns], list(zip(*cells, strict=True)), words)
+
+
+def yes_no(value: float) -> str:
+    return BLANK if value != value else "yes" if value else "no"
+
+
+def price_line(rows: Rows) -> str:
+    """The prices behind the dollars, with source and date."""
+    priced = rows.take(~rows.blank("usd_per_gpu_hour"))
+    if not priced.size:
+        return "Dollars are blank: give --price in USD for a GPU-hour."
+    several = len(priced.labels("system").compact().values) > 1
+    named = priced.labels("price").map(lambda price: price if isinstance(price, str) else "")
+    source = Labels(~named.isin(""), ["as given", ""]).where(
+        ~named.isin(""), priced.sentences("{price}; {price_source}, {price_as_of}")
+    )
+    template = "${usd_per_gpu_hour:,.2f} a GPU-hour" + (" on {system}" if several else "")
+    quotes = priced.set(source=source).sentences(template + " ({source})").compact().values
+    if len(quotes) > _MOST_REASONS:
+        return "Prices differ by row: --csv gives each with its source and date."
+    return f"Price: {listing(str(text).replace(', )', ')') for text in quotes)}."
+
+
+def defaults_used(rows: Rows, options: Iterable[Option]) -> list[Block]:
+    """For ``--explain``: each default of the first row, and where it came from."""
+    row = rows.row()
+    lines = [
+        f"- {option.flag} {yes_no(row[option.name]) if option.kind == 'switch' else value}: "
+        + option.why_default
+        for option in options
+        if option.why_default
+        and (value := plain(row.get(option.name, ""))) not in ("", "nan")
+        and not rows.given(option.name)[0]
+    ]
+    return ["\n".join(["Defaults:", *lines])] if lines else []
+
+
+def working(title: str, steps: Iterable[tuple[str, str]]) -> list[Block]:
+    """For ``--explain``: formulas, each above the same with this row's numbers."""
+    lines = [title]
+    for formula, numbers in steps:
+        lines += terminal.wrap(formula, "  ", "      ") + terminal.wrap(
+            f"= {numbers}", "    ", "      "
+        )
+    return [Lines(lines)]
+
+
+def time_of(seconds: object) -> str:
+    """The one value of an array of seconds."""
+    return terminal.duration(np.asarray(seconds).item())
+
+
+def _cells(rows: Rows, field: Field) -> list[str]:
+    values = rows.columns[field.name] if field.name in rows.columns else rows[field.name]
+    return [BLANK if v != v or v == "" else field.show(v) for v in values.tolist()]
+
+
+def _text(value: object) -> str:
+    return BLANK if value is None or value != value or value == "" else plain(value)

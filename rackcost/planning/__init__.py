@@ -1,0 +1,1 @@
+"""Decisions that weigh speed against failures: ``cost`` and ``plan``."""

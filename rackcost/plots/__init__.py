@@ -1,1 +1,0 @@
-"""Each command's picture: a module a command, each with draw(rows, figure)."""

@@ -1,1 +1,0 @@
-"""Parsers for model configs, benchmark and outage logs, and scheduler output."""

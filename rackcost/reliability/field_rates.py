@@ -1,0 +1,80 @@
+"""Failure rates that were measured on real clusters, by name."""
+
+from math import nan
+from typing import Any, NamedTuple
+
+from rackcost.catalog.files import builtin_rows
+from rackcost.engine.rows import Rows
+from rackcost.errors import InputError, quote, suggest
+from rackcost.inputs.options import Option
+from rackcost.inputs.sheets.cells import parse_column
+from rackcost.inputs.sheets.headers import option_positions
+from rackcost.inputs.sheets.sheet import read_sheet
+
+_TABLE = "field_rates"
+_USER_COLUMNS = (
+    Option("id", "text", "", required=True, aliases=("name",)),
+    Option("node_mtbf_days", "days", "", low=0.001, high=1e9, required=True),
+    Option("gpus_per_node", "count", "", low=1, high=1024),
+)
+
+
+class FieldRate(NamedTuple):
+    """One cluster. A source that does not give its node's size leaves ``gpus_per_node`` NaN."""
+
+    node_mtbf_days: float = nan
+    gpus_per_node: float = nan
+
+
+def field_rate(rows: Rows, name: str) -> FieldRate:
+    """The rate of the cluster with this id; a blank one for no name."""
+    if not name:
+        return FieldRate()
+    if _TABLE not in rows.context.kept:
+        path = rows.catalog.user_table(_TABLE)
+        rows.context.kept[_TABLE] = _builtin_rates() | (_user_rates(path) if path else {})
+    rates: dict[str, FieldRate] = rows.context.kept[_TABLE]
+    if _key(name) not in rates:
+        fix = suggest(name, rates)
+        raise InputError(f"--node-mtbf-days {quote(name)} is not a number or a cluster: {fix}")
+    rate = rates[_key(name)]
+    rows.note(
+        f"{_key(name)} does not give the size of its nodes, so its MTBF is used unscaled.",
+        rate.gpus_per_node != rate.gpus_per_node,
+    )
+    return rate
+
+
+def _key(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
+def _builtin_rates() -> dict[str, FieldRate]:
+    return {
+        row["id"]: FieldRate(float(row["node_mtbf_days"]), float(row["gpus_per_node"] or nan))
+        for row in builtin_rows(_TABLE)
+        if row["node_mtbf_days"]
+    }
+
+
+def _user_rates(path: str) -> dict[str, FieldRate]:
+    sheet = read_sheet(path, frozenset(column.name for column in _USER_COLUMNS))
+    positions = option_positions(sheet, _USER_COLUMNS)
+    columns: list[list[Any]] = []
+    for column in _USER_COLUMNS:
+        if column.name in positions:
+            values, problems = parse_column(column, sheet, positions[column.name][0])
+            if problems:
+                raise InputError(problems[min(problems)])
+            columns.append(values.tolist())
+        elif column.required:
+            raise InputError(f"{sheet.name} has no column {column.name}: add it")
+        else:
+            columns.append([nan] * len(sheet.row_numbers))
+    rates: dict[str, FieldRate] = {}
+    for number, name, days, node_gpus in zip(sheet.row_numbers, *columns, strict=True):
+        if _key(name) in rates:
+            raise InputError(f"{sheet.name}, row {number}: {quote(name)} stands twice: keep one")
+        if name and days == days:
+            rates[_key(name)] = FieldRate(days, node_gpus)
+    return rates

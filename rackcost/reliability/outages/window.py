@@ -1,0 +1,134 @@
+"""From a log's records to its outages: what was planned, and the window that was watched."""
+
+import datetime
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rackcost.errors import InputError, listing, quote
+from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY, Bools, Floats, Ints, take
+from rackcost.formulas.outages import Outages, merge
+from rackcost.reliability.outages.readers.log import OutageLog
+from rackcost.reliability.outages.readers.times import EPOCH, date_order, read_time
+
+_ADJOINING_DAYS = 1.5 / SECONDS_PER_DAY  # Slurm's clock counts whole seconds
+_LONGEST_BARE_DAYS = 5 * DAYS_PER_YEAR  # beyond this, numbers without a unit are hardly days
+_MOST_REASONS = 3
+_THIN_SHARE = 0.05  # of the failures, in the window's first quarter
+_ENOUGH_FAILURES = 20  # with fewer, a thin start may be chance
+
+
+class Window(NamedTuple):
+    """The outages that touch a window, and how the log's records became them."""
+
+    outages: Outages
+    since: float
+    until: float
+    is_dated: bool
+    records: int
+    nodes: int
+    planned_reasons: str
+
+    def label(self, days: float) -> str:
+        """A time as ``--since`` takes it."""
+        if not self.is_dated:
+            return f"{days:.10g}"
+        moment = EPOCH + datetime.timedelta(seconds=round(days * SECONDS_PER_DAY))
+        return moment.isoformat().removesuffix("T00:00:00")
+
+
+def watched(
+    log: OutageLog, since: str, until: str, planned: str, order: str, note: Callable[[str], None]
+) -> Window:
+    """``since``, ``until`` and ``planned`` are as the user typed them."""
+    is_dated = log.clock in ("local", "utc")
+    start, end = np.array([(record.start, record.end) for record in log.records]).T
+    times = np.concatenate([start, end])
+    first, last = times[np.isfinite(times)].min(), times[np.isfinite(times)].max()
+    if log.clock == "bare":
+        _check_bare_numbers(last - first, note)
+    if not is_dated and first < last - first:
+        first = 0.0  # numbers that begin near zero count from the start of the watch
+    first = _bound("--since", since, order, is_dated) if since else first
+    last = _bound("--until", until, order, is_dated) if until else last
+    node = np.unique([record.node for record in log.records], return_inverse=True)[1]
+    is_planned = _planned(log, planned)
+    outages = merge(node, start, end, is_planned, _ADJOINING_DAYS)
+    inside = (end >= first) & (start <= last)
+    drains = is_planned & inside & np.isin(start, outages.start[outages.start < outages.fault])
+    reasons = Counter(log.records[at].reason for at in np.flatnonzero(drains))
+    window = Window(
+        take(outages, (outages.end >= first) & (outages.start <= last)),
+        float(first),
+        float(last),
+        is_dated,
+        int(inside.sum()),
+        len(np.unique(node[inside])),
+        listing(quote(text) for text, _ in reasons.most_common(_MOST_REASONS) if text),
+    )
+    if last - first < _ADJOINING_DAYS:
+        raise InputError(
+            f"the window from {window.label(first)} to {window.label(last)} holds no time: "
+            "give an earlier --since or a later --until"
+        )
+    if not inside.all():
+        note(f"Left out {(~inside).sum():,} of the log's records, as outside the window.")
+    _note_stale_ends(node, start, end, note)
+    if not since:
+        _note_thin_start(window, note)
+    return window
+
+
+def _check_bare_numbers(span: float, note: Callable[[str], None]) -> None:
+    fix = "name their unit in the headers, as in start_hours and end_hours"
+    if span > _LONGEST_BARE_DAYS:
+        raise InputError(f"the log's times have no unit, and span {span:,.0f} if days: {fix}")
+    note(f"The log's times have no unit, and were read as days. If they are not, {fix}.")
+
+
+def _bound(flag: str, text: str, order: str, is_dated: bool) -> float:
+    try:
+        time = read_time(text, order or date_order([("the date", text)]))
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
+    if (time.clock in ("local", "utc")) != is_dated:
+        wanted = "a date, such as 2026-01-31" if is_dated else "a number of days"
+        raise InputError(f"{flag} {quote(text)} is not like the log's times: give {wanted}")
+    return time.days
+
+
+def _planned(log: OutageLog, words: str) -> Bools:
+    """A word must begin a word of the reason, so that "unplanned" is not planned."""
+    wanted = [re.escape(word.strip()) for word in words.split(",") if word.strip()]
+    if not wanted or words.strip().lower() == "none":
+        return np.zeros(len(log.records), bool)
+    pattern = re.compile(rf"(?i)(?<![a-z])(?<!not )(?<!non-)(?<!un-)(?:{'|'.join(wanted)})")
+    return np.array(
+        [bool(pattern.search(r.reason)) if r.planned is None else r.planned for r in log.records]
+    )
+
+
+def _note_stale_ends(node: Ints, start: Floats, end: Floats, note: Callable[[str], None]) -> None:
+    """An end that was never filled in would swallow all of the node's later outages."""
+    open_since = np.full(node.max() + 1, np.inf)
+    np.minimum.at(open_since, node[end == np.inf], start[end == np.inf])
+    if stale := len(np.unique(node[start > open_since[node]])):
+        note(
+            f"On {stale:,} of the nodes an outage has no end, yet later ones follow. Each counts "
+            "as down ever since: if it came back, fill in that end."
+        )
+
+
+def _note_thin_start(window: Window, note: Callable[[str], None]) -> None:
+    """sacctmgr also lists events that began before its Start, however long ago."""
+    faults = window.outages.fault[window.outages.is_fault]
+    early = faults < window.since + (window.until - window.since) / 4
+    if len(faults) >= _ENOUGH_FAILURES and early.mean() < _THIN_SHARE:
+        note(
+            f"The first quarter of the window holds only {early.sum():,} of {len(faults):,} "
+            "failures. If the log is complete only from a later date, give that as --since, "
+            "or the MTBF comes out too long."
+        )

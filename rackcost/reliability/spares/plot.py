@@ -1,0 +1,106 @@
+"""Usable capacity against repair time, a line for each slice."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from rackcost.engine.rows import Rows
+from rackcost.formulas.arrays import Floats
+from rackcost.output.cases import distinct_cases
+from rackcost.output.figure import COLOURS
+from rackcost.output.terminal import counted, figure
+from rackcost.reliability.rates import what_if
+from rackcost.reliability.report import days
+from rackcost.reliability.spares.calculator import CALCULATOR, has_pool
+
+_MOST_PANELS = 4
+_POINTS = 60
+_USUAL_REPAIR_DAYS = (0.25, 45.0)
+_FAINT: Any = {"color": "#C4C4C4", "linewidth": 0.7, "linestyle": "--", "zorder": 1}
+_ON_THE_AXES = ("slice", "repair_days", "unavailability")
+_NOT_DRAWN = ("price", "backfill")
+_FOR_POOLS_ONLY = ("racks", "need_gpus", "availability")
+
+
+def draw(rows: Rows, canvas: Figure) -> None:
+    ignored = _ON_THE_AXES + _NOT_DRAWN + (() if has_pool(rows).any() else _FOR_POOLS_ONLY)
+    cases = distinct_cases(rows, CALCULATOR.options, _MOST_PANELS, ignored)
+    canvas.set_figheight(max(4.5, 3.2 * len(cases)))
+    panels = canvas.subplots(len(cases), squeeze=False)[:, 0]
+    for axes, (name, case) in zip(panels, cases, strict=True):
+        repairs = case["repair_days"][case["repair_days"] > 0]
+        ends = np.concatenate([_USUAL_REPAIR_DAYS, repairs / 1.5, repairs * 1.5])
+        grid = np.geomspace(ends.min(), ends.max(), _POINTS)
+        (_draw_pool if has_pool(case)[0] else _draw_slices)(axes, case, grid)
+        row = case.row()
+        about = f"{row['system']}, a node failing every {counted(row['mtbf_days'], 'day')}"
+        axes.set_title(f"Usable capacity: {name if len(cases) > 1 else about}")
+        axes.set(xscale="log", xlim=(grid[0], grid[-1]), xlabel="mean repair time, days")
+        axes.set_xticks([tick for tick in _ticks(grid) if grid[0] <= tick <= grid[-1]])
+        axes.xaxis.set_major_formatter(lambda value, _: figure(value))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(True)
+
+
+def _ticks(grid: Floats) -> list[float]:
+    powers = range(int(np.floor(np.log10(grid[0]))), int(np.log10(grid[-1])) + 1)
+    return [
+        step * 10.0**power for power in powers for step in ((1, 3) if len(powers) < 7 else (1,))
+    ]
+
+
+def _draw_pool(axes: Axes, case: Rows, grid: Floats) -> None:
+    curve = what_if(CALCULATOR, case, repair_days=grid)
+    axes.plot(curve["repair_days"], 1 - curve["down_fraction"], color=COLOURS[6], label="nodes up")
+    axes.plot(curve["repair_days"], curve["usable_fraction"], label="usable, beside the pool")
+    axes.plot(case["repair_days"], case["usable_fraction"], "o", color=COLOURS[0])
+    axes.set(ylabel="share of the nodes", ylim=(None, 1))
+    axes.legend(loc="lower left")
+
+
+def _draw_slices(axes: Axes, case: Rows, grid: Floats) -> None:
+    """Slices that matter are coloured; the rest stand faintly behind them."""
+    curves = what_if(CALCULATOR, case, repair_days=grid, slice=np.nan, need_gpus=np.nan)
+    whole, best = case["nodes_per_domain"][0], case["recommended_slice"][0]
+    asked = set(case["slice"][case.given("slice")].tolist())
+    if not 0 < len(asked) < len(COLOURS):
+        legal = sorted(set(curves["slice"][curves["holds_groups"] == 1].tolist()))
+        asked = {whole - 1, whole // 2, *legal[-2:]}
+    named = list(dict.fromkeys([best, whole, *sorted(asked, reverse=True)]))
+    colours = dict(zip(named, COLOURS, strict=False))
+    for size in sorted(set(curves["slice"].tolist()), reverse=True):
+        curve = curves.take(curves["slice"] == size)
+        line = (curve["repair_days"], curve["usable_fraction"])
+        if size not in colours:
+            axes.plot(*line, **_FAINT)
+            continue
+        role = {whole: ", the whole rack", best: ", recommended"}.get(size, "")
+        width, layer = (2.8, 3) if size == best else (1.5, 2)
+        label = counted(size, "node") + role
+        axes.plot(*line, color=colours[size], label=label, linewidth=width, zorder=layer)
+        here = case.take(case["slice"] == size)
+        dots = (here["repair_days"], here["usable_fraction"])
+        axes.plot(*dots, "o", color=colours[size], zorder=layer + 2)
+    axes.plot([], [], label="other slices", **_FAINT)
+    lowest = np.min(0.9 * case["usable_fraction"][np.isin(case["slice"], named)], initial=0.5)
+    axes.set(ylabel="share of nodes in whole slices", ylim=(lowest, 1.005))
+    _mark_break_even(axes, curves.take(curves["slice"] == best), grid)
+    axes.legend(title="slice", loc="center left", bbox_to_anchor=(1, 0.5), alignment="left")
+
+
+def _mark_break_even(axes: Axes, curve: Rows, grid: Floats) -> None:
+    limit = curve["break_even_repair_days"][0] if curve.size else np.nan
+    if grid[0] < limit < grid[-1]:
+        axes.axvline(limit, color=COLOURS[7], linewidth=0.8, linestyle=":")
+        axes.annotate(
+            f"whole racks win\nunder {days(limit)}",
+            (limit, 0.03),
+            xycoords=("data", "axes fraction"),
+            xytext=(-5, 0),
+            textcoords="offset points",
+            ha="right",
+            bbox={"color": "white", "pad": 1},
+        )

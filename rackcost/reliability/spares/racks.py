@@ -1,0 +1,175 @@
+"""``spares`` where a rack is one NVLink domain: every slice of it, and the one to choose."""
+
+import numpy as np
+
+from rackcost.engine.rows import Rows
+from rackcost.formulas import failures, fleet, spares
+from rackcost.formulas.arrays import DAYS_PER_YEAR, Floats, ragged_range, take
+from rackcost.formulas.batches import in_batches
+from rackcost.formulas.fleet import MOST_RACKS, Rack
+from rackcost.reliability.rates import field_unavailabilities, rack_faults_per_day
+
+NEAR_BEST = 0.01  # capacity that is worth giving up for a larger slice
+
+
+def check_groups(rows: Rows) -> Rows:
+    """Refuse groups that no slice can hold. The default shrinks to a node instead."""
+    too_large = group_nodes(rows) > rows["nodes_per_domain"]
+    node_gpus = rows["gpus_per_node"]
+    shrinks = too_large & ~rows.given("group_gpus")
+    rows.set(group_gpus=np.where(shrinks, node_gpus, rows["group_gpus"]))
+    return rows.refuse(
+        too_large & ~shrinks,
+        "no slice of {system} holds whole groups of --group-gpus {group_gpus}: "
+        "give a multiple of {gpus_per_node}, up to {rack_gpus}",
+        rack_gpus=node_gpus * rows["nodes_per_domain"],
+    )
+
+
+def group_nodes(rows: Rows) -> Floats:
+    """The smallest slice that holds whole groups; the others are its multiples."""
+    group, node = rows["group_gpus"].astype(np.intp), rows["gpus_per_node"].astype(np.intp)
+    return np.asarray(group / np.gcd(group, node))
+
+
+def recommended_slice(rows: Rows) -> Floats:
+    """The largest slice near the best usable capacity, among those that hold whole groups."""
+    nodes = rows["nodes_per_domain"]
+    columns = (nodes, group_nodes(rows), rows["unavailability"], rows["correlation"])
+    return in_batches(_recommend, nodes * (nodes + 1), *columns)[0]
+
+
+def with_rack_shares(rows: Rows) -> Rows:
+    """Split the nodes into usable_fraction, idle_fraction and down_fraction, for ``slice``."""
+    rack = rack_of(rows)
+    usable = _usable(rack)
+    up = rack.up_share * (1 - rack.unavailability)
+    return rows.set(
+        spares=rack.nodes % rack.slice_nodes,
+        usable_fraction=usable,
+        idle_fraction=np.where(rack.slice_nodes > 1, np.maximum(up - usable, 0), 0),
+        down_fraction=rack.up_share * rack.unavailability + (1 - rack.up_share),
+    )
+
+
+def rack_of(rows: Rows) -> Rack:
+    rack_down = failures.unavailability_of(rows["rack_mtbf_days"], rows["rack_repair_days"])
+    names = ("nodes_per_domain", "slice", "unavailability", "correlation")
+    nodes, slice_nodes, unavailability, correlation = (rows[name] for name in names)
+    return Rack(nodes, slice_nodes, unavailability, correlation, 1 - np.nan_to_num(rack_down))
+
+
+def compare_slices(rows: Rows) -> Rows:
+    """A row for each slice, largest first, unless the scenario names one."""
+    rows.set(recommended_slice=recommended_slice(rows))
+    sizes = np.where(rows.blank("slice"), rows["nodes_per_domain"], 1).astype(np.intp)
+    scenario, place = ragged_range(sizes)
+    rows = rows.take(scenario)
+    rows = with_rack_shares(rows.fill(slice=rows["nodes_per_domain"] - place))
+    rows.set(
+        holds_groups=rows["slice"] % group_nodes(rows) == 0,
+        recommended=rows["slice"] == rows["recommended_slice"],
+    )
+    rows = _with_running_out(_with_gains(rows))
+    return _with_racks_needed(rows) if not rows.blank("need_gpus").all() else rows
+
+
+def _recommend(
+    _: int, nodes: Floats, smallest: Floats, unavailability: Floats, correlation: Floats
+) -> tuple[Floats]:
+    sizes = np.arange(1.0, nodes[0] + 1)
+    usable = spares.usable_fraction(
+        nodes[0], sizes, spares.per_state(unavailability), spares.per_state(correlation)
+    )
+    usable = np.where(sizes % spares.per_state(smallest) == 0, usable, -1)
+    near_best = usable >= (1 - NEAR_BEST) * usable.max(axis=-1, keepdims=True)
+    return ((sizes * near_best).max(axis=-1),)
+
+
+def _usable(rack: Rack) -> Floats:
+    (usable,) = in_batches(lambda _, *at: [spares.usable_fraction(*at)], rack.nodes + 1, *rack[:4])
+    return usable * rack.up_share
+
+
+def _with_gains(rows: Rows) -> Rows:
+    rack = rack_of(rows)
+    usable, whole = rows["usable_fraction"], _usable(rack._replace(slice_nodes=rack.nodes))
+    backfill, up = rows["backfill"], 1 - rows["down_fraction"]
+    (break_even,) = in_batches(
+        lambda _, *at: [spares.break_even_unavailability(*at)],
+        rack.nodes + 1,
+        *(rack.nodes, rack.slice_nodes, rack.correlation),
+    )
+    return rows.set(
+        full_rack_fraction=whole,
+        gain_vs_full_rack=usable / whole - 1,
+        gain_with_backfill=(1 - backfill) * (usable - whole) / (whole + backfill * (up - whole)),
+        break_even_repair_days=failures.repair_time(rows["mtbf_days"], break_even),
+    )
+
+
+def _with_running_out(rows: Rows) -> Rows:
+    rack = rack_of(rows)
+    rates = (rows["mtbf_days"], rows["repair_days"], rack_faults_per_day(rows))
+    p_short, short_days, p_none, none_days = in_batches(_running_out, rack.nodes + 1, *rates, *rack)
+    return rows.set(
+        p_out_of_spares=p_short,
+        days_to_out_of_spares=short_days,
+        p_no_slice=p_none,
+        days_to_no_slice=none_days,
+    )
+
+
+def _running_out(
+    states: int, mtbf_days: Floats, repair_days: Floats, faults_per_day: Floats, *columns: Floats
+) -> list[Floats]:
+    """The chance of, and days to, more nodes down than the spares; then than one slice allows."""
+    rack = Rack(*columns)
+    law = (rack.nodes, rack.unavailability, rack.correlation)
+    chances = spares.down_distribution(*law)
+    failures_per_day = spares.failures_per_mtbf(*law, states) / spares.per_state(mtbf_days)
+    answers = []
+    for most_down in (rack.nodes % rack.slice_nodes, rack.nodes - rack.slice_nodes):
+        answers += [
+            rack.up_share * spares.p_more_down(chances, most_down) + (1 - rack.up_share),
+            spares.days_to_more_down(most_down, failures_per_day, repair_days, faults_per_day),
+        ]
+    return answers
+
+
+def _with_racks_needed(rows: Rows) -> Rows:
+    rows.set(slices=np.ceil(rows["need_gpus"] / (rows["slice"] * rows["gpus_per_node"])))
+    asked = np.flatnonzero(~rows.blank("need_gpus"))
+    rack, cases = rack_of(rows), (rows["unavailability"], *field_unavailabilities(rows))
+    # The three MTBFs are searched together, which takes a third of the steps.
+    every = np.tile(asked, len(cases))
+    shares = np.concatenate([unavailability[asked] for unavailability in cases])
+    needed = np.full((len(cases), rows.size), np.nan)
+    needed[:, asked] = fleet.racks_needed(
+        take(rack, every)._replace(unavailability=shares),
+        rows["slices"][every],
+        rows["availability"][every],
+    ).reshape(len(cases), -1)
+    rows.set(racks_needed=needed[0], racks_needed_high=needed[1], racks_needed_low=needed[2])
+    rows = rows.refuse(
+        ~rows.blank("need_gpus") & rows.blank("racks_needed"),
+        "--need-gpus {need_gpus} in slices of {slice} takes over {most:,.0f} racks at an "
+        "unavailability of {unavailability:.3g}: use a smaller slice, or shorter repairs",
+        most=MOST_RACKS,
+    )
+    return _with_shortfalls(rows)
+
+
+def _with_shortfalls(rows: Rows) -> Rows:
+    asked = ~rows.blank("need_gpus")
+    per_day = np.full(rows.size, np.nan)
+    if asked.any():
+        part = rows.take(asked)
+        per_day[asked] = fleet.shortfalls_per_day(
+            rack_of(part),
+            part["racks_needed"],
+            part["slices"],
+            part["mtbf_days"],
+            rack_faults_per_day(part),
+        )
+    return rows.set(shortfalls_per_year=per_day * DAYS_PER_YEAR)

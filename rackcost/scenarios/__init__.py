@@ -1,1 +1,0 @@
-"""Declares options, parses units, and expands sweeps and sheets."""

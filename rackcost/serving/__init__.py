@@ -1,0 +1,1 @@
+"""``serve``: inference speed and price."""

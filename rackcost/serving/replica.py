@@ -1,0 +1,152 @@
+"""Each row's replica: its precisions, its engine's constants on its chip, and its placement."""
+
+from __future__ import annotations
+
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
+
+from rackcost.catalog.constants import Constants
+from rackcost.catalog.records import Accelerator
+from rackcost.catalog.tables import Catalog
+from rackcost.engine.hardware import of_chip
+from rackcost.engine.models import shape_of
+from rackcost.engine.rows import Rows
+from rackcost.formulas.arrays import (
+    BF16_BYTES,
+    GIB,
+    GIGA,
+    MICRO,
+    TERA,
+    Floats,
+    distinct_rows,
+    or_else,
+)
+from rackcost.formulas.serving_memory import USABLE_HBM_SHARE, Layout, Workload
+from rackcost.formulas.serving_pass import Kernels, Replica
+from rackcost.network.fabric import fabric_of
+from rackcost.network.placements import as_group, placed_spans, spine_slowdown
+
+STUDY = "serving"
+AGGREGATED, DISAGGREGATED = MODES = "aggregated", "disaggregated"
+
+
+class Format(NamedTuple):
+    """How weights are stored."""
+
+    weight_bytes: float
+    peak: str  # the chip's rate in this format; without one, arithmetic is in 16 bits
+
+
+FORMATS = {
+    "bf16": Format(BF16_BYTES, "bf16_tflops"),
+    "fp8": Format(1.0, "fp8_tflops"),
+    "fp4": Format(0.5 + 1 / 16, "fp4_tflops"),  # an 8-bit scale for 16 weights
+    "int4": Format(0.5 + 2 / 32, ""),  # a 16-bit scale for 32 weights
+}
+KV_BYTES = {"bf16": BF16_BYTES, "fp8": 1.0, "fp4": FORMATS["fp4"].weight_bytes}
+# A family that was never measured runs the same kernels as its nearest relative.
+_RELATIVES = {"ampere": "hopper", "rubin": "blackwell", "cdna4": "cdna3"}
+
+
+def with_precisions(rows: Rows) -> Rows:
+    """Set attention_precision: 4-bit MoE checkpoints leave attention in 16 bits."""
+    precision = rows.labels("precision")
+    kept_wide = precision.isin("fp4", "int4") & (shape_of(rows).experts > 0)
+    return rows.set(attention_precision=precision.where(kept_wide, "bf16"))
+
+
+def workload_of(rows: Rows) -> Workload:
+    return Workload(
+        shape_of(rows),
+        rows.labels("precision").numbers(lambda name: FORMATS[name].weight_bytes),
+        rows.labels("attention_precision").numbers(lambda name: FORMATS[name].weight_bytes),
+        rows.labels("kv_precision").numbers(KV_BYTES.get),
+        rows["input_len"],
+        rows["output_len"],
+        rows["mtp"],
+    )
+
+
+def layout_of(rows: Rows) -> Layout:
+    return Layout(*(rows[name] for name in Layout._fields))
+
+
+def usable_bytes(rows: Rows) -> Floats:
+    return of_chip(rows, lambda chip: chip.hbm_gib) * GIB * USABLE_HBM_SHARE
+
+
+def replica_of(rows: Rows) -> Replica:
+    """The rows' replicas, in their layouts and placements."""
+    layout, one = layout_of(rows), np.ones(rows.size)
+    groups = [as_group(one, layout.tp), as_group(one, layout.gpus)]
+    return Replica(
+        workload_of(rows),
+        kernels_of(rows, rows.catalog),
+        fabric_of(rows, spine_slowdown(rows)),
+        layout,
+        *placed_spans(rows, layout.gpus, groups),
+    )
+
+
+def kernels_of(rows: Rows, catalog: Catalog) -> Kernels:
+    """Worked out once for each distinct system, engine and precision."""
+    names = ("system", "engine", "precision", "attention_precision", "kv_precision")
+    keys = [rows.labels(name) for name in names]
+    first, place = distinct_rows(*(key.codes for key in keys))
+    constants, each = catalog.constants(STUDY), []
+    for row in first.tolist():
+        system, *software = (str(key.at(row)) for key in keys)
+        each.append(_kernels(constants, catalog.chip(catalog.system(system)), *software))
+    kernels = Kernels(*(np.array([one[name] for one in each])[place] for name in Kernels._fields))
+    given = rows["draft_acceptance"]
+    return kernels._replace(draft_acceptance=or_else(given, kernels.draft_acceptance))
+
+
+def native_tflops(chip: Accelerator, precision: str) -> float:
+    """The chip's peak in a format, or NaN if it has to widen the weights first."""
+    return getattr(chip, FORMATS[precision].peak, float("nan"))
+
+
+def _kernels(
+    constants: Constants,
+    chip: Accelerator,
+    engine: str,
+    precision: str,
+    attention_precision: str,
+    kv_precision: str,
+) -> dict[str, float]:
+    def fitted(name: str) -> float:
+        return constants.get(name, engine, chip.family, _RELATIVES.get(chip.family, ""))
+
+    def flops_s(stored: str) -> float:
+        peak = native_tflops(chip, stored)
+        widened = chip.bf16_tflops * fitted("dequantise_efficiency")
+        return (widened if isnan(peak) else peak) * TERA * fitted("matmul_efficiency")
+
+    is_native = not isnan(native_tflops(chip, precision))
+    quantises = attention_precision != "bf16" and not isnan(
+        native_tflops(chip, attention_precision)
+    )
+    floors_us = {
+        name: fitted(f"{name}_us") for name in ("layer", "moe_layer", "mla_layer", "draft")
+    }
+    floors_us["layer"] += quantises * fitted("quantise_us")
+    narrow_kv = kv_precision != "bf16" and not isnan(chip.fp8_tflops)
+    attention_share = fitted("attention_efficiency") * fitted("fp8_attention_speedup") ** narrow_kv
+    as_fitted = Kernels._fields[Kernels._fields.index("all_reduce_latency") :]
+    return {
+        "hbm_bytes_s": chip.hbm_gb_s * GIGA * fitted("hbm_efficiency"),
+        "kv_bytes_s": chip.hbm_gb_s * GIGA * fitted("kv_efficiency"),
+        "bf16_flops_s": flops_s("bf16"),
+        "projection_flops_s": flops_s(attention_precision),
+        "mlp_flops_s": flops_s(precision),
+        "expert_flops_s": flops_s(precision) * fitted("expert_efficiency"),
+        "attention_flops_s": chip.bf16_tflops * TERA * attention_share,
+        "dispatch_bytes": FORMATS[precision].weight_bytes if is_native else BF16_BYTES,
+        "activation_passes": fitted("activation_passes"),
+        **{f"{n}_s": us * MICRO * fitted("latency_factor") for n, us in floors_us.items()},
+        **{f"{n}_s": fitted(f"{n}_us") * MICRO for n in ("request", "launch")},
+        **{name: fitted(name) for name in as_fitted},
+    }

@@ -1,0 +1,1 @@
+"""``show``: the catalog's tables."""

@@ -1,0 +1,1 @@
+"""``step-time``: a training step, its memory and what its placement costs."""

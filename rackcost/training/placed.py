@@ -1,0 +1,78 @@
+"""The step of a layout under a placement, and the arrangement that packed stands for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rackcost.formulas import compute, packing, placement
+from rackcost.formulas import layout as grid
+from rackcost.formulas.arrays import Floats, Ints, distinct_rows, lowest_in_group, put, take
+from rackcost.formulas.collectives import Fabric
+from rackcost.formulas.compute import Work
+from rackcost.formulas.layout import ByGroup, Layout
+from rackcost.formulas.placement import Group, Span
+from rackcost.formulas.step import Step, step
+from rackcost.inputs.labels import Labels
+from rackcost.network.placements import as_group, spans_under, whole
+from rackcost.training.setup import Setup
+
+
+class Placed(NamedTuple):
+    step: Step
+    spans: ByGroup[Span]
+
+
+class Laid(NamedTuple):
+    """A setup with its layout, and what follows from them wherever the nodes land."""
+
+    setup: Setup
+    layout: Layout
+    work: Work
+    groups: ByGroup[Group]
+    gpus: Ints
+    node_gpus: Ints
+    nodes_per_domain: Ints
+
+    def on(self, spans: ByGroup[Span], fabric: Fabric | None = None) -> Placed:
+        job, _, habits, packed_fabric = self.setup[:4]
+        return Placed(
+            step(job, self.layout, self.work, spans, fabric or packed_fabric, habits), spans
+        )
+
+    def under(self, labels: Labels, fabric: Fabric | None = None) -> Placed:
+        """Under each row's placement. For packed this is the aligned arrangement alone."""
+        spans = spans_under(labels, self.gpus, self.node_gpus, self.nodes_per_domain, self.groups)
+        return self.on(ByGroup(*spans), fabric)
+
+
+def lay_out(setup: Setup, layout: Layout) -> Laid:
+    def column(values: Floats) -> Ints:
+        return whole(np.broadcast_to(values, layout.tp.shape))
+
+    groups = ByGroup(*(as_group(*pair) for pair in grid.strides_and_sizes(setup.job, layout)))
+    work = compute.work(setup.job, layout, setup.rates)
+    sizes = (setup.job.gpus, setup.node_gpus, setup.nodes_per_domain)
+    return Laid(setup, layout, work, groups, *map(column, sizes))
+
+
+def packed(laid: Laid) -> tuple[Placed, Floats]:
+    """The fastest arrangement, and the nodes in its fullest domain."""
+    sizes = (laid.gpus, laid.node_gpus, laid.nodes_per_domain)
+    first, place = distinct_rows(*sizes, *(column for group in laid.groups for column in group))
+    gpus, node, nodes = (values[first] for values in sizes)
+    groups = take(laid.groups, first)
+    aligned = placement.aligned(gpus, node, node * nodes, groups)
+    spans = ByGroup(*(placement.group_span(gpus, group, aligned) for group in groups))
+    best = laid.on(take(spans, place))
+    fullest = packing.fullest_nodes(gpus, node, aligned)[place]
+    owner, rivals, rival_spans = packing.rivals(gpus, node, nodes, groups, aligned, spans)
+    if not len(owner):
+        return best, fullest
+    row, rival = packing.pair_up(place, owner)
+    tried = take(laid, row).on(take(ByGroup(*rival_spans), rival))
+    winner = lowest_in_group(row, tried.step.total_s)
+    winner = winner[tried.step.total_s[winner] < best.step.total_s[row[winner]]]
+    fullest[row[winner]] = packing.fullest_nodes(gpus[owner], node[owner], rivals)[rival[winner]]
+    return put(best, row[winner], take(tried, winner)), fullest

@@ -1,0 +1,174 @@
+"""The layout search: the fastest candidate that fits, for the options that were left out."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rackcost.formulas import layout as grid
+from rackcost.formulas import memory
+from rackcost.formulas.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    columns_of,
+    distinct_rows,
+    lowest_in_group,
+    put,
+    take,
+)
+from rackcost.formulas.layout import DEGREES, FULL, NO_RECOMPUTE, SELECTIVE, Layout
+from rackcost.inputs.labels import Labels
+from rackcost.training.candidates import Candidates
+from rackcost.training.placed import lay_out
+from rackcost.training.setup import Setup
+
+_USUAL_CHOICES = {"tp": 6, "cp": 3, "pp": 8, "ep": 6, "etp": 2, "vpp": 2, "micro_batch": 3}
+_CANDIDATES_AT_ONCE = 100_000
+_FRONT_RUNNERS = 12
+_ROUNDING = 1e-9
+
+
+def settled(setup: Setup, given: Layout) -> Layout:
+    """``given``, with the options filled in that have only one sensible value."""
+    dense = setup.job.shape.experts == 0
+    return given._replace(
+        ep=np.where(dense, 1.0, given.ep),
+        etp=np.where(dense | (np.isnan(given.etp) & (given.tp == 1)), 1.0, given.etp),
+        vpp=np.where(np.isnan(given.vpp) & (given.pp == 1), 1.0, given.vpp),
+    )
+
+
+def least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
+    """The layout with the least recompute that fits, where none is given; and its memory."""
+    job = setup.job
+    layers = grid.stage_layers(job, layout)
+    fixed = memory.state_bytes(job, layout) + memory.RUNTIME_BYTES
+
+    def needs(recompute: Floats, recompute_layers: Floats) -> Floats:
+        trial = layout._replace(recompute=recompute, recompute_layers=recompute_layers)
+        return fixed + memory.activation_bytes(job, trial)
+
+    free = np.isnan(layout.recompute) & np.isnan(layout.recompute_layers)
+    level = np.where(free, NO_RECOMPUTE, np.nan_to_num(layout.recompute, nan=FULL))
+    recomputed = np.fmin(layout.recompute_layers, layers)
+    needed = needs(level, recomputed)
+    over = free & (needed > setup.hbm_bytes)
+    if over.any():
+        selective = needs(np.array(SELECTIVE), layers)
+        # Each further layer that is recomputed saves the same.
+        one, every = needs(np.array(FULL), np.ones(())), needs(np.array(FULL), layers)
+        more = np.ceil((one - setup.hbm_bytes) / (one - every) * (layers - 1))
+        recomputed = np.where(
+            over, np.fmin(1 + np.fmax(more, 0) * (one > setup.hbm_bytes), layers), recomputed
+        )
+        level = np.where(over, np.where(selective <= setup.hbm_bytes, SELECTIVE, FULL), level)
+        needed = needs(level, recomputed)
+    recomputed = np.where(level == FULL, recomputed, np.nan)
+    return layout._replace(recompute=level, recompute_layers=recomputed), needed
+
+
+def is_open(layout: Layout) -> Bools:
+    """Where some degree is still to be chosen."""
+    return np.asarray(np.isnan(sum(getattr(layout, name) for name in DEGREES)))
+
+
+def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
+    """The fastest layout that fits or, if none does, the one that needs the least memory.
+
+    With no placements it is only asked whether one fits. NaN stays where no layout exists.
+    """
+    layout = settled(setup, given)
+    open_rows = np.flatnonzero(is_open(layout))
+    if len(open_rows):
+        open_setup, partial = take(setup, open_rows), take(layout, open_rows)
+        labels = placements and placements[open_rows]
+        keys: list[Floats | Ints] = [
+            *columns_of(open_setup),
+            *partial,
+            *([labels.codes] if labels else []),
+        ]
+        first, place = distinct_rows(*keys)
+        found = _search_each(
+            take(open_setup, first), take(partial, first), labels and labels[first]
+        )
+        layout = put(layout, open_rows, take(found, place))
+    return layout
+
+
+def _search_each(setup: Setup, partial: Layout, placements: Labels | None) -> Layout:
+    size = len(partial.tp)
+    each = math.prod(
+        n for name, n in _USUAL_CHOICES.items() if np.isnan(getattr(partial, name)).any()
+    )
+    found = partial
+    for batch in np.array_split(
+        np.arange(size), min(size, math.ceil(size * each / _CANDIDATES_AT_ONCE))
+    ):
+        grids = Candidates(setup.job, batch, take(partial, batch)).with_grids()
+        if len(grids.owner):
+            owner, layouts = _best(setup, grids.owner, grids.layouts, placements)
+            found = put(found, owner, layouts)
+    return found
+
+
+def _best(
+    setup: Setup, owner: Ints, grids: Layout, placements: Labels | None
+) -> tuple[Ints, Layout]:
+    """Branch and bound: the front runners are finished first, and then only the grids whose
+    bound could still beat them."""
+    most_grids = np.bincount(owner).max()
+    if most_grids == 1 and not is_open(grids).any():
+        return owner, grids
+    if most_grids <= _FRONT_RUNNERS:
+        return _finish(setup, owner, grids, placements)[:2]
+    shortfall = _least_shortfall_bytes(take(setup, owner), grids)
+    leanest = lowest_in_group(owner, shortfall)
+    if not placements:
+        return _finish(setup, owner[leanest], take(grids, leanest), None)[:2]
+    fitting = np.flatnonzero(shortfall == 0)
+    bound_s = np.full(len(owner), np.inf)
+    if len(fitting):
+        bound_s[fitting] = _bound_s(setup, owner[fitting], take(grids, fitting), placements)
+    order = np.lexsort((bound_s, shortfall, owner))
+    front = np.sort(order[np.arange(len(owner)) - np.searchsorted(owner, owner) < _FRONT_RUNNERS])
+    rows, _, to_beat_s = _finish(setup, owner[front], take(grids, front), placements)
+    contenders = np.isfinite(bound_s) & (bound_s <= to_beat_s[np.searchsorted(rows, owner)])
+    contenders[front] = True
+    return _finish(setup, owner[contenders], take(grids, contenders), placements)[:2]
+
+
+def _least_shortfall_bytes(setup: Setup, grids: Layout) -> Floats:
+    """With no interleaving and every layer recomputed, as far as those are open."""
+    leanest = grids._replace(
+        vpp=np.fmax(grids.vpp, 1),
+        recompute=np.nan_to_num(grids.recompute, nan=FULL),
+    )
+    return np.maximum(least_recompute(setup, leanest)[1] - setup.hbm_bytes, 0)
+
+
+def _bound_s(setup: Setup, owner: Ints, grids: Layout, placements: Labels) -> Floats:
+    """No way to finish a grid beats the finest interleaving with free hops and no recompute."""
+    ideal = grids._replace(
+        vpp=np.nan_to_num(grids.vpp, nan=np.inf),
+        recompute=np.nan_to_num(grids.recompute, nan=NO_RECOMPUTE),
+        recompute_layers=np.nan_to_num(grids.recompute_layers, nan=np.inf),
+    )
+    step = lay_out(take(setup, owner), ideal).under(placements[owner]).step
+    return (step.total_s - step.pp_s + step.bubble_s) * (1 - _ROUNDING)
+
+
+def _finish(
+    setup: Setup, owner: Ints, grids: Layout, placements: Labels | None
+) -> tuple[Ints, Layout, Floats]:
+    """Each row's best layout among these grids, and its step; infinite if it does not fit."""
+    whole = Candidates(setup.job, owner, grids).with_chunks()
+    owners_setup = take(setup, whole.owner)
+    layouts, needed = least_recompute(owners_setup, whole.layouts)
+    shortfall = np.maximum(needed - owners_setup.hbm_bytes, 0)
+    seconds = np.zeros(len(needed))
+    if placements:
+        seconds = lay_out(owners_setup, layouts).under(placements[whole.owner]).step.total_s
+    best = lowest_in_group(whole.owner, shortfall, seconds)
+    return whole.owner[best], take(layouts, best), np.where(shortfall > 0, np.inf, seconds)[best]
