@@ -39,9 +39,12 @@ def _function(name: str) -> _Function:
         data: str | PathLike[str] | None = None,
         **options: Any,
     ) -> DataFrame:
-        from rackcost.output.frames import answer_frame
+        from rackcost.catalog.tables import open_catalog
+        from rackcost.output.frames import answer_frame, as_sheet
 
-        return answer_frame(COMMANDS[name].calculator(), scenarios, options, data)
+        table = options.pop("table", None)
+        call = COMMANDS[name].call(options, as_sheet(scenarios), open_catalog(data))
+        return answer_frame(call, scenarios, table)
 
     calculate.__name__ = calculate.__qualname__ = name.replace("-", "_")
     calculate.__doc__ = COMMANDS[name].summary + _USAGE.format(name=name)

@@ -1,11 +1,23 @@
-"""The list of commands. Each names its modules, so that only the one in use is imported."""
+"""The list of commands, which joins each calculator to its advice and its views.
 
+Each names its modules, so that only those in use are imported.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from rackcost.catalog.tables import Catalog
+    from rackcost.engine.calculator import Advice, Calculator
+    from rackcost.engine.call import Call
+    from rackcost.inputs.sheets.sheet import Sheet
 
 
 class Command(NamedTuple):
-    """A command: where its calculator lives, and how ``--help`` presents it."""
+    """A command: where its parts live, and how ``--help`` presents it."""
 
     name: str
     package: str  # under rackcost; ":NAME" picks one of several calculators in it
@@ -13,12 +25,36 @@ class Command(NamedTuple):
     summary: str
     example: str
     picture: str = ""
-
-    def calculator(self) -> Any:
-        return getattr(self.module("calculator"), self.package.partition(":")[2] or "CALCULATOR")
+    advice_path: str = ""  # "module" or "module:NAME", under rackcost
 
     def module(self, name: str) -> Any:
+        """Its ``calculator``, ``report``, ``explain`` or ``plot``."""
         return import_module(f"rackcost.{self.package.partition(':')[0]}.{name}")
+
+    def calculator(self) -> Calculator:
+        name = self.package.partition(":")[2] or "CALCULATOR"
+        calculator: Calculator = getattr(self.module("calculator"), name)
+        return calculator
+
+    def advice(self) -> Advice:
+        from rackcost.engine.calculator import Advice
+
+        module, _, name = self.advice_path.partition(":")
+        return (
+            getattr(import_module(f"rackcost.{module}"), name or "ADVICE") if module else Advice()
+        )
+
+    def call(
+        self, flags: Mapping[str, object], sheet: Sheet | str | None, catalog: Catalog
+    ) -> Call:
+        from rackcost.engine.call import Call
+
+        return Call(self.calculator(), flags, sheet, catalog, self.advice(), _all_column_names)
+
+
+def _all_column_names() -> frozenset[str]:
+    names = (each.calculator().names(each.advice().columns) for each in COMMANDS.values())
+    return frozenset().union(*names)
 
 
 _SPEED = "How fast is it, and what does placement cost?"

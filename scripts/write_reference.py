@@ -1,10 +1,12 @@
 """Write docs/reference.md from the declared commands, options and columns."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from rackcost.cli.flags import SHORT_FLAGS, shared_options
 from rackcost.cli.help import describe
 from rackcost.commands import COMMANDS, Command
+from rackcost.inputs.columns import Column
 from rackcost.inputs.options import Option, as_flag
 from rackcost.inputs.quantities import EXAMPLES, plain
 
@@ -42,13 +44,26 @@ def section(command: Command, described: dict[str, str]) -> list[str]:
     for owner, options in borrowed.items():
         flags = ", ".join(f"`{option.flag}`" for option in options)
         lines += [f"As in [{owner}](#{owner.replace(' ', '-')}): {flags}.", ""]
-    answers = [f"| `{column.name}` | {column.help} |" for column in calculator.answers]
-    return [*lines, "| Column | Meaning |", "|---|---|", *answers, ""]
+    lines += columns_table([*calculator.answers, *command.advice().columns])
+    for table in command.advice().tables:
+        lines += [f"`--table {table.name}`: {table.help}", "", *columns_table(table.columns)]
+    return lines
+
+
+def columns_table(columns: Iterable[Column]) -> list[str]:
+    return [
+        "| Column | Meaning |",
+        "|---|---|",
+        *(f"| `{c.name}` | {c.help} |" for c in columns),
+        "",
+    ]
 
 
 def reference() -> str:
     first = COMMANDS["step-time"]
-    shared = [o for o in shared_options(first, first.calculator()) if o.name != "plot"]
+    shared = [
+        o for o in shared_options(first, first.calculator()) if o.name not in ("plot", "table")
+    ]
     contents = ", ".join(f"[{name}](#{name.replace(' ', '-')})" for name in COMMANDS)
     lines = [HEAD, contents + ".", "", "## Files and output", "", *options_table(shared)]
     described: dict[str, str] = {}

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rackcost.catalog.tables import Catalog
-from rackcost.engine.calculator import Calculator, Call
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.call import Call
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError
 from rackcost.formulas.arrays import Bools, Floats

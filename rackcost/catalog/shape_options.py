@@ -11,50 +11,48 @@ import numpy as np
 
 from rackcost.formulas.arrays import Bools, Floats, or_else
 from rackcost.formulas.transformer import Shape
-from rackcost.inputs.options import Kind, Option
+from rackcost.inputs.columns import Columns, NumberKind
+from rackcost.inputs.options import Option
 
 _LARGEST_WIDTH = 10_000_000
 PLAIN_MLP_RATIO = 4  # Vaswani et al.; a gated MLP has the same weights at two thirds of it
 _DEFAULT_VOCAB = 128_256  # Llama 3's
 
 
-def _option(name: str, help: str, low: float, high: float, kind: Kind = "count") -> Option:
-    return Option(name, kind, help, low=low, high=high, echo="given", panel="Model shape")
+def _option(help: str, low: float, high: float, kind: NumberKind = "count") -> Option[Floats]:
+    return Option(kind, help, low=low, high=high)
 
 
-SHAPE_OPTIONS = (
-    _option("layers", "Transformer layers.", 1, 10_000),
-    _option("hidden", "Hidden size.", 1, _LARGEST_WIDTH),
-    _option("heads", "Attention heads.", 1, 100_000),
-    _option("kv_heads", "Key-value heads. Without a model: as many as --heads.", 1, 100_000),
-    _option(
-        "head_dim",
+class ShapeFlags(Columns, echo="given", panel="Model shape"):
+    layers = _option("Transformer layers.", 1, 10_000)
+    hidden = _option("Hidden size.", 1, _LARGEST_WIDTH)
+    heads = _option("Attention heads.", 1, 100_000)
+    kv_heads = _option("Key-value heads. Without a model: as many as --heads.", 1, 100_000)
+    head_dim = _option(
         "Size of a head, less MLA's rope part. Without a model: hidden / heads.",
         1,
         100_000,
-    ),
-    _option(
-        "ffn",
+    )
+    ffn = _option(
         "Width of a dense MLP. Without a model: 4 x hidden, or 8/3 x if gated.",
         1,
         _LARGEST_WIDTH,
-    ),
-    _option("gated", "1 for a gated MLP (SwiGLU), 0 for a plain one. Without a model: 1.", 0, 1),
-    _option("vocab", "Vocabulary size. Without a model: 128256.", 1, 100_000_000),
-    _option("tied", "1 if the output head shares the input embedding.", 0, 1),
-    _option("experts", "Routed experts in a MoE layer; 0 for a dense model.", 0, 1_000_000),
-    _option("top_k", "Routed experts that a token uses.", 0, 10_000),
-    _option(
-        "expert_ffn", "Width of one expert. If unknown: that of the dense MLP.", 0, _LARGEST_WIDTH
-    ),
-    _option("shared_experts", "Shared experts, in widths of a routed one.", 0, 10_000, "number"),
-    _option("dense_layers", "Layers of a MoE model that have a dense MLP.", 0, 10_000),
-    _option("q_lora_rank", "MLA's query rank; 0 for none.", 0, _LARGEST_WIDTH),
-    _option("kv_lora_rank", "MLA's key-value rank; 0 for GQA.", 0, _LARGEST_WIDTH),
-    _option("rope_head_dim", "MLA's rope dimension.", 0, 100_000),
-    _option("sliding_window", "Tokens in a sliding window; 0 for none.", 0, 1e9),
-    _option("sliding_layers", "Layers that use the window. If unknown: all.", 0, 10_000),
-)
+    )
+    gated = _option("1 for a gated MLP (SwiGLU), 0 for a plain one. Without a model: 1.", 0, 1)
+    vocab = _option("Vocabulary size. Without a model: 128256.", 1, 100_000_000)
+    tied = _option("1 if the output head shares the input embedding.", 0, 1)
+    experts = _option("Routed experts in a MoE layer; 0 for a dense model.", 0, 1_000_000)
+    top_k = _option("Routed experts that a token uses.", 0, 10_000)
+    expert_ffn = _option(
+        "Width of one expert. If unknown: that of the dense MLP.", 0, _LARGEST_WIDTH
+    )
+    shared_experts = _option("Shared experts, in widths of a routed one.", 0, 10_000, "number")
+    dense_layers = _option("Layers of a MoE model that have a dense MLP.", 0, 10_000)
+    q_lora_rank = _option("MLA's query rank; 0 for none.", 0, _LARGEST_WIDTH)
+    kv_lora_rank = _option("MLA's key-value rank; 0 for GQA.", 0, _LARGEST_WIDTH)
+    rope_head_dim = _option("MLA's rope dimension.", 0, 100_000)
+    sliding_window = _option("Tokens in a sliding window; 0 for none.", 0, 1e9)
+    sliding_layers = _option("Layers that use the window. If unknown: all.", 0, 10_000)
 
 
 def complete_shape(base: Shape, given: Mapping[str, Floats]) -> Shape:

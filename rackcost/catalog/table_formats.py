@@ -4,9 +4,10 @@ import re
 from typing import Any, NamedTuple
 
 from rackcost.catalog.records import Accelerator, Model, Price, System
-from rackcost.catalog.shape_options import SHAPE_OPTIONS
+from rackcost.catalog.shape_options import ShapeFlags
 from rackcost.errors import InputError, quote
-from rackcost.inputs.options import Kind, Option
+from rackcost.inputs.columns import Kind
+from rackcost.inputs.options import Option
 
 
 class TableFormat(NamedTuple):
@@ -44,14 +45,14 @@ def _price_name(text: str) -> str:
 
 
 def _number(name: str, kind: Kind, low: float, high: float, required: bool = False) -> Option:
-    return Option(name, kind, "", low=low, high=high, required=required)
+    return Option(kind, "", name=name, low=low, high=high, required=required)
 
 
 def _texts(*names: str) -> tuple[Option, ...]:
-    return tuple(Option(name, "text", "") for name in names)
+    return tuple(Option("text", "", name=name) for name in names)
 
 
-_NAME = Option("name", "text", "", parser=usable_name)
+_NAME = Option("text", "", name="name", parser=usable_name)
 _SHARED = _texts("base", "source", "note")
 _MOST_TFLOPS = 1e7
 _CHIP_FIGURES = (
@@ -83,11 +84,11 @@ FORMATS = {
         System,
         (
             _NAME,
-            Option("accelerator", "text", "", required=True),
+            Option("text", "", name="accelerator", required=True),
             _number("gpus_per_node", "count", 1, 1024, required=True),
             _number("nodes_per_domain", "count", 1, 1024, required=True),
             _number("scale_up_gb_s", "gb_s", 1, 1e6, required=True),
-            Option("scale_up_topology", "name", "", choices=("switch", "mesh")),
+            Option("name", "", name="scale_up_topology", choices=("switch", "mesh")),
             _number("switch_chips", "count", 0, 100_000),
             _number("nic_gbps", "gbps", 1, 1e6, required=True),
             _number("power_kw_per_domain", "number", 0.01, 100_000),
@@ -98,7 +99,7 @@ FORMATS = {
             _number("node_mtbf_days", "days", 0.001, 1e9),
             _number("repair_days", "days", 0, 100_000),
             _number("correlation", "share", 0, 0.99),
-            *(column._replace(required=False) for column in _CHIP_FIGURES),
+            *(column.replace(required=False) for column in _CHIP_FIGURES),
             *_texts("aliases", "status"),
             *_SHARED,
         ),
@@ -108,8 +109,8 @@ FORMATS = {
         "price",
         Price,
         (
-            Option("system", "text", ""),
-            _NAME._replace(parser=_price_name),
+            Option("text", "", name="system"),
+            _NAME.replace(parser=_price_name),
             _number("usd_per_gpu_hour", "usd", 0, 10_000, required=True),
             *_texts("provider", "kind", "as_of"),
             *_SHARED,
@@ -120,7 +121,7 @@ FORMATS = {
         Model,
         (
             _NAME,
-            *(o._replace(required=o.name in ("layers", "hidden", "heads")) for o in SHAPE_OPTIONS),
+            *(o.replace(required=o.name in ("layers", "hidden", "heads")) for o in ShapeFlags),
             _number("expert_groups", "count", 0, 1e6),
             _number("top_groups", "count", 0, 1e6),
             _number("extra_params", "count", 0, 1e15),

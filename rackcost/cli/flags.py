@@ -17,30 +17,38 @@ FORMATS = ("table", "csv", "tsv", "json", "markdown")
 SHORT_FLAGS = {"output": "-o"}
 
 _FROM = Option(
-    "from",
     "text",
     "A sheet with a scenario a row: CSV, TSV, JSON, book.xlsx or book.xlsx#Sheet; - is stdin.",
+    name="from",
 )
 _SHARED = (
-    Option("data", "text", "A folder of your own tables. Also read from $RACKCOST_DATA."),
+    Option("text", "A folder of your own tables. Also read from $RACKCOST_DATA.", name="data"),
     Option(
-        "format", "name", "The form of the output.", choices=FORMATS, synonyms={"md": "markdown"}
+        "name",
+        "The form of the output.",
+        name="format",
+        choices=FORMATS,
+        synonyms={"md": "markdown"},
     ),
-    Option("csv", "switch", "Short for --format csv."),
-    Option("output", "text", "Write to this file: .csv, .tsv, .json, .md, .txt or .xlsx."),
-    Option("decimal_comma", "switch", "Write 1,5 for 1.5, with semicolons between CSV cells."),
-    Option("columns", "name", "Only these columns, in this order, with commas between."),
-    Option("sort", "name", "Sort by these columns; -name sorts downwards."),
+    Option("switch", "Short for --format csv.", name="csv"),
+    Option("text", "Write to this file: .csv, .tsv, .json, .md, .txt or .xlsx.", name="output"),
+    Option("switch", "Write 1,5 for 1.5, with semicolons between CSV cells.", name="decimal_comma"),
+    Option("name", "Only these columns, in this order, with commas between.", name="columns"),
+    Option("name", "Sort by these columns; -name sorts downwards.", name="sort"),
 )
-_EXPLAIN = Option("explain", "switch", "Show each formula with its numbers, and each default.")
+_EXPLAIN = Option("switch", "Show each formula with its numbers, and each default.", name="explain")
 
 
 def shared_options(command: Command, calculator: Calculator) -> list[Option]:
     """The options that say where input comes from and how output looks."""
-    plot = Option("plot", "text", f"Draw {command.picture}, to a .png or .svg file.")
+    plot = Option("text", f"Draw {command.picture}, to a .png or .svg file.", name="plot")
+    tables = command.advice().tables
+    about = " ".join(f"{each.name}: {each.help}" for each in tables)
+    table = Option("name", f"Give a second table in place of the answers. {about}", name="table")
     return [
         *([_FROM] if calculator.takes_sheet else []),
         *_SHARED,
+        *([table] if tables else []),
         *([plot] if command.picture else []),
         _EXPLAIN,
     ]

@@ -6,21 +6,25 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
-from typing import NamedTuple, TextIO
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TextIO
 
 from rackcost.catalog.tables import open_catalog
 from rackcost.cli.flags import shared_options, split_flags
 from rackcost.commands import Command
-from rackcost.engine.calculator import Call
+from rackcost.engine.calculator import Result, SecondTable
+from rackcost.engine.call import Call
 from rackcost.engine.rows import Rows, join
 from rackcost.errors import InputError, listing, quote
 from rackcost.inputs.files.replacing import replacing
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.quantities import plain
+from rackcost.inputs.sheets.sheet import column_name
 from rackcost.inputs.sweeps import parse_flag
-from rackcost.output.answers import outputs, sort_order
-from rackcost.output.pages import LABEL, chosen_columns, defaults_used
+from rackcost.output.answers import Output, chosen, declared_outputs, outputs, sort_order
+from rackcost.output.figure import check_picture_path, save_picture
+from rackcost.output.pages import SHEET_LABEL, chosen_columns, defaults_used
 from rackcost.output.terminal import Block, printable, render
 
 MOST_TABLE_ROWS = 20_000
@@ -37,7 +41,7 @@ _EXTENSIONS = {
 }
 
 
-class Wishes(NamedTuple):
+class OutputOptions(NamedTuple):
     """How the user wants the answers."""
 
     form: str
@@ -47,6 +51,7 @@ class Wishes(NamedTuple):
     sort: list[str]
     plot: str
     explain: bool
+    table: str
 
 
 def run(command: Command, words: Sequence[str]) -> None:
@@ -58,17 +63,18 @@ def run(command: Command, words: Sequence[str]) -> None:
         for option in shared
         if option.name in typed
     }
-    wishes = _wishes(settings)
-    if wishes.plot:
-        import_module("rackcost.output.figure").check_picture_path(wishes.plot)
+    output = _output_options(settings)
+    if output.plot:
+        check_picture_path(output.plot)
     catalog = open_catalog(settings.get("data", [""])[0])
-    call = Call(calculator, typed, settings["from"][0] if "from" in settings else None, catalog)
-    _write(command, call, wishes)
+    call = command.call(typed, settings["from"][0] if "from" in settings else None, catalog)
+    call.context.explaining = output.explain
+    _write(command, call, output)
     for note in call.context.notes:
         print(printable(f"note: {note}"), file=sys.stderr)
 
 
-def _wishes(settings: dict[str, list[str]]) -> Wishes:
+def _output_options(settings: dict[str, list[str]]) -> OutputOptions:
     def is_on(name: str) -> bool:
         return float(settings.get(name, ["0"])[0]) == 1
 
@@ -85,7 +91,7 @@ def _wishes(settings: dict[str, list[str]]) -> Wishes:
         )
     if len(set(forms)) > 1:
         raise InputError(f"the output cannot be both {listing(dict.fromkeys(forms))}: ask for one")
-    return Wishes(
+    return OutputOptions(
         form=forms[0] if forms else "table",
         path=path,
         decimal_comma=is_on("decimal_comma"),
@@ -93,44 +99,74 @@ def _wishes(settings: dict[str, list[str]]) -> Wishes:
         sort=settings.get("sort", []),
         plot=settings.get("plot", [""])[0],
         explain=is_on("explain"),
+        table=settings.get("table", [""])[0],
     )
 
 
-def _write(command: Command, call: Call, wishes: Wishes) -> None:
-    streams = wishes.form in ("csv", "tsv", "json")
-    if streams and not (wishes.sort or wishes.plot or wishes.explain):
-        _write_machine(call, _with_progress(call), wishes)
+def _write(command: Command, call: Call, output: OutputOptions) -> None:
+    second = call.second_table(output.table) if output.table else None
+    streams = output.form in ("csv", "tsv", "json")
+    if streams and not (output.sort or output.plot or output.explain or second):
+        advice = {column.name for column in call.advice.columns}
+        advised = not output.columns or bool(advice & set(map(column_name, output.columns)))
+        tables = (outputs(call, rows, output.columns) for rows in _with_progress(call, advised))
+        _write_machine(tables, output)
         return
-    most = MOST_TABLE_ROWS if wishes.form == "table" or wishes.plot else MOST_HELD_ROWS
-    if call.table.size > most:
+    most = MOST_TABLE_ROWS if output.form == "table" or output.plot else MOST_HELD_ROWS
+    if call.scenarios.size > most:
         raise InputError(
-            f"{call.table.size:,} rows are more than the {most:,} that this output can hold: "
+            f"{call.scenarios.size:,} rows are more than the {most:,} that this output can hold: "
             "use --csv without --sort, --plot or --explain, which streams"
         )
-    rows = join(list(_with_progress(call)))
-    if wishes.sort:
-        rows = rows.take(sort_order(outputs(call, rows), wishes.sort))
-    if wishes.plot:
-        import_module("rackcost.output.figure").save_picture(
-            command.module("plot").draw, rows, wishes.plot
-        )
-    explanation = _explanation(command, call, rows) if wishes.explain else []
-    if wishes.form == "table":
-        if wishes.columns:
-            page: list[Block] = [chosen_columns(outputs(call, rows, wishes.columns))]
-        else:
-            page = command.module("report").report(_labelled(call, rows))
-        with _opened(wishes.path) as file:
+    rows = _labelled(call, join(list(_with_progress(call))))
+    if output.sort and not second:
+        rows = rows.take(sort_order(outputs(call, rows), output.sort))
+    result = call.result(rows)
+    ran = replace(result, rows=rows.ok())
+    if output.plot:
+        save_picture(partial(_view, command.module("plot").draw, ran), output.plot)
+    explanation = _explanation(command, call, ran) if output.explain else []
+    if output.form == "table" and not (output.columns or second):
+        page = _view(command.module("report").report, result)
+    else:
+        columns = _second(result, second, output) if second else outputs(call, rows, output.columns)
+        page = [chosen_columns(columns)] if output.form == "table" else []
+    if output.form == "table":
+        with _opened(output.path) as file:
             file.write(render([*page, *explanation]))
         return
-    if wishes.form == "xlsx":
-        from rackcost.output.workbook import write_workbook
-
-        write_workbook(wishes.path, command, call, rows, wishes.columns)
+    if output.form == "xlsx":
+        _write_workbook(command, call, result, columns, output)
     else:
-        _write_machine(call, [rows], wishes)
+        _write_machine([columns], output)
     if explanation:
         sys.stderr.write(render(explanation))
+
+
+def _view(view: Any, result: Result[Any], *more: Any) -> Any:  # TRANSITION
+    return view(result if view.__code__.co_varnames[0] == "result" else result.rows, *more)
+
+
+def _second(result: Result[Any], table: SecondTable, output: OutputOptions) -> list[Output]:
+    rows = result.table(table.columns)
+    if output.sort:
+        rows = rows.take(sort_order(declared_outputs(rows, table.columns), output.sort))
+    return chosen(declared_outputs(rows, table.columns), output.columns)
+
+
+def _write_workbook(
+    command: Command, call: Call, result: Result[Any], columns: list[Output], output: OutputOptions
+) -> None:
+    from rackcost.output.assumptions import assumptions
+    from rackcost.output.workbook import write_workbook
+
+    tables = {output.table.capitalize() or "Answers": columns}
+    for table in () if output.table else call.advice.tables:
+        if (rows := result.table(table.columns)).size:
+            tables[table.name.capitalize()] = declared_outputs(rows, table.columns)
+    shown = [column for table in tables.values() for column in table]
+    sections = assumptions(command.name, command.summary, call, result.rows, shown)
+    write_workbook(output.path, call, tables, sections)
 
 
 def _labelled(call: Call, rows: Rows) -> Rows:
@@ -140,35 +176,39 @@ def _labelled(call: Call, rows: Rows) -> Rows:
         cells = (
             "" if cell is None else " ".join(plain(cell).split()) for cell in own[0][1].tolist()
         )
-        rows.set(**{LABEL: Labels.of(text[:_LONGEST_LABEL] for text in cells)})
+        rows[SHEET_LABEL] = Labels.of(text[:_LONGEST_LABEL] for text in cells)
     return rows
 
 
-def _write_machine(call: Call, blocks: Iterable[Rows], wishes: Wishes) -> None:
+def _write_machine(tables: Iterable[Sequence[Output]], output: OutputOptions) -> None:
     from rackcost.output.text import write_text
 
-    with _opened(wishes.path) as file:
-        tables = (outputs(call, rows, wishes.columns) for rows in blocks)
-        write_text(tables, file, wishes.form, wishes.decimal_comma)
+    with _opened(output.path) as file:
+        write_text(tables, file, output.form, output.decimal_comma)
 
 
-def _explanation(command: Command, call: Call, rows: Rows) -> list[Block]:
-    ran = rows.ok()
-    explain = command.module("report").explain
-    return [*explain(ran), *(defaults_used(ran, call.calculator.options) if ran.size else [])]
+def _explanation(command: Command, call: Call, ran: Result[Any]) -> list[Block]:
+    report = command.module("report")  # TRANSITION
+    explain = report.explain if hasattr(report, "explain") else command.module("explain").explain
+    defaults = defaults_used(ran.rows, call.calculator.options) if ran.rows.size else []
+    return [*_view(explain, ran), *defaults]
 
 
-def _with_progress(call: Call) -> Iterator[Rows]:
-    if call.table.size <= call.calculator.block_rows or not sys.stderr.isatty():
-        yield from call.blocks()
+def _with_progress(call: Call, advised: bool = True) -> Iterator[Rows]:
+    if call.scenarios.size <= call.calculator.block_rows or not sys.stderr.isatty():
+        yield from call.blocks(advised)
         return
     from tqdm import tqdm
 
     bar = tqdm(
-        total=call.table.size, unit=" rows", unit_scale=True, delay=_PROGRESS_DELAY_S, leave=False
+        total=call.scenarios.size,
+        unit=" rows",
+        unit_scale=True,
+        delay=_PROGRESS_DELAY_S,
+        leave=False,
     )
     with bar:
-        for rows in call.blocks():
+        for rows in call.blocks(advised):
             yield rows
             bar.update(int(rows.origin[-1]) + 1 - bar.n if rows.size else 0)
 
@@ -179,5 +219,5 @@ def _opened(path: str) -> Iterator[TextIO]:
         yield sys.stdout
         sys.stdout.flush()
         return
-    with replacing(path) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
+    with replacing(path) as unfinished, open(unfinished, "w", encoding="utf-8", newline="") as file:
         yield file

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rackcost.cluster.readers.snapshot import Snapshot
 
 FILE_OPTIONS = tuple(
-    Option(name, "text", help_text, echo="given")
+    Option("text", help_text, name=name, echo="given")
     for name, help_text in (
         (
             "topology",
@@ -31,9 +31,9 @@ FILE_OPTIONS = tuple(
 )
 FILES = tuple(option.name for option in FILE_OPTIONS)
 SLICE = Option(
-    "slice",
     "count",
     "Nodes that a job needs together in one rack: Slurm's --segment.",
+    name="slice",
     low=1,
     high=10_000,
     aliases=("segment",),

@@ -5,12 +5,15 @@ still holds the listed value counts as left out, so it follows whichever cell wa
 """
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.rows import Rows, _name
 from rackcost.errors import InputError, quote
 from rackcost.formulas.arrays import Floats, Numbers, distinct_rows
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 
@@ -25,61 +28,59 @@ def _parse_entries(text: str) -> str:
 
 
 FILLED_IN = Option(
-    "filled_in",
     "name",
     "Written by rackcost, for sheets that are fed back: the inputs that it worked out. A cell "
     "that still holds the value listed here is worked out again. Empty it to pin them all.",
+    name="filled_in",
     parser=_parse_entries,
     echo="last",
     panel="Sheets that are fed back",
 )
 
 
-def numbers_in(rows: Rows, name: str) -> Floats:
+def numbers_in(rows: Rows, column: Column | str) -> Floats:
     """The numbers of a column that may also hold names, which read as NaN."""
-    values = rows.columns.get(name)
+    values = rows.columns.get(_name(column))
     if isinstance(values, Labels):
         return values.numbers(lambda value: None if isinstance(value, str) else value)
-    return rows[name]
+    return rows[_name(column)]
 
 
-def forget_filled(rows: Rows, *names: str) -> Rows:
+def forget_filled(rows: Rows, *options: Any) -> Rows:
     """Blank, in place, the cells of these inputs that an earlier run filled in."""
-    listed = rows.labels(FILLED_IN.name).compact()
+    listed = rows[FILLED_IN].compact()
     if listed.values == ("",):
         return rows
     entries = [dict(entry.split("=") for entry in str(text).split()) for text in listed.values]
-    for name in names:
+    for option in options:
+        name = _name(option)
         earlier = np.array([entry.pop(name, "nan") for entry in entries], float)[listed.codes]
-        stale = np.isclose(numbers_in(rows, name), earlier, rtol=_SAME, atol=0)
+        stale = np.isclose(numbers_in(rows, option), earlier, rtol=_SAME, atol=0)
         if stale.any() and name not in rows.context.typed:
             old = rows.columns[name]
-            blanked = (
+            rows[option] = (
                 old.where(stale, "") if isinstance(old, Labels) else np.where(stale, np.nan, old)
             )
-            rows.set(**{name: blanked})
     rest = [" ".join(map("=".join, entry.items())) for entry in entries]
-    return rows.set(filled_in=Labels(listed.codes, rest))
+    return rows.set({FILLED_IN: Labels(listed.codes, rest)})
 
 
-def fill_and_list(rows: Rows, **values: Numbers) -> Rows:
+def fill_and_list(rows: Rows, values: Mapping[Column, Numbers] = {}, /, **named: Numbers) -> Rows:
     """``rows.fill``, with each value that it puts in listed in ``filled_in``."""
-    new = {name: np.where(rows.blank(name), value, np.nan) for name, value in values.items()}
-    listed = rows.labels(FILLED_IN.name)
+    both: Any = [*values.items(), *named.items()]  # TRANSITION
+    new = {option: np.where(rows.blank(option), value, np.nan) for option, value in both}
+    listed = rows[FILLED_IN]
     first, place = distinct_rows(listed.codes, *new.values())
     entries = [
-        [f"{name}={value:.8g}" if value == value else "" for value in column[first].tolist()]
-        for name, column in new.items()
+        [
+            f"{_name(option)}={value:.8g}" if value == value else ""
+            for value in column[first].tolist()
+        ]
+        for option, column in new.items()
     ]
     earlier = map(str, listed[first].tolist())
     texts = [" ".join(filter(None, parts)) for parts in zip(earlier, *entries, strict=True)]
-    for name, column in new.items():
-        holds_names = isinstance(rows.columns.get(name), Labels)
-        rows.fill(**{name: as_labels(column) if holds_names else column})
-    return rows.set(filled_in="").fill(filled_in=Labels(place, texts))
-
-
-def as_labels(numbers: Floats) -> Labels:
-    """Numbers, for a column that may also hold names."""
-    first, place = distinct_rows(numbers)
-    return Labels(place, [value if value == value else "" for value in numbers[first].tolist()])
+    for option, column in new.items():
+        holds_names = isinstance(rows.columns.get(_name(option)), Labels)
+        rows.fill({option: Labels.of_numbers(column) if holds_names else column})
+    return rows.set({FILLED_IN: ""}).fill({FILLED_IN: Labels(place, texts)})

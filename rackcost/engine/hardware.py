@@ -5,50 +5,58 @@ from collections.abc import Callable
 import numpy as np
 
 from rackcost.catalog.records import Accelerator, Price, System
-from rackcost.engine.calculator import Column
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
 from rackcost.formulas.arrays import Floats, distinct_rows
+from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.labels import Labels, Value
 from rackcost.inputs.options import Option
 
 MOST_GPUS = 10_000_000  # ten times the largest cluster announced
 
-SYSTEM = Option(
-    "system",
-    "name",
-    "The hardware, from `rackcost show systems`.",
-    default="gb200-nvl72",
-    why_default="the most widely deployed rack-scale system",
-)
-PRICE = Option(
-    "price",
-    "usd",
-    "USD for a GPU-hour, or a name from `rackcost show prices`.",
-    default="reserved",
-    high=10_000,
-    or_name=True,
-    why_default="a three-year rate, from one survey for nearly every system",
-)
-PRICE_COLUMNS = (
-    Column("usd_per_gpu_hour", "usd", "The price that the dollars use."),
-    Column("price_source", "text", "Who quotes that price."),
-    Column("price_as_of", "text", "The date of that price."),
-)
+
+class Hardware(Columns):
+    system = Option(
+        "name",
+        "The hardware, from `rackcost show systems`.",
+        default="gb200-nvl72",
+        why_default="the most widely deployed rack-scale system",
+    )
+    price = Option(
+        "usd",
+        "USD for a GPU-hour, or a name from `rackcost show prices`.",
+        default="reserved",
+        high=10_000,
+        or_name=True,
+        why_default="a three-year rate, from one survey for nearly every system",
+    )
+    gpus_per_node = Column("count", "GPUs in a node.")
+    nodes_per_domain = Column("count", "Nodes in an NVLink domain.")
+    system_and_price = Column("text", "A code for each distinct pair.")
+
+
+class Priced(Columns):
+    usd_per_gpu_hour = Column("usd", "The price that the dollars use.")
+    price_source = Column("text", "Who quotes that price.")
+    price_as_of = Column("text", "The date of that price.")
 
 
 def with_system(rows: Rows) -> Rows:
     """Resolve ``system`` to its own name, and set gpus_per_node and nodes_per_domain."""
-    rows, systems = rows.look_up("system", rows.catalog.system)
-    return rows.set(system=rows.labels("system").map(lambda name: systems[name].name)).set(
-        gpus_per_node=of_system(rows, lambda system: system.gpus_per_node),
-        nodes_per_domain=of_system(rows, lambda system: system.nodes_per_domain),
+    rows, systems = rows.look_up(Hardware.system, rows.catalog.system)
+    return rows.set(
+        {Hardware.system: rows[Hardware.system].map(lambda name: systems[name].name)}
+    ).set(
+        {
+            Hardware.gpus_per_node: of_system(rows, lambda system: system.gpus_per_node),
+            Hardware.nodes_per_domain: of_system(rows, lambda system: system.nodes_per_domain),
+        }
     )
 
 
 def of_system(rows: Rows, read: Callable[[System], float]) -> Floats:
     """A number from each row's system."""
-    return rows.labels("system").numbers(lambda name: read(rows.catalog.system(name)))
+    return rows[Hardware.system].numbers(lambda name: read(rows.catalog.system(name)))
 
 
 def of_chip(rows: Rows, read: Callable[[Accelerator], float]) -> Floats:
@@ -58,16 +66,20 @@ def of_chip(rows: Rows, read: Callable[[Accelerator], float]) -> Floats:
 
 def with_price(rows: Rows) -> Rows:
     """Set the price columns. If a system lacks that price, note it and leave them empty."""
-    systems, prices = rows.labels("system"), rows.labels("price")
+    systems, prices = rows[Hardware.system], rows[Hardware.price]
     first, pair = distinct_rows(systems.codes, prices.codes)
     pairs = [(str(systems.at(row)), prices.at(row)) for row in first.tolist()]
-    rows.set(priced_pair=Labels(pair, range(len(pairs))))
-    rows, found = rows.look_up("priced_pair", lambda code: _price(rows, *pairs[code]))
-    priced = rows.labels("priced_pair")
+    rows[Hardware.system_and_price] = Labels(pair, range(len(pairs)))
+    rows, found = rows.look_up(Hardware.system_and_price, lambda code: _price(rows, *pairs[code]))
+    priced = rows[Hardware.system_and_price]
     return rows.set(
-        usd_per_gpu_hour=priced.numbers(lambda code: found[code].usd_per_gpu_hour),
-        price_source=priced.map(lambda code: found[code].provider or found[code].source),
-        price_as_of=priced.map(lambda code: found[code].as_of),
+        {
+            Priced.usd_per_gpu_hour: priced.numbers(lambda code: found[code].usd_per_gpu_hour),
+            Priced.price_source: priced.map(
+                lambda code: found[code].provider or found[code].source
+            ),
+            Priced.price_as_of: priced.map(lambda code: found[code].as_of),
+        }
     )
 
 

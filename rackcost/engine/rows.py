@@ -5,48 +5,66 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from string import Formatter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
 from rackcost.catalog.tables import Catalog
+from rackcost.engine.context import Context
 from rackcost.errors import InputError
 from rackcost.formulas.arrays import Bools, Floats, Ints, concatenate, is_repeated
+from rackcost.inputs.columns import Column, Values
 from rackcost.inputs.labels import Labels, Value
-from rackcost.inputs.options import Option, Values, is_blank
+from rackcost.inputs.options import Option, is_blank
 from rackcost.inputs.quantities import plain
 
 OK = "ok"
+STATUS = Column("text", "ok, or the reason why the row could not run.", name="status")
 _DEFAULTED = "defaulted:"  # prefix of the hidden columns that remember where a default went
 
 _Found = TypeVar("_Found")
+_Values = TypeVar("_Values")
+_Record = TypeVar("_Record", bound=NamedTuple)
+
+
+def _name(column: Column | str) -> str:  # TRANSITION
+    return column if isinstance(column, str) else column.name
 
 
 class NoRowsLeft(Exception):
     """Every row was refused, so the rest of the calculation is skipped."""
 
 
-class Context:
-    """What the blocks of one call share."""
+class Row(dict[str, Any]):  # TRANSITION: stops being a dict
+    """One row as plain floats and strings, for sentences."""
 
-    def __init__(self, catalog: Catalog, supplied: frozenset[str] = frozenset()) -> None:
-        self.catalog = catalog
-        self.supplied = supplied  # options that came as a flag or as a column
-        self.typed: frozenset[str] = frozenset()  # those that came as a flag
-        self.from_sheet = False
-        self.notes: dict[str, None] = {}  # an ordered set, for stderr
-        self.refused: list[Rows] = []
-        self.kept: dict[Any, Any] = {}  # files already read, and details for the report
+    @overload
+    def __getitem__(self, column: Column[Floats]) -> float: ...
+    @overload
+    def __getitem__(self, column: Column[Labels]) -> str: ...
+    @overload
+    def __getitem__(self, column: Column | str) -> Any: ...
+    def __getitem__(self, column: Any) -> Any:
+        if isinstance(column, Option) and column.name not in self:
+            return np.nan if column.is_numeric else ""
+        return super().__getitem__(_name(column))
 
-    def note(self, text: str) -> None:
-        self.notes[text] = None
+    def has(self, column: Column) -> bool:
+        """Whether the cell is set, and not blank."""
+        value = self.get(column.name, "")
+        return bool(value == value and value != "")
+
+    def format(self, template: str) -> str:
+        """``template`` with each field filled from the column of that name."""
+        return template.format_map(self)
 
 
 class Rows:
-    """Columns of equal length: numbers (NaN is blank) or labels ("" is blank).
+    """Columns of equal length, read and written through their declarations.
 
-    ``origin`` is the scenario that each row answers. A calculator may repeat rows to give
-    several answers to one scenario. Columns that it does not declare stay hidden.
+    An option that was left out reads as blank. Any other column that was never set is a KeyError.
+    ``origin`` is the scenario that each row answers: a calculator may repeat rows to give several
+    answers to one scenario. Columns that it does not list stay out of the output.
     """
 
     def __init__(self, context: Context, origin: Ints, columns: Mapping[str, Values]) -> None:
@@ -62,62 +80,117 @@ class Rows:
     def catalog(self) -> Catalog:
         return self.context.catalog
 
-    def __getitem__(self, name: str) -> Floats:
-        """A column of numbers, all NaN if it was never set. Do not write into it."""
-        values = self.columns.get(name)
-        if values is None:
-            return np.broadcast_to(np.nan, self.size)
-        assert not isinstance(values, Labels), f"{name} holds labels"
-        return values
+    def __contains__(self, column: Column) -> bool:
+        return column.name in self.columns
 
-    def labels(self, name: str) -> Labels:
+    @overload
+    def __getitem__(self, column: Column[_Values]) -> _Values: ...
+    @overload
+    def __getitem__(self, column: str) -> Floats: ...  # TRANSITION
+    def __getitem__(self, column: Any) -> Any:
+        """Do not write into the values: other rows may share them."""
+        if isinstance(column, str):  # TRANSITION
+            values = self.columns.get(column)
+            assert not isinstance(values, Labels), f"{column} holds labels"
+            return np.broadcast_to(np.nan, self.size) if values is None else values
+        return self.get(column) if isinstance(column, Option) else self.columns[column.name]
+
+    def __setitem__(self, column: Column, values: Any) -> None:
+        """A single value stands for every row."""
+        if isinstance(values, str):
+            values = Labels.repeat(values, self.size)
+        elif not isinstance(values, Labels):
+            values = np.asarray(values, float)
+            if values.shape != (self.size,):
+                values = np.broadcast_to(values, self.size)
+            if not isinstance(column, str) and not column.is_numeric:
+                values = Labels.of_numbers(values)
+        self.columns[_name(column)] = values
+
+    def get(self, column: Column[_Values]) -> _Values:
+        """A column that only some calculations set: blank if this one did not."""
+        values: Any = self.columns.get(column.name)
+        found: _Values = _blanks(column.is_numeric, self.size) if values is None else values
+        return found
+
+    def labels(self, name: str) -> Labels:  # TRANSITION
         values = self.columns.get(name)
         if values is None:
             return Labels.repeat("", self.size)
         assert isinstance(values, Labels), f"{name} holds numbers"
         return values
 
-    def row(self, index: int = 0) -> dict[str, Any]:
-        """One row as plain floats and strings, for sentences."""
-        return {
-            name: values.at(index) if isinstance(values, Labels) else float(values[index])
+    def row(self, index: int = 0) -> Row:
+        return Row(
+            (name, values.at(index) if isinstance(values, Labels) else float(values[index]))
             for name, values in self.columns.items()
-        }
+        )
 
-    def set(self, **columns: Any) -> Rows:
-        """Add or replace columns in place. A single value stands for every row."""
-        for name, values in columns.items():
-            if isinstance(values, str):
-                values = Labels.repeat(values, self.size)
-            elif not isinstance(values, Labels):
-                values = np.asarray(values, float)
-                if values.shape != (self.size,):
-                    values = np.broadcast_to(values, self.size)
-            self.columns[name] = values
+    def set(self, columns: Mapping[Column, Any] = {}, /, **named: Any) -> Rows:  # TRANSITION: named
+        """Add or replace several columns in place, and return the rows."""
+        for column, values in [*columns.items(), *named.items()]:
+            self[column] = values  # type: ignore[index]
         return self
 
-    def blank(self, name: str) -> Bools:
-        values = self.columns.get(name)
+    def store(self, group: Iterable[Column], record: NamedTuple) -> Rows:
+        """Set each column of a group from the record's field of that name, less any prefix."""
+        return self.set({c: getattr(record, c.name.rpartition(":")[2]) for c in group})
+
+    def load(self, group: Iterable[Column], record: type[_Record]) -> _Record:
+        """The reverse of ``store``."""
+        fields: Any = {column.name.rpartition(":")[2]: self[column] for column in group}
+        return record._make(fields[name] for name in record._fields)
+
+    def only(self, columns: Iterable[Column]) -> Rows:
+        """The same rows with only these columns, and the record of which were given."""
+        names = [prefix + column.name for column in columns for prefix in ("", _DEFAULTED)]
+        kept = {name: self.columns[name] for name in names if name in self.columns}
+        return Rows(self.context, self.origin, kept)
+
+    def without(self, columns: Iterable[Column]) -> Rows:
+        """The same rows, as if these columns had never been set."""
+        names = {prefix + column.name for column in columns for prefix in ("", _DEFAULTED)}
+        kept = {name: values for name, values in self.columns.items() if name not in names}
+        return Rows(self.context, self.origin, kept)
+
+    def with_blanks(self, columns: Iterable[Column]) -> Rows:
+        """Set, in place, those of these columns that were never set, to blank."""
+        return self.set({column: self.get(column) for column in columns if column not in self})
+
+    def with_origin(self, origin: Ints) -> Rows:
+        return Rows(self.context, origin, self.columns)
+
+    def supplied(self, *options: Column) -> bool:
+        """Whether any of these came as a flag, or as a column of the sheet."""
+        return any(option.name in self.context.supplied for option in options)
+
+    def blank(self, column: Column | str) -> Bools:
+        values = self.columns.get(_name(column))
         return np.ones(self.size, bool) if values is None else is_blank(values)
 
-    def given(self, name: str) -> Bools:
+    def given(self, column: Column | str) -> Bools:
         """Where the user gave the value, rather than a default or a search."""
-        return ~self.blank(name) & np.not_equal(self[_DEFAULTED + name], 1)
+        return ~self.blank(column) & ~self._defaulted(_name(column))
 
-    def fill(self, **defaults: Any) -> Rows:
+    def fill(self, defaults: Mapping[Column, Any] = {}, /, **named: Any) -> Rows:  # TRANSITION
         """Put defaults into blank cells, in place, and remember that they were not given."""
-        for name, default in defaults.items():
-            blank = self.blank(name)
+        column: Any
+        for column, default in [*defaults.items(), *named.items()]:
+            blank, name = self.blank(column), _name(column)
             if not blank.any():
                 continue
-            old = self.columns.get(name)
-            if isinstance(old, Labels) or isinstance(default, str | Labels):
-                filled: Any = self.labels(name).where(blank, default)
-            else:
-                filled = default if blank.all() else np.where(blank, default, self[name])
-            defaulted = blank | (self[_DEFAULTED + name] == 1)
-            self.set(**{name: filled, _DEFAULTED + name: defaulted})
+            old: Any = self.columns.get(name)
+            self[column] = default
+            new: Any = self.columns[name]
+            if not blank.all():
+                labelled = isinstance(new, Labels)
+                self[column] = old.where(blank, new) if labelled else np.where(blank, new, old)
+            self.columns[_DEFAULTED + name] = (blank | self._defaulted(name)).astype(float)
         return self
+
+    def _defaulted(self, name: str) -> Bools:
+        flags: Any = self.columns.get(_DEFAULTED + name, 0)
+        return np.asarray(flags == 1)
 
     def with_defaults(self, options: Iterable[Option]) -> Rows:
         """Declared defaults filled in; rows that lack a required option are refused."""
@@ -126,12 +199,9 @@ class Rows:
             if option.required:
                 column = f" (or a column {option.name})" * self.context.from_sheet
                 lacking = f"{option.flag}{column} is missing: give {option.help[0].lower()}"
-                rows = rows.refuse(rows.blank(option.name), "{why}", why=lacking + option.help[1:])
+                rows = rows.refuse(rows.blank(option), "{why}", why=lacking + option.help[1:])
             elif option.default is not None:
-                default = option.default if option.is_numeric else option.column([option.default])
-                if isinstance(default, Labels):
-                    default = Labels.repeat(default.at(0), rows.size)
-                rows.fill(**{option.name: default})
+                rows.fill({option: option.default})
         return rows
 
     def take(self, index: Ints | Bools) -> Rows:
@@ -144,17 +214,17 @@ class Rows:
         """The same rows, on which columns can be set without touching these."""
         return Rows(self.context, self.origin, self.columns)
 
-    def listing(self, records: Sequence[Mapping[str, Any]]) -> Rows:
-        """The first row, repeated with each record's values: one scenario with many answers."""
+    def listing(self, records: Sequence[Mapping[Any, Any]]) -> Rows:
+        """The first row, repeated with each record's cells, by column: many answers to it."""
         rows = self.take(np.zeros(len(records), np.intp))
-        for name, sample in (records[0] if records else {}).items():
-            cells = [record[name] for record in records]
-            rows.set(**{name: Labels.of(cells) if isinstance(sample, str) else cells})
+        for column, sample in (records[0] if records else {}).items():
+            cells = [record[column] for record in records]
+            rows[column] = Labels.of(cells) if isinstance(sample, str) else cells
         return rows
 
     def ok(self) -> Rows:
         """The rows that ran."""
-        return self.take(self.labels("status").isin(OK, ""))
+        return self.take(self.get(STATUS).isin(OK, ""))
 
     def note(self, text: str, where: Bools | bool = True) -> None:
         """Say something on stderr, once, if it applies to any row."""
@@ -170,17 +240,19 @@ class Rows:
         if not np.any(mask):
             return self
         mask = np.broadcast_to(mask, self.size)
-        reasons = self.copy().set(**extra).take(mask)
-        self.context.refused.append(self.take(mask).set(status=reasons.sentences(message)))
+        reasons = self.sentences(message, mask, **extra)
+        self.context.refused.append(self.take(mask).set({STATUS: reasons}))
         if mask.all():
             raise NoRowsLeft
         return self.take(~mask)
 
-    def sentences(self, template: str) -> Labels:
+    def sentences(self, template: str, where: Bools | None = None, /, **extra: Any) -> Labels:
         """``template`` filled in for each row. A number with no format is shown plainly."""
+        rows = self.copy().set({Column("number", name=name): v for name, v in extra.items()})
+        rows = rows if where is None else rows.take(where)
         fields = {name: spec for _, name, spec, _ in Formatter().parse(template) if name}
-        columns = [self.columns[name].tolist() for name in fields]
-        tuples: Any = zip(*columns, strict=True) if fields else [()] * self.size
+        columns = [rows.columns[name].tolist() for name in fields]
+        tuples: Any = zip(*columns, strict=True) if fields else [()] * rows.size
         cells = Labels.of(tuples)
         return cells.map(
             lambda values: template.format_map(
@@ -188,18 +260,21 @@ class Rows:
             )
         )
 
-    def look_up(self, name: str, find: Callable[[Any], _Found]) -> tuple[Rows, dict[Value, _Found]]:
+    def look_up(
+        self, column: Column[Labels] | str, find: Callable[[Any], _Found]
+    ) -> tuple[Rows, dict[Value, _Found]]:
         """``find`` for each label of a column. Rows for which it raises are refused."""
+        labels = self.labels(_name(column))
         found: dict[Value, _Found] = {}
         causes: dict[Value, str] = {}
-        for value in self.labels(name).compact().values:
+        for value in labels.compact().values:
             try:
                 found[value] = find(value)
             except InputError as error:
                 causes[value] = str(error)
         if not causes:
             return self, found
-        cause = self.labels(name).map(lambda value: causes.get(value, ""))
+        cause = labels.map(lambda value: causes.get(value, ""))
         return self.refuse(~cause.isin(""), "{cause}", cause=cause), found
 
     def branch(
@@ -233,20 +308,26 @@ class Rows:
         return Rows(context, np.arange(self.size), self.columns)
 
 
-def join(parts: Sequence[Rows]) -> Rows:
+def join(parts: Sequence[Rows], by_origin: bool = True) -> Rows:
     """Blocks merged in order of origin. A column that a block lacks is blank there."""
     if len(parts) == 1:
         return parts[0]
     columns: dict[str, Values] = {}
     for name, sample in {n: v for part in parts for n, v in part.columns.items()}.items():
-        if isinstance(sample, Labels):
-            columns[name] = Labels.join([part.labels(name) for part in parts])
-        else:
-            columns[name] = concatenate([part[name] for part in parts])
+        is_numeric = not isinstance(sample, Labels)
+        each: list[Any] = [
+            part.columns[name] if name in part.columns else _blanks(is_numeric, part.size)
+            for part in parts
+        ]
+        columns[name] = concatenate(each) if is_numeric else Labels.join(each)
     joined = Rows(parts[0].context, np.concatenate([part.origin for part in parts]), columns)
-    if (np.diff(joined.origin) >= 0).all():
+    if not by_origin or (np.diff(joined.origin) >= 0).all():
         return joined
     return joined.take(np.argsort(joined.origin, kind="stable"))
+
+
+def _blanks(is_numeric: bool, size: int) -> Any:
+    return np.broadcast_to(np.nan, size) if is_numeric else Labels.repeat("", size)
 
 
 def _take(values: Values, index: Ints | Bools, size: int) -> Values:

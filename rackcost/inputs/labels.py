@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats, Ints
+from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, is_repeated
 
 Value: TypeAlias = str | float
 
@@ -35,6 +35,13 @@ class Labels:
     @classmethod
     def repeat(cls, value: Value, size: int) -> Labels:
         return cls(np.broadcast_to(np.intp(0), size), (value,))
+
+    @classmethod
+    def of_numbers(cls, numbers: Floats) -> Labels:
+        """Numbers, for a column that may also hold names."""
+        first, place = distinct_rows(numbers[:1] if is_repeated(numbers) else numbers)
+        values = [value if value == value else "" for value in numbers[first].tolist()]
+        return cls(np.broadcast_to(place, len(numbers)), values)
 
     @classmethod
     def of_flags(cls, flags: Mapping[str, Bools], none: str = "") -> Labels:

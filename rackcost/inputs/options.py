@@ -4,37 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
 from rackcost.errors import InputError, quote, suggest
 from rackcost.formulas.arrays import Bools, Floats
+from rackcost.inputs.columns import Column, Kind, NumberKind, T_co, TextKind, Values
 from rackcost.inputs.labels import Labels, Value
 from rackcost.inputs.quantities import EXAMPLES, Unit, parse_quantity, plain
-
-# "name" is a label that may be swept; "text" is taken whole, commas and all (a path);
-# "texts" is several of those, kept as one value with a line each.
-Kind: TypeAlias = Unit | Literal["name", "text", "texts", "switch"]
-Values: TypeAlias = "Floats | Labels"
 
 _YES = ("true", "yes", "y", "on", "1", "1.0")
 _NO = ("false", "no", "n", "off", "0", "0.0")
 
 
-class Option(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Option(Column[T_co]):
     """One input. ``--seq-len`` is column and keyword ``seq_len``."""
 
-    name: str
-    kind: Kind
-    help: str
+    _: KW_ONLY
     default: Value | None = None
     low: float = 0.0
     high: float = 0.0
     why_default: str = ""  # where the default comes from, or what happens when it is left out
     required: bool = False
     choices: tuple[str, ...] = ()
-    synonyms: Mapping[str, str] = {}
+    synonyms: Mapping[str, str] = field(default_factory=dict)
     parser: Callable[[str], Value] | None = None  # checks a name and gives its one spelling
     or_name: bool = False  # a number, or a name that the calculator looks up
     binary: bool = False  # 8k is 8,192, as people mean it for a length in tokens
@@ -42,6 +38,18 @@ class Option(NamedTuple):
     flag_default: tuple[Value, ...] = ()  # swept when neither it nor a sheet is given
     echo: Literal["always", "given", "last", "never"] = "always"  # whether the output repeats it
     panel: str = ""  # its heading in --help, for commands with many options
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __init__(self: Option[Labels], kind: TextKind, help: str = "", **more: Any): ...
+        @overload
+        def __init__(
+            self: Option[Labels], kind: Unit, help: str, *, or_name: Literal[True], **more: Any
+        ): ...
+        @overload
+        def __init__(self: Option[Floats], kind: NumberKind, help: str = "", **more: Any): ...
+        def __init__(self, kind: Kind, help: str = "", **more: Any): ...
 
     @property
     def flag(self) -> str:
@@ -53,7 +61,7 @@ class Option(NamedTuple):
 
     @property
     def is_numeric(self) -> bool:
-        return self.kind == "switch" or (self.unit is not None and not self.or_name)
+        return super().is_numeric and not self.or_name
 
     def parse(self, typed: Value) -> Value:
         """One checked value. The error names the value and the fix, but not the option."""

@@ -7,8 +7,9 @@ import numpy as np
 
 from rackcost.errors import InputError, listing, suggest
 from rackcost.formulas.arrays import Ints
+from rackcost.inputs.columns import Values
 from rackcost.inputs.labels import Labels
-from rackcost.inputs.options import Option, Values, as_flag, is_blank
+from rackcost.inputs.options import Option, as_flag, is_blank
 from rackcost.inputs.sheets.cells import parse_column
 from rackcost.inputs.sheets.headers import Headers
 from rackcost.inputs.sheets.sheet import Sheet

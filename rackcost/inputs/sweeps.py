@@ -24,7 +24,7 @@ _ROUNDING = 1e-9  # lets 0.1..0.3+0.1 reach its end
 def parse_flag(option: Option, typed: object, note: Callable[[str], None]) -> list[Value]:
     """Every value that a flag or a keyword stands for.
 
-    >>> parse_flag(Option("gpus", "count", "", low=1, high=999), "8,64..256x2", print)
+    >>> parse_flag(Option("count", name="gpus", low=1, high=999), "8,64..256x2", print)
     [8.0, 64.0, 128.0, 256.0]
     """
     try:

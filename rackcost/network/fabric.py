@@ -8,24 +8,26 @@ import numpy as np
 
 from rackcost.catalog.records import System
 from rackcost.catalog.tables import Catalog
-from rackcost.engine.calculator import Column
 from rackcost.engine.hardware import of_system
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import BITS_PER_BYTE, GIGA, MICRO, Numbers
 from rackcost.formulas.collectives import Fabric
+from rackcost.inputs.columns import Column
 from rackcost.inputs.options import Option
 
 NIC_GBPS = Option(
-    "nic_gbps",
     "gbps",
     "The network rate of one GPU, in gigabits a second and one direction, in place of the "
     "system's own.",
+    name="nic_gbps",
     low=1,
     high=100_000,
     why_default="the system's own NIC",
 )
 FABRIC_COLUMNS = (
-    Column("effective_nic_gbps", "number", "The NIC rate in use: the given one, or the system's."),
+    Column(
+        "number", "The NIC rate in use: the given one, or the system's.", name="effective_nic_gbps"
+    ),
 )
 
 _REFERENCE_HOPS = 7  # scale_up_latency_us is a tiny all-gather among 8 GPUs

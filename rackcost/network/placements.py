@@ -39,20 +39,20 @@ def _parse_placement(text: str) -> str:
 
 
 PLACEMENT = Option(
-    "placement",
     "name",
     "Where the nodes land: packed (the fastest arrangement), in-order (racks filled one after "
     "another), scattered (a node a rack), N nodes in each rack, or a split such as 18+14.",
+    name="placement",
     default=PACKED,
     flag_default=_NAMED,
     parser=_parse_placement,
     aliases=("segment",),
 )
 OVERSUBSCRIPTION = Option(
-    "oversubscription",
     "number",
     "How many times the spine is slower than the NICs. It slows all traffic between racks; with "
     "8-GPU nodes, only that of a scattered job, since packed nodes share their leaf switches.",
+    name="oversubscription",
     default=1.0,
     low=1,
     high=1000,

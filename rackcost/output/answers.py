@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rackcost.engine.calculator import Call, ColumnKind
+from rackcost.engine.call import Call
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
 from rackcost.formulas.arrays import Ints
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.sheets.sheet import column_name
 
@@ -19,21 +20,27 @@ class Output(NamedTuple):
     """One column: floats (NaN is blank), Labels for "text", or a sheet's own cells."""
 
     name: str
-    kind: ColumnKind | None  # None for a column that passes through
+    kind: str | None  # None for a column that passes through
     values: Any
 
 
 def outputs(call: Call, rows: Rows, wanted: Sequence[str] = ()) -> list[Output]:
     """The sheet's other columns, the inputs and the answers; or only those ``wanted``."""
-    columns = [Output(name, None, cells) for name, cells in call.passed_through(rows)]
-    for column in call.columns:
-        if column.kind == "text":
-            values: Any = rows.labels(column.name)
-        else:
-            values = rows[column.name]
-            if np.isinf(values).any():  # "never" has no number
-                values = np.where(np.isinf(values), np.nan, values)
-        columns.append(Output(column.name, column.kind, values))
+    passed = [Output(name, None, cells) for name, cells in call.passed_through(rows)]
+    return chosen([*passed, *declared_outputs(rows, call.columns)], wanted)
+
+
+def declared_outputs(rows: Rows, columns: Iterable[Column]) -> list[Output]:
+    found = []
+    for column in columns:
+        values = rows.get(column)
+        if not isinstance(values, Labels) and np.isinf(values).any():  # "never" has no number
+            values = np.where(np.isinf(values), np.nan, values)
+        found.append(Output(column.name, column.output_kind, values))
+    return found
+
+
+def chosen(columns: list[Output], wanted: Sequence[str]) -> list[Output]:
     return [_find(columns, name, "--columns") for name in wanted] if wanted else columns
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rackcost.commands import Command
-from rackcost.engine.calculator import Call
+from rackcost.engine.call import Call
+from rackcost.engine.hardware import Hardware, Priced
 from rackcost.engine.rows import Rows
 from rackcost.errors import listing
 from rackcost.formulas.arrays import distinct_rows
@@ -28,15 +28,16 @@ class Section(NamedTuple):
 
 
 def assumptions(
-    command: Command, call: Call, rows: Rows, columns: Sequence[Output]
+    command: str, summary: str, call: Call, rows: Rows, columns: Sequence[Output]
 ) -> list[Section]:
     """The sections that have something to say."""
-    about: list[Line] = [("Command", f"rackcost {command.name}", command.summary)]
+    about: list[Line] = [("Command", f"rackcost {command}", summary)]
     if call.sheet:
         about.append(("Scenarios from", "", call.sheet.name))
-    options = [option for option in call.calculator.options if option.name in rows.columns]
+    options = [option for option in call.calculator.options if option in rows]
     typed = [option for option in options if option.name in call.context.typed]
-    meanings = {column.name: column.help for column in call.columns}
+    declared = [*(c for table in call.advice.tables for c in table.columns), *call.columns]
+    meanings = {column.name: column.help for column in declared}
     sections = [
         Section(("rackcost", VERSION, "Estimates, not quotes or measurements."), about),
         Section(("Given", "Value", "Meaning"), [(o.flag, _values(rows, o), o.help) for o in typed]),
@@ -45,7 +46,11 @@ def assumptions(
         Section(("Notes", "", ""), [("", "", note) for note in call.context.notes]),
         Section(
             ("Column", "", "Meaning"),
-            [(c.name, "", meanings[c.name] if c.kind else "Passed through.") for c in columns],
+            list(
+                dict.fromkeys(
+                    (c.name, "", meanings[c.name] if c.kind else "Passed through.") for c in columns
+                )
+            ),
         ),
     ]
     return [section for section in sections if section.lines]
@@ -54,9 +59,9 @@ def assumptions(
 def _defaults(rows: Rows, options: Iterable[Option]) -> list[Line]:
     lines: list[Line] = []
     for option in options:
-        defaulted = ~rows.blank(option.name) & ~rows.given(option.name)
-        if option.flag_default and option.name not in rows.context.supplied:
-            defaulted = ~rows.blank(option.name)
+        defaulted = ~rows.blank(option) & ~rows.given(option)
+        if option.flag_default and not rows.supplied(option):
+            defaulted = ~rows.blank(option)
         if defaulted.any() and (option.why_default or option.default is not None):
             why = option.why_default or option.help
             lines.append((option.flag, _values(rows.take(defaulted), option), why))
@@ -65,8 +70,8 @@ def _defaults(rows: Rows, options: Iterable[Option]) -> list[Line]:
 
 def _values(rows: Rows, option: Option) -> Value:
     """The one value, as a number if it is one; or else a list of them."""
-    filled = rows.take(~rows.blank(option.name)).columns[option.name]
-    values = list(dict.fromkeys(filled.tolist()))
+    filled = rows.take(~rows.blank(option))[option]
+    values: list[Value] = list(dict.fromkeys(filled.tolist()))
     if option.kind == "switch":
         values = ["yes" if value else "no" for value in values]
     if len(values) == 1:
@@ -77,19 +82,19 @@ def _values(rows: Rows, option: Option) -> Value:
 
 
 def _prices(rows: Rows) -> list[Line]:
-    if not {"system", "price", "price_source"} <= rows.columns.keys():
+    if Priced.price_source not in rows or Hardware.price not in rows:
         return []
-    priced = rows.take(~rows.blank("usd_per_gpu_hour"))
+    priced = rows.take(~rows.blank(Priced.usd_per_gpu_hour))
     if not priced.size:
         return []
-    first, _ = distinct_rows(priced.labels("system").codes, priced.labels("price").codes)
+    first, _ = distinct_rows(priced[Hardware.system].codes, priced[Hardware.price].codes)
     lines: list[Line] = []
     for row in map(priced.row, sorted(first.tolist())[:_MOST_PRICES_LISTED]):
-        name = row["price"].lower() if isinstance(row["price"], str) else ""
-        price = rows.catalog.prices_of(rows.catalog.system(row["system"])).get(name)
+        name = row[Hardware.price].lower() if isinstance(row[Hardware.price], str) else ""
+        price = rows.catalog.prices_of(rows.catalog.system(row[Hardware.system])).get(name)
         facts = [price.provider, price.as_of, price.source, price.note] if price else ["As given"]
-        label = f"{row['system']} {name}".strip()
-        lines.append((label, row["usd_per_gpu_hour"], "; ".join(filter(None, facts))))
+        label = f"{row[Hardware.system]} {name}".strip()
+        lines.append((label, row[Priced.usd_per_gpu_hour], "; ".join(filter(None, facts))))
     if len(first) > len(lines):
         lines.append(("", "", "The rest are beside each row's answers."))
     return lines

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
-from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote
 from rackcost.inputs.files.replacing import replacing
 
@@ -37,14 +36,14 @@ def check_picture_path(path: str) -> None:
         raise InputError("--plot needs matplotlib: run `pip install matplotlib`")
 
 
-def save_picture(draw: Callable[[Rows, Any], None], rows: Rows, path: str) -> None:
-    """Draw the rows that ran."""
+def save_picture(draw: Callable[[Any], None], path: str) -> None:
+    """Have ``draw`` fill a figure, and save it."""
     import matplotlib
     from cycler import cycler
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(_STYLE | {"axes.prop_cycle": cycler(color=COLOURS)}):
         figure = Figure(figsize=(8, 4.5), dpi=130, layout="constrained")
-        draw(rows.ok(), figure)
+        draw(figure)
         with replacing(path) as partial:
             figure.savefig(partial, metadata={"Date": None})

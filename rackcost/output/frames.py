@@ -3,49 +3,40 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rackcost.catalog.tables import open_catalog
-from rackcost.engine.calculator import Calculator, Call
+from rackcost.engine.call import Call
 from rackcost.engine.rows import join
 from rackcost.errors import InputError
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.sheets.sheet import Sheet
-from rackcost.output.answers import Output, outputs
+from rackcost.output.answers import Output, declared_outputs, outputs
 
 _BLOCKS_AT_ONCE = 4  # nothing streams here, and larger blocks repeat less of the work on names
 
 
-def answer_frame(
-    calculator: Calculator,
-    scenarios: object,
-    options: Mapping[str, object],
-    data: str | os.PathLike[str] | None,
-) -> pd.DataFrame:
-    """Run a calculator and return its output columns."""
-    calculator = calculator._replace(block_rows=calculator.block_rows * _BLOCKS_AT_ONCE)
-    call = Call(calculator, options, _sheet(scenarios), open_catalog(data))
-    blocks = []
-    for block in call.blocks():
-        block.columns = {
-            c.name: block.columns[c.name] for c in call.columns if c.name in block.columns
-        }
-        blocks.append(block)
-    rows = join(blocks)
-    columns = outputs(call, rows)
+def answer_frame(call: Call, scenarios: object, table: str | None) -> pd.DataFrame:
+    """The output columns of a call, or those of one of its second tables."""
+    call.calculator = call.calculator._replace(
+        block_rows=call.calculator.block_rows * _BLOCKS_AT_ONCE
+    )
+    if table:
+        group = call.second_table(table).columns
+        columns = declared_outputs(call.result(call.all_rows()).table(group), group)
+    else:
+        columns = outputs(call, join([block.only(call.columns) for block in call.blocks()]))
     frame = pd.DataFrame(dict(enumerate(map(_series, columns))), copy=False)
     frame.columns = pd.Index([column.name for column in columns])
-    if isinstance(scenarios, pd.DataFrame) and len(frame) == len(scenarios):
+    if isinstance(scenarios, pd.DataFrame) and len(frame) == len(scenarios) and not table:
         frame.index = scenarios.index
     frame.attrs["notes"] = list(call.context.notes)
     return frame
 
 
-def _sheet(scenarios: object) -> Sheet | str | None:
+def as_sheet(scenarios: object) -> Sheet | str | None:
     if scenarios is None:
         return None
     if isinstance(scenarios, str | os.PathLike):

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rackcost.engine.rows import OK, Rows
+from rackcost.engine.hardware import Hardware, Priced
+from rackcost.engine.rows import OK, STATUS, Rows
 from rackcost.errors import listing
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
@@ -16,19 +18,24 @@ from rackcost.output import terminal
 from rackcost.output.answers import Output
 from rackcost.output.terminal import BLANK, WIDTH, Block, Grid, Lines
 
-Row = dict[str, Any]
+Row = Any  # TRANSITION: import Row from rackcost.engine.rows
 Steps = list[tuple[str, str]]
 
-LABEL = "sheet_label"  # a hidden column: the user's own name for each row of a sheet
+LABEL = "sheet_label"  # TRANSITION
+SHEET_LABEL = Column("text", "The user's own name for each row of a sheet.", name=LABEL)
 _MOST_REASONS = 10
 
 
 class Field(NamedTuple):
     """A column of a terminal table."""
 
-    name: str
+    column: Column | str  # TRANSITION
     header: str
     show: Callable[[Any], str] = plain
+
+    @property
+    def name(self) -> str:
+        return self.column if isinstance(self.column, str) else self.column.name
 
 
 def varying(rows: Rows, options: Iterable[Option]) -> list[Option]:
@@ -36,10 +43,9 @@ def varying(rows: Rows, options: Iterable[Option]) -> list[Option]:
     return [
         option
         for option in options
-        if option.name in rows.columns
-        and (option.name in rows.context.supplied or option.flag_default)
-        and rows.given(option.name).any()
-        and len(set(map(plain, rows.columns[option.name].tolist()))) > 1
+        if (rows.supplied(option) or option.flag_default)
+        and rows.given(option).any()
+        and len(set(map(plain, rows[option].tolist()))) > 1
     ]
 
 
@@ -50,7 +56,7 @@ def input_field(option: Option) -> Field:
     }
     show = shows.get(option.kind, plain)
     header = "\n".join(option.name.rsplit("_", 1)).replace("_", " ")
-    return Field(option.name, header, lambda value: show(value) if value == value else BLANK)
+    return Field(option, header, lambda value: show(value) if value == value else BLANK)
 
 
 def table(rows: Rows, options: Iterable[Option], fields: Sequence[Field]) -> list[Block]:
@@ -60,14 +66,14 @@ def table(rows: Rows, options: Iterable[Option], fields: Sequence[Field]) -> lis
     """
     own = {field.name for field in fields}
     keys = [input_field(option) for option in varying(rows, options) if option.name not in own]
-    keys = [Field(LABEL, "")] * (LABEL in rows.columns) + keys
-    reasons = [str(t) for t in dict.fromkeys(rows.labels("status").tolist()) if t not in (OK, "")]
+    keys = [Field(SHEET_LABEL, "")] * (SHEET_LABEL in rows) + keys
+    reasons = [str(t) for t in dict.fromkeys(rows.get(STATUS).tolist()) if t not in (OK, "")]
     shown = [*keys, *fields]
     columns = [_cells(rows, field) for field in shown]
     if reasons:
         marks = {reason: f"({place + 1})" for place, reason in enumerate(reasons)}
-        columns.insert(0, [marks.get(str(text), "") for text in rows.labels("status").tolist()])
-        shown.insert(0, Field("status", ""))
+        columns.insert(0, [marks.get(str(text), "") for text in rows.get(STATUS).tolist()])
+        shown.insert(0, Field(STATUS, ""))
     widths = [
         max(map(len, [*field.header.split("\n"), *cells])) + 2
         for field, cells in zip(shown, columns, strict=True)
@@ -107,16 +113,16 @@ def yes_no(value: float) -> str:
 
 def price_line(rows: Rows) -> str:
     """The prices behind the dollars, with source and date."""
-    priced = rows.take(~rows.blank("usd_per_gpu_hour"))
+    priced = rows.take(~rows.blank(Priced.usd_per_gpu_hour))
     if not priced.size:
         return "Dollars are blank: give --price in USD for a GPU-hour."
-    several = len(priced.labels("system").compact().values) > 1
-    named = priced.labels("price").map(lambda price: price if isinstance(price, str) else "")
+    several = len(priced[Hardware.system].compact().values) > 1
+    named = priced[Hardware.price].map(lambda price: price if isinstance(price, str) else "")
     source = Labels(~named.isin(""), ["as given", ""]).where(
         ~named.isin(""), priced.sentences("{price}; {price_source}, {price_as_of}")
     )
     template = "${usd_per_gpu_hour:,.2f} a GPU-hour" + (" on {system}" if several else "")
-    quotes = priced.set(source=source).sentences(template + " ({source})").compact().values
+    quotes = priced.sentences(template + " ({source})", source=source).compact().values
     if len(quotes) > _MOST_REASONS:
         return "Prices differ by row: --csv gives each with its source and date."
     return f"Price: {listing(str(text).replace(', )', ')') for text in quotes)}."
@@ -126,12 +132,12 @@ def defaults_used(rows: Rows, options: Iterable[Option]) -> list[Block]:
     """For ``--explain``: each default of the first row, and where it came from."""
     row = rows.row()
     lines = [
-        f"- {option.flag} {yes_no(row[option.name]) if option.kind == 'switch' else value}: "
+        f"- {option.flag} {yes_no(row[option]) if option.kind == 'switch' else value}: "
         + option.why_default
         for option in options
         if option.why_default
-        and (value := plain(row.get(option.name, ""))) not in ("", "nan")
-        and not rows.given(option.name)[0]
+        and (value := plain(row[option])) not in ("", "nan")
+        and not rows.given(option)[0]
     ]
     return ["\n".join(["Defaults:", *lines])] if lines else []
 
@@ -152,7 +158,7 @@ def time_of(seconds: object) -> str:
 
 
 def _cells(rows: Rows, field: Field) -> list[str]:
-    values = rows.columns[field.name] if field.name in rows.columns else rows[field.name]
+    values: Any = rows.columns[field.name] if field.name in rows.columns else rows[field.column]
     return [BLANK if v != v or v == "" else field.show(v) for v in values.tolist()]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,15 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 
-from rackcost.commands import Command
-from rackcost.engine.calculator import Call
-from rackcost.engine.rows import Rows
+from rackcost.engine.call import Call
 from rackcost.errors import InputError, quote
 from rackcost.formulas.arrays import Floats
 from rackcost.inputs.files.formula_guard import guard
 from rackcost.inputs.files.replacing import replacing
 from rackcost.inputs.files.typed_cells import Formatted
 from rackcost.inputs.files.worksheets import ASSUMPTIONS_TITLE, CREATOR
-from rackcost.output.answers import Output, outputs
-from rackcost.output.assumptions import Section, assumptions
+from rackcost.output.answers import Output
+from rackcost.output.assumptions import Section
 
 MOST_CELLS = 5_000_000  # openpyxl takes a minute or two for these
 
@@ -43,24 +41,25 @@ _WRAPPED = Alignment(horizontal="left", vertical="top", wrap_text=True)
 
 
 def write_workbook(
-    path: str, command: Command, call: Call, rows: Rows, wanted_columns: Sequence[str]
+    path: str, call: Call, tables: Mapping[str, Sequence[Output]], sections: Sequence[Section]
 ) -> None:
-    columns = outputs(call, rows, wanted_columns)
-    if rows.size * len(columns) > MOST_CELLS:
-        raise InputError(
-            f"{rows.size:,} rows of {len(columns)} columns are over the limit of {MOST_CELLS:,} "
-            "cells for xlsx: write CSV, or choose fewer --columns"
-        )
+    """A worksheet for each table, by title, and then the assumptions."""
+    for columns in tables.values():
+        if (size := len(columns[0].values)) * len(columns) > MOST_CELLS:
+            raise InputError(
+                f"{size:,} rows of {len(columns)} columns are over the limit of {MOST_CELLS:,} "
+                "cells for xlsx: write CSV, or choose fewer --columns"
+            )
     decimal = call.sheet.decimal if call.sheet else "."
-    cells = [_plain_cells(column, decimal) for column in columns]
-    answers = {column.name for column in call.calculator.answers}
+    cells = {title: [_plain_cells(c, decimal) for c in table] for title, table in tables.items()}
+    answers = {column.name for column in call.answers}
+    answers |= {column.name for table in call.advice.tables for column in table.columns}
     with replacing(path) as partial:
         book = Workbook(write_only=True)
         book.properties.creator = CREATOR
-        _write_answers(book.create_sheet("Answers"), columns, cells, answers)
-        _write_assumptions(
-            book.create_sheet(ASSUMPTIONS_TITLE), assumptions(command, call, rows, columns)
-        )
+        for title, columns in tables.items():
+            _write_answers(book.create_sheet(title), columns, cells[title], answers)
+        _write_assumptions(book.create_sheet(ASSUMPTIONS_TITLE), sections)
         book.save(partial)
 
 

@@ -13,9 +13,9 @@ from rackcost.inputs.sheets.sheet import read_sheet
 
 _TABLE = "field_rates"
 _USER_COLUMNS = (
-    Option("id", "text", "", required=True, aliases=("name",)),
-    Option("node_mtbf_days", "days", "", low=0.001, high=1e9, required=True),
-    Option("gpus_per_node", "count", "", low=1, high=1024),
+    Option("text", "", name="id", required=True, aliases=("name",)),
+    Option("days", "", name="node_mtbf_days", low=0.001, high=1e9, required=True),
+    Option("count", "", name="gpus_per_node", low=1, high=1024),
 )
 
 

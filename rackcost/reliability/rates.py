@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column
-from rackcost.engine.filled import FILLED_IN, as_labels, fill_and_list, forget_filled, numbers_in
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.filled import FILLED_IN, fill_and_list, forget_filled, numbers_in
 from rackcost.engine.hardware import of_system
 from rackcost.engine.rows import Rows
 from rackcost.formulas import failures
 from rackcost.formulas.arrays import Floats, or_else
+from rackcost.inputs.columns import Column
+from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.reliability.field_rates import field_rate
 
@@ -21,10 +23,10 @@ FIELD_CORRELATION = 0.0124  # across the whole fleet of the InfiniteHBD trace
 _ROUNDING = 0.025  # lets 490 days, 1 day and 0.2% pass as one statement
 
 NODE_MTBF = Option(
-    "node_mtbf_days",
     "days",
     "Mean days between failures of one node of this system, or the name of a measured cluster "
     "(llama3, rsc1), which is scaled to this node.",
+    name="node_mtbf_days",
     low=0.001,
     high=1e15,
     or_name=True,
@@ -32,37 +34,37 @@ NODE_MTBF = Option(
     "node. That figure is widely quoted but unsourced; Llama 3's run gives 528",
 )
 REPAIR_DAYS = Option(
-    "repair_days",
     "days",
     "Mean days until a failed node is back. Use the mean: the median is far shorter.",
+    name="repair_days",
     high=100_000,
     why_default="from the unavailability if that is given, or the system's own; else 10 days, "
     "which gives the 2% of nodes down that is reported for NVL72",
 )
 UNAVAILABILITY = Option(
-    "unavailability",
     "share",
     "Share of the time that a node is down. Any two of MTBF, repair time and this give the third.",
+    name="unavailability",
     high=0.9999,
     why_default="repair / (MTBF + repair)",
 )
 CORRELATION = Option(
-    "correlation",
     "share",
     "Correlation between two nodes of a rack, or of a pool, being down. One fleet's trace gives "
     f"{FIELD_CORRELATION}.",
+    name="correlation",
     high=0.99,
     why_default="the system's own if it was calibrated; else independent failures",
 )
 RACK_MTBF = Option(
-    "rack_mtbf_days",
     "days",
     "Mean days between faults that take a whole rack (switch tray, cooling). Off if left out.",
+    name="rack_mtbf_days",
     low=0.01,
     high=1e9,
 )
 REPAIR_OPTIONS = (NODE_MTBF, REPAIR_DAYS, UNAVAILABILITY, FILLED_IN)
-MTBF_COLUMN = Column("mtbf_days", "number", "The MTBF of one node that the answers use.")
+MTBF_COLUMN = Column("number", "The MTBF of one node that the answers use.", name="mtbf_days")
 
 
 def with_mtbf(rows: Rows) -> Rows:
@@ -141,7 +143,7 @@ def _with_stated_mtbf(rows: Rows) -> Rows:
     """mtbf_days from a number or a cluster's name; blank where neither is given."""
     name = NODE_MTBF.name
     if isinstance(rows.columns.get(name), np.ndarray):
-        rows.set(**{name: as_labels(rows[name])})
+        rows.set(**{name: Labels.of_numbers(rows[name])})
     stated = rows.labels(name)
     rows.set(**{name: stated}, cluster=stated.map(lambda v: v if isinstance(v, str) else ""))
     rows, rates = rows.look_up("cluster", lambda cluster: field_rate(rows, cluster))

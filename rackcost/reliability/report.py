@@ -1,13 +1,9 @@
 """What the pages about failures share: their assumptions, and small chances and long times."""
 
-from collections.abc import Iterable
-
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY
-from rackcost.inputs.labels import Value
-from rackcost.inputs.options import Option
-from rackcost.output.pages import Row, price_line, varying
-from rackcost.output.terminal import counted, duration, figure, percent, share
+from rackcost.output.pages import Row, price_line
+from rackcost.output.terminal import counted, duration, figure, percent
 
 _LONGEST_YEARS = 10_000
 
@@ -38,22 +34,6 @@ def days(value: float) -> str:
 def is_common(rows: Rows, *names: str) -> bool:
     """Whether all rows have the same value in each of these columns."""
     return all(len(set(map(str, rows.columns[name].tolist()))) == 1 for name in names)
-
-
-def case_names(rows: Rows, options: Iterable[Option], joint: str = ", ") -> list[str]:
-    """What tells each row from the others: its values of the inputs that vary."""
-
-    def named(option: Option, value: Value) -> str:
-        if isinstance(value, str):
-            return f"{option.name} {value}" if value[:1].isdigit() else value
-        shown = share(value) if option.kind == "share" else figure(value, 6)
-        return f"{option.name.replace('_', ' ')} {shown}" if value == value else ""
-
-    columns = [
-        [named(option, value) for value in rows.columns[option.name].tolist()]
-        for option in varying(rows, options)
-    ]
-    return [joint.join(filter(None, (cells[at] for cells in columns))) for at in range(rows.size)]
 
 
 def failure_facts(rows: Rows, repairs: bool = True) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rackcost.engine.rows import Rows
+from rackcost.inputs.columns import Values
 from rackcost.inputs.labels import Labels
-from rackcost.inputs.options import Values
 from rackcost.network.placements import PACKED
 from rackcost.serving.calculator import CALCULATOR
 from rackcost.serving.operating_point import operate

@@ -2,67 +2,70 @@
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column
+from rackcost.engine.calculator import Calculator
 from rackcost.engine.models import find_model, shape_of, with_model
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
 from rackcost.formulas import transformer
 from rackcost.formulas.arrays import BF16_BYTES
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 
-_NAMES = Option("names", "texts", "Only these; all if none is named.", echo="never")
-_NAME = Column("name", "text", "The name to use in other commands.")
-_ALIASES = Column("aliases", "text", "Other names for it.")
+_NAMES = Option("texts", "Only these; all if none is named.", name="names", echo="never")
+_NAME = Column("text", "The name to use in other commands.", name="name")
+_ALIASES = Column("text", "Other names for it.", name="aliases")
 _PROVENANCE = (
-    Column("source", "text", "Where the figures come from."),
-    Column("note", "text", "What to know about them."),
+    Column("text", "Where the figures come from.", name="source"),
+    Column("text", "What to know about them.", name="note"),
 )
 _SYSTEM_COLUMNS = (
     _NAME,
-    Column("accelerator", "text", "The GPU."),
-    Column("gpus_per_node", "count", "GPUs in a node."),
-    Column("nodes_per_domain", "count", "Nodes in an NVLink domain."),
-    Column("scale_up_gb_s", "number", "NVLink rate of one GPU, in one direction."),
-    Column("scale_up_topology", "text", "switch, or mesh: full rate only among all its GPUs."),
-    Column("switch_chips", "count", "NVLink switch chips in a domain."),
-    Column("nic_gbps", "number", "Network rate of one GPU, in gigabits a second."),
-    Column("power_kw_per_domain", "number", "Power of one domain."),
-    Column("bf16_tflops", "number", "Dense BF16 peak."),
-    Column("fp8_tflops", "number", "Dense FP8 peak; blank if the chip lacks it."),
-    Column("fp4_tflops", "number", "Dense FP4 peak; blank if the chip lacks it."),
-    Column("hbm_gib", "number", "Memory that software sees."),
-    Column("hbm_gb_s", "number", "Memory bandwidth."),
+    Column("text", "The GPU.", name="accelerator"),
+    Column("count", "GPUs in a node.", name="gpus_per_node"),
+    Column("count", "Nodes in an NVLink domain.", name="nodes_per_domain"),
+    Column("number", "NVLink rate of one GPU, in one direction.", name="scale_up_gb_s"),
+    Column("text", "switch, or mesh: full rate only among all its GPUs.", name="scale_up_topology"),
+    Column("count", "NVLink switch chips in a domain.", name="switch_chips"),
+    Column("number", "Network rate of one GPU, in gigabits a second.", name="nic_gbps"),
+    Column("number", "Power of one domain.", name="power_kw_per_domain"),
+    Column("number", "Dense BF16 peak.", name="bf16_tflops"),
+    Column("number", "Dense FP8 peak; blank if the chip lacks it.", name="fp8_tflops"),
+    Column("number", "Dense FP4 peak; blank if the chip lacks it.", name="fp4_tflops"),
+    Column("number", "Memory that software sees.", name="hbm_gib"),
+    Column("number", "Memory bandwidth.", name="hbm_gb_s"),
     _ALIASES,
     *_PROVENANCE,
 )
 _MODEL_COLUMNS = (
     _NAME,
-    Column("params", "count", "Weights of the text model, without MTP layers."),
-    Column("active_params", "count", "Weights that one token uses, with both embedding tables."),
-    Column("kv_bytes_per_token", "count", "KV cache of one token in bf16, over all layers."),
+    Column("count", "Weights of the text model, without MTP layers.", name="params"),
+    Column(
+        "count", "Weights that one token uses, with both embedding tables.", name="active_params"
+    ),
+    Column("count", "KV cache of one token in bf16, over all layers.", name="kv_bytes_per_token"),
     *(
-        Column(name, "number" if name == "shared_experts" else "count", "As in models.csv.")
+        Column("number" if name == "shared_experts" else "count", "As in models.csv.", name=name)
         for name in transformer.Shape._fields
     ),
-    Column("seq_len", "count", "Sequence length of the published recipe."),
-    Column("global_batch", "count", "Global batch of the published recipe."),
+    Column("count", "Sequence length of the published recipe.", name="seq_len"),
+    Column("count", "Global batch of the published recipe.", name="global_batch"),
     _ALIASES,
     *_PROVENANCE,
 )
 _PRICE_COLUMNS = (
-    Column("system", "text", "The system that is priced."),
+    Column("text", "The system that is priced.", name="system"),
     _NAME,
-    Column("usd_per_gpu_hour", "usd", "The price."),
-    Column("provider", "text", "Who quotes it."),
-    Column("kind", "text", "owned, reserved or on-demand."),
-    Column("as_of", "text", "Its date."),
+    Column("usd", "The price.", name="usd_per_gpu_hour"),
+    Column("text", "Who quotes it.", name="provider"),
+    Column("text", "owned, reserved or on-demand.", name="kind"),
+    Column("text", "Its date.", name="as_of"),
     *_PROVENANCE,
 )
 _STACK_COLUMNS = (
     _NAME,
-    Column("flash_attention", "switch", "Whether attention scores stay out of memory."),
-    Column("note", "text", "The software that it stands for."),
+    Column("switch", "Whether attention scores stay out of memory.", name="flash_attention"),
+    Column("text", "The software that it stands for.", name="note"),
 )
 
 

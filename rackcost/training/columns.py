@@ -42,61 +42,61 @@ def _parse_searched(text: str) -> str:
 
 
 def _degree(name: str, help: str, high: float = 100_000) -> Option:
-    return Option(name, "count", help, low=1, high=high, why_default=_SEARCHED, panel=_LAYOUT)
+    return Option("count", help, name=name, low=1, high=high, why_default=_SEARCHED, panel=_LAYOUT)
 
 
 GPUS = Option(
-    "gpus", "count", "The GPUs of one job, such as 256.", low=1, high=MOST_GPUS, required=True
+    "count", "The GPUs of one job, such as 256.", name="gpus", low=1, high=MOST_GPUS, required=True
 )
 JOB_OPTIONS = (
     Option(
-        "precision",
         "name",
         "The format of the matrix multiplies.",
+        name="precision",
         default="bf16",
         choices=("bf16", "fp8", "mxfp8", "nvfp4"),
         synonyms={"fp4": "nvfp4", "fp16": "bf16", "bfloat16": "bf16"},
         why_default="every chip has it",
     ),
     Option(
-        "seq_len",
         "count",
         "Tokens in a sequence; 8k is 8,192.",
+        name="seq_len",
         binary=True,
         low=1,
         high=1e8,
         why_default=f"the model's published recipe, or else {DEFAULT_SEQ_LEN}",
     ),
     Option(
-        "global_batch",
         "count",
         "Sequences in a step.",
+        name="global_batch",
         low=1,
         high=1e9,
         why_default="the model's published recipe, raised to one a GPU; "
         f"or else {DEFAULT_SEQUENCES_PER_GPU} a GPU",
     ),
     Option(
-        "mtp_layers",
         "count",
         "Multi-token prediction layers.",
+        name="mtp_layers",
         default=0.0,
         high=16,
         why_default="none",
     ),
     Option(
-        "imbalance",
         "number",
         "Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.",
+        name="imbalance",
         default=1.0,
         low=1,
         high=100,
         why_default="perfectly balanced routing, which the benchmarks force",
     ),
     Option(
-        "stack",
         "name",
         "The training software, from `rackcost show stacks`.",
+        name="stack",
         default="megatron-26.06",
         why_default="the latest release that was measured",
     ),
@@ -110,26 +110,26 @@ LAYOUT_OPTIONS = (
     _degree("vpp", "Interleaved chunks in each pipeline stage.", 10_000),
     _degree("micro_batch", "Sequences in a micro-batch.", 1e6),
     Option(
-        "recompute",
         "name",
         "Activations that are rebuilt in the backward pass.",
+        name="recompute",
         choices=RECOMPUTE_LEVELS,
         why_default="the least that fits",
         panel=_LAYOUT,
     ),
     Option(
-        "recompute_layers",
         "count",
         "With full recompute: the layers of each stage that have it. The others are selective.",
+        name="recompute_layers",
         low=1,
         high=10_000,
         why_default="all if --recompute full is given, or else the fewest that fit",
         panel=_LAYOUT,
     ),
     Option(
-        "dp_mode",
         "name",
         "What data parallelism shards: nothing, the optimizer, or everything.",
+        name="dp_mode",
         default="zero1",
         choices=DP_MODES,
         synonyms={"zero-1": "zero1", "zero3": "fsdp", "zero-3": "fsdp", "fsdp2": "fsdp"},
@@ -137,9 +137,9 @@ LAYOUT_OPTIONS = (
         panel=_LAYOUT,
     ),
     Option(
-        "rank_order",
         "name",
         "Parallel dimensions from the innermost, whose ranks are neighbours.",
+        name="rank_order",
         default="tp-cp-ep-dp-pp",
         parser=_parse_rank_order,
         why_default="Megatron's order",
@@ -148,26 +148,26 @@ LAYOUT_OPTIONS = (
 )
 RETUNE_OPTIONS = (
     Option(
-        "retune",
         "switch",
         "Search the layout again for each placement, rather than hold the packed one.",
+        name="retune",
         default=0.0,
         panel=_LAYOUT,
     ),
     Option(
-        "searched",
         "name",
         "For output that is fed back: the layout options that the search had chosen. With "
         "--retune, the packed step to compare with searches these again.",
+        name="searched",
         parser=_parse_searched,
         echo="never",
         panel=_LAYOUT,
     ),
 )
 PACKED_STEP_S = Option(
-    "packed_step_s",
     "seconds",
     "Your own measured step when packed. The other placements then start from it.",
+    name="packed_step_s",
     low=1e-6,
     high=1e6,
     echo="given",

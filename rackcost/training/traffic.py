@@ -12,8 +12,9 @@ from rackcost.formulas.layout import Layout
 from rackcost.formulas.packing import MOST_EVEN_FILLS, fullest_nodes
 from rackcost.formulas.placement import Group, Span, aligned
 from rackcost.formulas.step import Step, compute_behind_s, exposed_s
+from rackcost.inputs.columns import Kind
 from rackcost.inputs.labels import Labels
-from rackcost.inputs.options import Kind, Option
+from rackcost.inputs.options import Option
 from rackcost.network.fabric import fabric_of
 from rackcost.network.placements import PACKED, as_group, placed_spans, spine_slowdown, whole
 from rackcost.training import bands
@@ -30,7 +31,7 @@ OPS = {
 def _option(name: str, kind: Kind, help: str, low: float, high: float, default: str = "") -> Option:
     panel = "Any workload, with --packed-step-s in place of a model"
     return Option(
-        name, kind, help, low=low, high=high, why_default=default, echo="given", panel=panel
+        kind, help, name=name, low=low, high=high, why_default=default, echo="given", panel=panel
     )
 
 

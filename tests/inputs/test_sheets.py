@@ -24,13 +24,13 @@ from rackcost.inputs.sheets.sheet import Sheet, parse_sheet, read_sheet
 OPTIONS = {
     option.name: option
     for option in (
-        Option("model", "name", ""),
-        Option("gpus", "count", "", low=1, high=1e7),
-        Option("seq_len", "count", "", low=1, high=1e7),
-        Option("repair_days", "days", "", high=1e5),
-        Option("occupancy", "share", "", high=1),
-        Option("price", "usd", "", high=1e4, or_name=True),
-        Option("retune", "switch", ""),
+        Option("name", "", name="model"),
+        Option("count", "", name="gpus", low=1, high=1e7),
+        Option("count", "", name="seq_len", low=1, high=1e7),
+        Option("days", "", name="repair_days", high=1e5),
+        Option("share", "", name="occupancy", high=1),
+        Option("usd", "", name="price", high=1e4, or_name=True),
+        Option("switch", "", name="retune"),
     )
 }
 KNOWN = frozenset(OPTIONS)

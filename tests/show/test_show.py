@@ -5,7 +5,8 @@ import json
 import pytest
 
 from rackcost.catalog.tables import Catalog
-from rackcost.engine.calculator import Calculator, Call
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.call import Call
 from rackcost.engine.models import MODEL_OPTIONS, shape_of, with_model
 from rackcost.errors import InputError
 from rackcost.formulas.transformer import total_params

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from rackcost.calibration.audit.claims import CHECKS, run
 from rackcost.catalog.files import builtin_rows
-from rackcost.engine.calculator import Calculator, Column
+from rackcost.engine.calculator import Calculator
 from rackcost.engine.rows import Rows
+from rackcost.inputs.columns import Column
 
 _ANSWERS = (
-    Column("claim", "text", "What is said."),
-    Column("source", "text", "Who says it."),
-    Column("evidence", "text", "measured, vendor-reported, modelled, arithmetic or unsourced."),
-    Column("claimed", "text", "Its figure."),
-    Column("computed", "text", "Ours."),
-    Column("verdict", "text", "holds, holds only if, or not supported."),
-    Column("conditions", "text", "What the claim depends on, and what else was found."),
-    Column("command", "text", "The command that reproduces our figure."),
+    Column("text", "What is said.", name="claim"),
+    Column("text", "Who says it.", name="source"),
+    Column(
+        "text", "measured, vendor-reported, modelled, arithmetic or unsourced.", name="evidence"
+    ),
+    Column("text", "Its figure.", name="claimed"),
+    Column("text", "Ours.", name="computed"),
+    Column("text", "holds, holds only if, or not supported.", name="verdict"),
+    Column("text", "What the claim depends on, and what else was found.", name="conditions"),
+    Column("text", "The command that reproduces our figure.", name="command"),
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rackcost.catalog.tables import Catalog
 from rackcost.commands import COMMANDS, GROUP_SUMMARIES
-from rackcost.engine.calculator import Call
+from rackcost.engine.call import Call
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import (
     BITS_PER_BYTE,

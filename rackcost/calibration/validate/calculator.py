@@ -9,28 +9,29 @@ import numpy as np
 from rackcost.calibration import scoring
 from rackcost.calibration.study import STUDIES, Score, Study, load_study
 from rackcost.catalog.tables import Catalog
-from rackcost.engine.calculator import Calculator, Column, ColumnKind
+from rackcost.engine.calculator import Calculator
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Floats
+from rackcost.inputs.columns import Column, Kind
 from rackcost.inputs.options import Option
 
 _OPTIONS = (
-    Option("studies", "texts", f"Only these: {', '.join(STUDIES)}.", echo="never"),
-    Option("rows", "switch", "List each measurement, not the summary.", echo="never"),
+    Option("texts", f"Only these: {', '.join(STUDIES)}.", name="studies", echo="never"),
+    Option("switch", "List each measurement, not the summary.", name="rows", echo="never"),
 )
 
 
-def _summary(name: str, kind: ColumnKind, help: str) -> Column:
-    return Column(name, kind, help, unless=("rows",))
+def _summary(name: str, kind: Kind, help: str) -> Column:
+    return Column(kind, help, name=name, unless=("rows",))
 
 
-def _detail(name: str, kind: ColumnKind, help: str) -> Column:
-    return Column(name, kind, f"With --rows: {help}", needs=("rows",))
+def _detail(name: str, kind: Kind, help: str) -> Column:
+    return Column(kind, f"With --rows: {help}", name=name, needs=("rows",))
 
 
 _ANSWERS = (
-    Column("table", "text", "The file in data/measurements/."),
-    Column("class", "text", "The kind of measurement."),
+    Column("text", "The file in data/measurements/.", name="table"),
+    Column("text", "The kind of measurement.", name="class"),
     _summary("measurements", "count", "How many there are."),
     _summary("fitted_median", "share", "Median absolute error, with the constants that ship."),
     _summary("fitted_p90", "share", "Its 90th percentile."),
@@ -58,7 +59,9 @@ class Scored(NamedTuple):
 
 
 def _compute(rows: Rows) -> Rows:
-    choice = Option("study", "name", "", choices=STUDIES, synonyms={"collective": "collectives"})
+    choice = Option(
+        "name", "", name="study", choices=STUDIES, synonyms={"collective": "collectives"}
+    )
     named = [choice.parse(name) for name in str(rows.labels("studies").at(0)).splitlines()]
     scored = [_scored(name) for name in STUDIES if name in named or not named]
     rows.context.kept["scored"] = scored

@@ -12,7 +12,7 @@ from rackcost.catalog.configs.keys import Keys
 from rackcost.catalog.configs.limits import refuse_uncovered
 from rackcost.catalog.configs.shape import read_shape
 from rackcost.catalog.records import Model
-from rackcost.catalog.shape_options import SHAPE_OPTIONS, shape_faults
+from rackcost.catalog.shape_options import ShapeFlags, shape_faults
 from rackcost.errors import InputError, listing, quote
 from rackcost.formulas.transformer import Shape
 from rackcost.inputs.files.text_files import parse_json, read_text
@@ -95,7 +95,7 @@ def _guess_family(text: dict[str, Any], is_nested: bool) -> Family:
 
 def _check(model: Model, keys: Keys) -> None:
     """The limits and rules that the shape flags obey."""
-    for option in SHAPE_OPTIONS:
+    for option in ShapeFlags:
         try:
             option.check(float(np.ceil(getattr(model, option.name))))
         except InputError as error:

@@ -4,9 +4,9 @@ from rackcost.catalog.configs.families import Family
 from rackcost.catalog.configs.keys import Keys
 from rackcost.catalog.configs.limits import WINDOWED
 from rackcost.catalog.records import Model
-from rackcost.catalog.shape_options import PLAIN_MLP_RATIO, SHAPE_OPTIONS
+from rackcost.catalog.shape_options import PLAIN_MLP_RATIO, ShapeFlags
 
-_MOST_LAYERS = next(option.high for option in SHAPE_OPTIONS if option.name == "layers")
+_MOST_LAYERS = ShapeFlags.layers.high
 
 
 def read_shape(keys: Keys, family: Family) -> Model:

@@ -12,12 +12,13 @@ from rackcost.cluster.snapshot import (
     has_files,
     with_snapshot,
 )
-from rackcost.engine.calculator import Calculator, Column
-from rackcost.engine.hardware import PRICE, PRICE_COLUMNS, SYSTEM, with_price, with_system
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.hardware import Hardware, Priced, with_price, with_system
 from rackcost.engine.rows import Rows, join
 from rackcost.errors import InputError
 from rackcost.formulas.arrays import SECONDS_PER_HOUR, Ints, distinct_rows, ragged_range
 from rackcost.formulas.fragmentation import DAYS_PER_WEEK, regained_hours_per_day
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 
@@ -26,78 +27,92 @@ MOVE, WAIT = "move", "wait"
 _LONGEST_S = 1e7
 _MOST_PLANS = 1000  # each is a search of its own
 _OPTIONS = (
-    SYSTEM,
+    Hardware.system,
     *FILE_OPTIONS,
     SLICE,
     Option(
-        "want",
         "count",
         "Slices that are to be free in all, counting those that already are.",
+        name="want",
         low=1,
         high=1_000_000,
         why_default="one more than is free now",
     ),
     Option(
-        "interval_s",
         "seconds",
         "Time between checkpoints, for jobs whose sheet does not say; 0 if they never save.",
+        name="interval_s",
         default=0.0,
         high=_LONGEST_S,
         why_default="no job is known to save, so all its elapsed work counts as lost",
     ),
     Option(
-        "restart_s",
         "seconds",
         "Time from a job's preemption to its first useful step, apart from queueing.",
+        name="restart_s",
         default=600.0,
         high=_LONGEST_S,
         why_default="Meta reports 5 to 20 minutes after a failure",
     ),
     Option(
-        "protect",
         "texts",
         "Job ids, names, partitions, users or namespaces that must stay; * matches anything.",
+        name="protect",
         echo="given",
     ),
     Option(
-        "throughput_loss",
         "share",
         "Throughput that the waiting job would lose scattered, from `rackcost step-time`.",
+        name="throughput_loss",
         high=1,
         echo="given",
     ),
     Option(
-        "events_per_week",
         "number",
         "How often such a plan would be carried out, to price it as a policy.",
+        name="events_per_week",
         high=10_000,
         echo="given",
     ),
-    PRICE,
+    Hardware.price,
 )
 _SCATTERED, _POLICY = ("throughput_loss",), ("events_per_week",)
 _ANSWERS = (
-    Column("job_id", "text", "A job to preempt."),
-    Column("job_name", "text", "Its name."),
-    Column("partition", "text", "Its partition or queue."),
-    Column("nodes", "count", "Its nodes, in all racks."),
-    Column("job_racks", "text", "The racks that it runs in."),
-    Column("action", "text", "move, if other free nodes can take it at once; else wait."),
-    Column("lost_work_s", "number", "Its work since its last checkpoint."),
-    Column("cost_usd", "usd", "Its lost work and its restart, on all its nodes."),
-    Column("free_slices", "count", "Slices that are free before the plan."),
-    Column("plan_cost_usd", "usd", "The cost of all the plan's jobs."),
-    Column("optimality_gap", "share", "The most that a better plan could save; 0 if none can."),
-    Column("regained_nodes", "count", "Stranded nodes that the plan puts to work."),
-    Column("wait_hours", "number", "Time until jobs' limits free the slices without the plan."),
-    Column("wait_usd", "usd", "What the regained nodes cost during that wait."),
-    Column("payback_hours", "number", "Time in which the regained nodes repay the plan."),
-    Column("scattered_usd_per_hour", "usd", "The loss from starting scattered.", _SCATTERED),
-    Column("scattered_payback_hours", "number", "Time in which that equals the plan.", _SCATTERED),
-    Column("regained_usd_per_day", "usd", "The waiting that the policy saves.", _POLICY),
-    Column("preemption_usd_per_day", "usd", "What its preemptions cost.", _POLICY),
-    Column("net_usd_per_day", "usd", "Regained less preemption.", _POLICY),
-    *PRICE_COLUMNS,
+    Column("text", "A job to preempt.", name="job_id"),
+    Column("text", "Its name.", name="job_name"),
+    Column("text", "Its partition or queue.", name="partition"),
+    Column("count", "Its nodes, in all racks.", name="nodes"),
+    Column("text", "The racks that it runs in.", name="job_racks"),
+    Column("text", "move, if other free nodes can take it at once; else wait.", name="action"),
+    Column("number", "Its work since its last checkpoint.", name="lost_work_s"),
+    Column("usd", "Its lost work and its restart, on all its nodes.", name="cost_usd"),
+    Column("count", "Slices that are free before the plan.", name="free_slices"),
+    Column("usd", "The cost of all the plan's jobs.", name="plan_cost_usd"),
+    Column(
+        "share", "The most that a better plan could save; 0 if none can.", name="optimality_gap"
+    ),
+    Column("count", "Stranded nodes that the plan puts to work.", name="regained_nodes"),
+    Column(
+        "number", "Time until jobs' limits free the slices without the plan.", name="wait_hours"
+    ),
+    Column("usd", "What the regained nodes cost during that wait.", name="wait_usd"),
+    Column("number", "Time in which the regained nodes repay the plan.", name="payback_hours"),
+    Column(
+        "usd",
+        "The loss from starting scattered.",
+        name="scattered_usd_per_hour",
+        needs=_SCATTERED,
+    ),
+    Column(
+        "number",
+        "Time in which that equals the plan.",
+        name="scattered_payback_hours",
+        needs=_SCATTERED,
+    ),
+    Column("usd", "The waiting that the policy saves.", name="regained_usd_per_day", needs=_POLICY),
+    Column("usd", "What its preemptions cost.", name="preemption_usd_per_day", needs=_POLICY),
+    Column("usd", "Regained less preemption.", name="net_usd_per_day", needs=_POLICY),
+    *Priced,
 )
 
 

@@ -15,14 +15,15 @@ from rackcost.cluster.snapshot import (
     with_slice,
     with_snapshot,
 )
-from rackcost.engine.calculator import Calculator, Column
-from rackcost.engine.hardware import PRICE, PRICE_COLUMNS, SYSTEM, with_price, with_system
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.hardware import Hardware, Priced, with_price, with_system
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, listing, quote, suggest
 from rackcost.formulas import fragmentation
 from rackcost.formulas.arrays import Floats, distinct_rows
 from rackcost.formulas.dollars import usd_per_day
 from rackcost.formulas.fragmentation import Footprint, Split
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels, Value
 from rackcost.inputs.options import Option
 
@@ -33,56 +34,60 @@ _DECIMALS = 9  # so that an exact count does not show as 11.999...
 _WHAT_IF_DEFAULTS = {"racks": 128.0, "occupancy": 0.8, "job_mix": "acme_seren"}
 _WHAT_IF_OPTIONS = (
     Option(
-        "racks",
         "count",
         "Racks in the what-if.",
+        name="racks",
         low=1,
         high=1_000_000,
         why_default="128 racks of NVL72 are about 10,000 GPUs",
     ),
     Option(
-        "occupancy",
         "share",
         "Share of the nodes that do work, in the what-if.",
+        name="occupancy",
         high=1,
         why_default="80% is a round figure for a busy cluster; give your own",
     ),
     Option(
-        "job_mix",
         "name",
         "Job sizes in the what-if: acme_seren, acme_kalos, helios, philly or "
         "microsoft_itp; a sheet of nodes and share_of_gpu_time; or the nodes of every job.",
+        name="job_mix",
         why_default="acme_seren is an LLM laboratory's trace (github.com/InternLM/AcmeTrace)",
     ),
     Option(
-        "scheduler",
         "name",
         "In the what-if: blind takes any free nodes, and packing takes the fullest rack that "
         "fits. If left out, both; in a sheet, blind.",
+        name="scheduler",
         choices=(BLIND, PACKING),
         synonyms={"topology-blind": BLIND, "rack-packing": PACKING, "packed": PACKING},
     ),
 )
-_JOB_NODES = Option("job_mix", "count", "", low=1, high=1_000_000)
+_JOB_NODES = Option("count", "", name="job_mix", low=1, high=1_000_000)
 _ANSWERS = (
-    Column("total_racks", "count", "Racks that have nodes.", needs=FILES),
-    Column("total_nodes", "count", "Nodes in the racks."),
-    Column("busy_nodes", "number", "Nodes that do work."),
-    Column("down_nodes", "count", "Nodes that are down, draining or reserved.", needs=FILES),
-    Column("free_nodes", "number", "The others: in whole slices, spare or stranded."),
-    Column("free_slices", "number", "Whole slices that are free; in a what-if, the mean."),
-    Column("spare_nodes", "number", "Free spares beside a slice, which `spares` prices as idle."),
-    Column("stranded_nodes", "number", "Free nodes that are in no whole slice, and no spares."),
+    Column("count", "Racks that have nodes.", name="total_racks", needs=FILES),
+    Column("count", "Nodes in the racks.", name="total_nodes"),
+    Column("number", "Nodes that do work.", name="busy_nodes"),
+    Column("count", "Nodes that are down, draining or reserved.", name="down_nodes", needs=FILES),
+    Column("number", "The others: in whole slices, spare or stranded.", name="free_nodes"),
+    Column("number", "Whole slices that are free; in a what-if, the mean.", name="free_slices"),
     Column(
-        "rounding_nodes",
+        "number", "Free spares beside a slice, which `spares` prices as idle.", name="spare_nodes"
+    ),
+    Column(
+        "number", "Free nodes that are in no whole slice, and no spares.", name="stranded_nodes"
+    ),
+    Column(
         "number",
         "Those of the stranded nodes that even fresh packing loses, because jobs do not fill "
         "their slice or rack.",
+        name="rounding_nodes",
         unless=FILES,
     ),
-    Column("straddling_jobs", "count", "Jobs on more racks than they need.", needs=FILES),
-    Column("stranded_usd_per_day", "usd", "What the stranded nodes cost."),
-    *PRICE_COLUMNS,
+    Column("count", "Jobs on more racks than they need.", name="straddling_jobs", needs=FILES),
+    Column("usd", "What the stranded nodes cost.", name="stranded_usd_per_day"),
+    *Priced,
 )
 
 
@@ -225,7 +230,14 @@ def _find_mix(rows: Rows, name: str) -> list[SizeBin]:
 
 
 CALCULATOR = Calculator(
-    (SYSTEM, *FILE_OPTIONS, *_WHAT_IF_OPTIONS[:3], SLICE, _WHAT_IF_OPTIONS[3], PRICE),
+    (
+        Hardware.system,
+        *FILE_OPTIONS,
+        *_WHAT_IF_OPTIONS[:3],
+        SLICE,
+        _WHAT_IF_OPTIONS[3],
+        Hardware.price,
+    ),
     _ANSWERS,
     _compute,
 )

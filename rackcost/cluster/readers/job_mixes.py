@@ -15,7 +15,7 @@ from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 
 _SIZE_HEADERS = ("nodes_or_gpus", "nodes", "gpus")
 _SHARE_HEADERS = ("share_of_gpu_time", "share")
-_SHARE = Option("share_of_gpu_time", "share", "", high=100, aliases=_SHARE_HEADERS[1:])
+_SHARE = Option("share", "", name="share_of_gpu_time", high=100, aliases=_SHARE_HEADERS[1:])
 _KNOWN = frozenset(("trace", "unit", *_SIZE_HEADERS, *_SHARE_HEADERS))
 _BIN = re.compile(r"(?:[0-9]{1,8} *[-\u2013] *)?([0-9]{1,8})(?:[.,]0{1,2})?\+?")
 _TOTALS = ("all", "total")

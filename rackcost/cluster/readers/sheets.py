@@ -72,7 +72,7 @@ class _Table:
         if option.name not in self.positions:
             return [math.nan] * len(self.wheres)
         position, aliases = self.positions[option.name], tuple(_HEADERS[option.name].split())
-        parsed, problems = parse_column(option._replace(aliases=aliases), self.sheet, position)
+        parsed, problems = parse_column(option.replace(aliases=aliases), self.sheet, position)
         values: list[float] = np.asarray(parsed, float).tolist()
         for row, text in enumerate(self.texts(option.name)):
             never = {"interval_s": 0.0, "checkpoint_age_s": math.inf}.get(option.name)
@@ -152,8 +152,10 @@ def _states(table: _Table, hosts: list[list[str]]) -> dict[str, State]:
 def _jobs(table: _Table, hosts: list[list[str]]) -> list[Job]:
     """The rows of one job are joined, so a sheet may have a row a job or a row a node."""
     columns: dict[str, list[Any]] = {f: table.texts(f) for f in ("name", "partition", "user")}
-    columns |= {f: table.numbers(Option(f, "seconds", "", high=LONGEST_S)) for f in _TIMES}
-    columns |= {f: table.numbers(Option(f, "switch", "")) for f in ("checkpoints", "protected")}
+    columns |= {f: table.numbers(Option("seconds", "", name=f, high=LONGEST_S)) for f in _TIMES}
+    columns |= {
+        f: table.numbers(Option("switch", "", name=f)) for f in ("checkpoints", "protected")
+    }
     rows_of: dict[str, list[int]] = {}
     for row, (cell, state) in enumerate(zip(*map(table.texts, ("id", "job_state")), strict=True)):
         if cell and (not state or HOLDS_NODES[state.lower()]):

@@ -14,7 +14,7 @@ from rackcost.inputs.sheets.notation import read_number
 _TIME_UNITS = ("seconds", "hours", "days")
 _CLOCK = re.compile(r"(\d{1,9}):([0-5]\d):([0-5]\d)")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
-_YES_OR_NO = Option("", "switch", "")
+_YES_OR_NO = Option("switch", "", name="")
 # TRUE and FALSE, as Excel saves them in German, French, Spanish, Italian, Portuguese and Dutch.
 _TRUTHS = dict.fromkeys(("wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"), "true") | (
     dict.fromkeys(("falsch", "faux", "falso", "onwaar"), "false")
@@ -24,7 +24,7 @@ _TRUTHS = dict.fromkeys(("wahr", "vrai", "verdadero", "vero", "verdadeiro", "waa
 def parse_cell(option: Option, cell: object, decimal: str = ".", suffix: str = "") -> Value:
     """The value, or "" for a blank. A bare number takes the ``suffix`` of its header.
 
-    >>> days = Option("repair_days", "days", "", high=365)
+    >>> days = Option("days", name="repair_days", high=365)
     >>> parse_cell(days, "1,5", ","), parse_cell(days, 36, suffix="h")
     (1.5, 1.5)
     """

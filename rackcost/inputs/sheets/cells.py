@@ -8,8 +8,9 @@ import numpy as np
 
 from rackcost.errors import InputError
 from rackcost.formulas.arrays import Floats, Ints
+from rackcost.inputs.columns import Values
 from rackcost.inputs.labels import Labels, Value
-from rackcost.inputs.options import Option, Values
+from rackcost.inputs.options import Option
 from rackcost.inputs.sheets.header_names import header_suffix
 from rackcost.inputs.sheets.sheet import Sheet
 

@@ -46,7 +46,7 @@ _SIMILARITY = 0.8
 def meant_option(header: str, options: Sequence[Option]) -> str:
     """The option that a header was probably meant to name, or "".
 
-    >>> options = [Option(name, "count", "") for name in ("nodes", "seq_len", "tp")]
+    >>> options = [Option("count", name=name) for name in ("nodes", "seq_len", "tp")]
     >>> [meant_option(header, options) for header in ("tpp", "seq_length", "notes", "id")]
     ['tp', 'seq_len', '', '']
     """

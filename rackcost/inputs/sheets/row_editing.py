@@ -25,7 +25,7 @@ def with_row(
 ) -> bytes:
     r"""The file with ``cells`` in that row, or in a new one. Columns are added as needed.
 
-    >>> columns = [Option("name", "text", ""), Option("share", "share", "", high=1)]
+    >>> columns = [Option("text", name="name"), Option("share", name="share", high=1)]
     >>> with_row(b"name;team\r\na;x\r\n", "t.csv", columns, None, {"name": "b", "share": 0.5})
     b'name;team;share\r\na;x;\r\nb;;0,5\r\n'
     """

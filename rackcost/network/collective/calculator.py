@@ -6,14 +6,15 @@ import re
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column
-from rackcost.engine.hardware import MOST_GPUS, SYSTEM, with_system
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.hardware import MOST_GPUS, Hardware, with_system
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
 from rackcost.formulas import collectives, dispatch
 from rackcost.formulas.arrays import GIB, GIGA, Bools, Floats
 from rackcost.formulas.collectives import Fabric, Route
 from rackcost.formulas.placement import Span
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.network.fabric import FABRIC_COLUMNS, NIC_GBPS, fabric_of, with_fabric
@@ -53,80 +54,80 @@ def parse_op(text: str, known: tuple[str, ...] = NCCL_OPS + MOE_OPS) -> str:
 
 
 GPUS_PER_DOMAIN = Option(
-    "gpus_per_domain",
     "count",
     "The group's GPUs in each NVLink domain, in place of a placement; the last domain has the "
     "rest. It may be part of a node.",
+    name="gpus_per_domain",
     low=1,
     high=MOST_GPUS,
 )
 _MOE_OPTIONS = tuple(
-    option._replace(panel=_MOE_PANEL)
+    option.replace(panel=_MOE_PANEL)
     for option in (
         Option(
-            "tokens_per_gpu",
             "count",
             "The tokens that each GPU routes.",
+            name="tokens_per_gpu",
             low=1,
             high=1e8,
             why_default="one sequence of DeepSeek-V3's training",
         ),
         Option(
-            "hidden",
             "count",
             "The values in a token.",
+            name="hidden",
             low=1,
             high=1e6,
             why_default="DeepSeek-V3's",
         ),
         Option(
-            "dtype",
             "name",
             "The format in which tokens travel.",
+            name="dtype",
             choices=tuple(VALUE_BYTES),
             synonyms={"fp16": "bf16", "mxfp8": "fp8", "fp4": "nvfp4"},
             why_default="DeepSeek-V3 dispatches in fp8 and combines in bf16",
         ),
         Option(
-            "top_k",
             "count",
             "The experts that a token goes to.",
+            name="top_k",
             low=1,
             high=1024,
             why_default="DeepSeek-V3's",
         ),
         Option(
-            "reach",
             "share",
             "The share of the experts among which a token may choose: 0.5 for 4 groups of 8.",
+            name="reach",
             low=0.01,
             high=1,
             why_default="routing that is not limited to groups",
         ),
         Option(
-            "low_latency",
             "switch",
             "Use a decode kernel, which starts sooner but sends a copy for every expert.",
+            name="low_latency",
             why_default="a throughput kernel, as in training and prefill",
         ),
     )
 )
 OPTIONS = (
-    SYSTEM,
+    Hardware.system,
     Option(
-        "op",
         "name",
         f"The collective: {', '.join(NCCL_OPS)}, or a MoE layer's dispatch or combine.",
+        name="op",
         default=ALL_REDUCE,
         parser=parse_op,
         why_default="the collective of tensor and data parallelism",
     ),
-    Option("gpus", "count", "The GPUs that take part.", low=2, high=MOST_GPUS, required=True),
+    Option("count", "The GPUs that take part.", name="gpus", low=2, high=MOST_GPUS, required=True),
     Option(
-        "size",
         "bytes",
         "The whole buffer, as in nccl-tests; for dispatch and combine, one GPU's tokens before "
         "they are copied.",
+        name="size",
         low=1,
         high=2.0**50,
         why_default="large enough to show the links, not the latency",
@@ -135,19 +136,19 @@ OPTIONS = (
     NIC_GBPS,
     OVERSUBSCRIPTION,
     GPUS_PER_DOMAIN,
-    PLACEMENT._replace(default=None, flag_default=()),
+    PLACEMENT.replace(default=None, flag_default=()),
 )
 ANSWERS = (
     *FABRIC_COLUMNS,
-    Column("buffer_bytes", "count", "The size in use: the given one, or that of the tokens."),
-    Column("domains", "count", "The NVLink domains that the group lies in."),
-    Column("local_gpus", "count", "The fewest of its GPUs that share a domain."),
-    Column("time_s", "number", "The time of one call."),
-    Column("algbw_gb_s", "number", "Size over time, in GB/s."),
-    Column("busbw_gb_s", "number", "Bus bandwidth, as nccl-tests reports it, in GB/s."),
-    Column("algorithm", "text", "The fastest algorithm, which the time is for."),
-    Column("limited_by", "text", "What takes most of the time: latency, scale-up or network."),
-    Column("slowdown", "number", "The time over that of the same group, packed."),
+    Column("count", "The size in use: the given one, or that of the tokens.", name="buffer_bytes"),
+    Column("count", "The NVLink domains that the group lies in.", name="domains"),
+    Column("count", "The fewest of its GPUs that share a domain.", name="local_gpus"),
+    Column("number", "The time of one call.", name="time_s"),
+    Column("number", "Size over time, in GB/s.", name="algbw_gb_s"),
+    Column("number", "Bus bandwidth, as nccl-tests reports it, in GB/s.", name="busbw_gb_s"),
+    Column("text", "The fastest algorithm, which the time is for.", name="algorithm"),
+    Column("text", "What takes most of the time: latency, scale-up or network.", name="limited_by"),
+    Column("number", "The time over that of the same group, packed.", name="slowdown"),
 )
 
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from rackcost.catalog.records import System
 from rackcost.catalog.tables import Catalog, open_catalog
-from rackcost.engine.calculator import Calculator, Column
-from rackcost.engine.hardware import SYSTEM, with_system
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.hardware import Hardware, with_system
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, listing
 from rackcost.formulas.arrays import GIGA, Floats, Numbers
 from rackcost.formulas.collectives import Route
+from rackcost.inputs.columns import Column
 from rackcost.inputs.options import Option
 from rackcost.network.collective import calculator as collective
 from rackcost.network.fabric import MEASURED_FIELDS, NIC_GBPS, measured_values, system_fabric
@@ -36,55 +37,67 @@ _LIMITS = {"efficiency": (0.001, 1.0), "us": (1.0, 1e6)}  # by the last word of 
 _DIGITS = 4
 
 OPTIONS = (
-    Option("logs", "texts", "Output of nccl-tests or rccl-tests, as text or JSON.", echo="never"),
-    SYSTEM._replace(
+    Option(
+        "texts", "Output of nccl-tests or rccl-tests, as text or JSON.", name="logs", echo="never"
+    ),
+    Hardware.system.replace(
         help="The hardware that ran the tests, from `rackcost show systems`.",
         default=None,
         why_default="the system whose GPU the logs name",
     ),
     Option(
-        "op",
         "name",
         f"The collective of a log that does not show it: {listing(collective.NCCL_OPS, 'or')}.",
+        name="op",
         parser=partial(collective.parse_op, known=collective.NCCL_OPS),
     ),
-    collective.GPUS_PER_DOMAIN._replace(
+    collective.GPUS_PER_DOMAIN.replace(
         help="A run's GPUs in each NVLink domain, which a log does not show. If left out, its "
         "nodes are spread evenly over the fewest domains."
     ),
-    NIC_GBPS._replace(echo="given"),
-    Option("include_slow", "switch", "Fit the runs that are flagged as slow, too.", echo="never"),
-    Option("rows", "switch", "List each timing that was read, in place of the fit.", echo="never"),
-    Option("save", "text", "Save the fit as a system in this folder, for --data.", echo="never"),
-    Option("name", "text", "The name of the saved system.", echo="never"),
+    NIC_GBPS.replace(echo="given"),
+    Option(
+        "switch", "Fit the runs that are flagged as slow, too.", name="include_slow", echo="never"
+    ),
+    Option(
+        "switch", "List each timing that was read, in place of the fit.", name="rows", echo="never"
+    ),
+    Option(
+        "text", "Save the fit as a system in this folder, for --data.", name="save", echo="never"
+    ),
+    Option("text", "The name of the saved system.", name="name", echo="never"),
 )
 _SUMMARY = (
-    Column("runs", "count", "The runs that were read."),
-    Column("slow_runs", "count", "Those under half the bandwidth of healthy hardware."),
-    Column("timings", "count", "The timings that were fitted."),
-    Column("scale_up_efficiency", "share", "Share of the scale-up rate that a large ring reaches."),
-    Column("scale_up_latency_us", "number", "A tiny all-gather among 8 GPUs of a domain."),
-    Column("nic_efficiency", "share", "Share of the NIC rate that a large ring reaches."),
-    Column("nic_latency_us", "number", "What crossing the network once adds."),
-    Column("error_before", "share", "Mean error over those timings, with the system as it was."),
-    Column("error_after", "share", "The same with the fitted values."),
-    Column("saved_to", "text", "The file that holds the new system.", needs=("save",)),
+    Column("count", "The runs that were read.", name="runs"),
+    Column("count", "Those under half the bandwidth of healthy hardware.", name="slow_runs"),
+    Column("count", "The timings that were fitted.", name="timings"),
+    Column(
+        "share", "Share of the scale-up rate that a large ring reaches.", name="scale_up_efficiency"
+    ),
+    Column("number", "A tiny all-gather among 8 GPUs of a domain.", name="scale_up_latency_us"),
+    Column("share", "Share of the NIC rate that a large ring reaches.", name="nic_efficiency"),
+    Column("number", "What crossing the network once adds.", name="nic_latency_us"),
+    Column(
+        "share", "Mean error over those timings, with the system as it was.", name="error_before"
+    ),
+    Column("share", "The same with the fitted values.", name="error_after"),
+    Column("text", "The file that holds the new system.", name="saved_to", needs=("save",)),
 )
 _LISTING = (
-    Column("log", "text", "The file."),
-    Column("gpus", "count", "The GPUs of the run."),
-    Column("nodes", "count", "Its nodes."),
-    Column("size", "count", "The buffer, in bytes."),
-    Column("measured_time_s", "number", "The time out of place."),
-    Column("measured_busbw_gb_s", "number", "Its bus bandwidth."),
-    Column("before_time_s", "number", "The prediction with the system as it was."),
-    Column("after_time_s", "number", "The prediction with the fitted values."),
-    Column("share_of_healthy", "share", "The run's bandwidth over that of healthy hardware."),
-    Column("used", "switch", "Whether it was fitted; an empty buffer or a slow run is not."),
+    Column("text", "The file.", name="log"),
+    Column("count", "The GPUs of the run.", name="gpus"),
+    Column("count", "Its nodes.", name="nodes"),
+    Column("count", "The buffer, in bytes.", name="size"),
+    Column("number", "The time out of place.", name="measured_time_s"),
+    Column("number", "Its bus bandwidth.", name="measured_busbw_gb_s"),
+    Column("number", "The prediction with the system as it was.", name="before_time_s"),
+    Column("number", "The prediction with the fitted values.", name="after_time_s"),
+    Column("share", "The run's bandwidth over that of healthy hardware.", name="share_of_healthy"),
+    Column("switch", "Whether it was fitted; an empty buffer or a slow run is not.", name="used"),
 )
 ANSWERS = (
-    *(column._replace(unless=("rows",)) for column in _SUMMARY),
-    *(column._replace(needs=("rows",)) for column in _LISTING),
+    *(column.replace(unless=("rows",)) for column in _SUMMARY),
+    *(column.replace(needs=("rows",)) for column in _LISTING),
 )
 
 

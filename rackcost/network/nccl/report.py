@@ -142,7 +142,7 @@ def _fit(row: dict[str, Any], before: dict[str, float]) -> list[Block]:
 
 
 def _saved(row: dict[str, Any]) -> list[Block]:
-    if "saved_to" not in row:
+    if not row["saved_to"]:
         hint = "To use this in every command, add --save DIR --name NAME."
         return [hint if row["timings"] else ""]
     flags = ["--data", os.path.dirname(row["saved_to"]), "--system", row["name"]]

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from rackcost.catalog.records import System
-from rackcost.engine.hardware import SYSTEM
+from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote
 from rackcost.inputs.files.text_files import read_text, shown_name
@@ -44,7 +44,7 @@ def system_name(call: Rows, runs: Sequence[LoggedRun]) -> str:
     if call.given("save")[0]:
         raise InputError(f"{unknown}: give --system, which the saved one will be based on")
     on_amd = any(AMD in run.chip for _, run in runs)
-    assumed = _USUAL_AMD_SYSTEM if on_amd else str(SYSTEM.default)
+    assumed = _USUAL_AMD_SYSTEM if on_amd else str(Hardware.system.default)
     call.note(f"As {unknown}, {assumed} is assumed: give --system if that is wrong.")
     return assumed
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column
-from rackcost.engine.hardware import MOST_GPUS, PRICE_COLUMNS, with_price, with_system
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.hardware import MOST_GPUS, Priced, with_price, with_system
 from rackcost.engine.rows import Rows
 from rackcost.formulas import dollars, ledger
 from rackcost.formulas.checkpoints import TimeShares
 from rackcost.formulas.ledger import Ledger
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.network.placements import PLACEMENT, SCATTERED
@@ -27,61 +28,65 @@ from rackcost.training.columns import PACKED_STEP_S
 
 AVOIDABLE_PARTS = Ledger._fields[1:]
 
-_ONE_PLACEMENT = PLACEMENT._replace(
+_ONE_PLACEMENT = PLACEMENT.replace(
     flag_default=(), why_default="as many nodes a rack as --slice if that is given; else packed"
 )
 _LEDGER_OPTIONS = (
     Option(
-        "fleet_gpus",
         "count",
         "All the GPUs that run such jobs; every dollar figure grows in proportion.",
+        name="fleet_gpus",
         low=1,
         high=MOST_GPUS,
     ),
     OWN_RACKS,
-    PACKED_STEP_S._replace(
+    PACKED_STEP_S.replace(
         name="placed_step_s",
         help="A step measured as the job is placed. With --packed-step-s it gives the loss.",
     ),
     Option(
-        "throughput_loss",
         "share",
         "1 - packed step / placed step, in place of a model or two measured steps.",
+        name="throughput_loss",
         high=MOST_LOSS,
     ),
-    SLICE._replace(
+    SLICE.replace(
         help="Nodes that the job needs in one rack, which sets the idle spares.",
         why_default="that of the placement: its segment, or 1 for a job that asks for none. "
         "When packed, the packed racks' own, or else the one that `spares` recommends",
     ),
 )
 _ANSWERS = (
-    Column("total_usd_per_day", "usd", "All that is paid: the sum of the next seven."),
-    Column("useful_usd_per_day", "usd", "Work that is kept, at the packed speed."),
-    Column("placement_tax_usd_per_day", "usd", "The job's dollars x throughput_loss."),
-    Column("checkpoint_usd_per_day", "usd", "Stops for saves."),
-    Column("rework_usd_per_day", "usd", "Work that is lost since the last save."),
-    Column("restart_usd_per_day", "usd", "Waiting and restarting after failures."),
-    Column("idle_usd_per_day", "usd", "Healthy spare and rounded-up GPUs beside the job."),
-    Column("down_usd_per_day", "usd", "Broken nodes beside the job."),
-    Column("job_usd_per_day", "usd", "gpus x price x 24: the first five parts."),
-    Column("backfill_usd_per_day", "usd", "A credit outside the sum: idle GPUs x backfill."),
-    Column("catch_up_usd_per_day", "usd", "Extra GPUs that would restore the packed throughput."),
-    Column("placement_tax_low_usd_per_day", "usd", "Low end of a predicted tax's 80% band."),
-    Column("placement_tax_high_usd_per_day", "usd", "High end of that band."),
-    Column("useful_fraction", "share", "Useful work over the total."),
-    Column("largest_avoidable", "text", "The largest part but useful work, net of backfill."),
-    Column("loss_source", "text", "predicted, measured, stated or none."),
-    Column("step_time_s", "number", "The placed step, predicted or measured."),
-    Column("fits", "switch", "Whether a model's layout fits in memory."),
-    Column("extrapolated", "switch", "True for a prediction outside the measured range."),
-    Column("usable_fraction", "share", "Share of the paid nodes that sit in whole slices."),
+    Column("usd", "All that is paid: the sum of the next seven.", name="total_usd_per_day"),
+    Column("usd", "Work that is kept, at the packed speed.", name="useful_usd_per_day"),
+    Column("usd", "The job's dollars x throughput_loss.", name="placement_tax_usd_per_day"),
+    Column("usd", "Stops for saves.", name="checkpoint_usd_per_day"),
+    Column("usd", "Work that is lost since the last save.", name="rework_usd_per_day"),
+    Column("usd", "Waiting and restarting after failures.", name="restart_usd_per_day"),
+    Column("usd", "Healthy spare and rounded-up GPUs beside the job.", name="idle_usd_per_day"),
+    Column("usd", "Broken nodes beside the job.", name="down_usd_per_day"),
+    Column("usd", "gpus x price x 24: the first five parts.", name="job_usd_per_day"),
+    Column("usd", "A credit outside the sum: idle GPUs x backfill.", name="backfill_usd_per_day"),
     Column(
-        "running_share", "share", "Share of the time with enough whole slices; 1 without --racks."
+        "usd", "Extra GPUs that would restore the packed throughput.", name="catch_up_usd_per_day"
+    ),
+    Column("usd", "Low end of a predicted tax's 80% band.", name="placement_tax_low_usd_per_day"),
+    Column("usd", "High end of that band.", name="placement_tax_high_usd_per_day"),
+    Column("share", "Useful work over the total.", name="useful_fraction"),
+    Column("text", "The largest part but useful work, net of backfill.", name="largest_avoidable"),
+    Column("text", "predicted, measured, stated or none.", name="loss_source"),
+    Column("number", "The placed step, predicted or measured.", name="step_time_s"),
+    Column("switch", "Whether a model's layout fits in memory.", name="fits"),
+    Column("switch", "True for a prediction outside the measured range.", name="extrapolated"),
+    Column("share", "Share of the paid nodes that sit in whole slices.", name="usable_fraction"),
+    Column(
+        "share",
+        "Share of the time with enough whole slices; 1 without --racks.",
+        name="running_share",
     ),
     *GOODPUT_COLUMNS,
     MTBF_COLUMN,
-    *PRICE_COLUMNS,
+    *Priced,
 )
 
 
@@ -149,7 +154,7 @@ def _compute(rows: Rows) -> Rows:
 
 
 def _in_panel(panel: str, options: tuple[Option, ...]) -> list[Option]:
-    return [option._replace(panel=panel) for option in options]
+    return [option.replace(panel=panel) for option in options]
 
 
 CALCULATOR = Calculator(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rackcost.engine.filled import fill_and_list, forget_filled
-from rackcost.engine.hardware import PRICE, SYSTEM
+from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import or_else
 from rackcost.formulas.dollars import throughput_loss
@@ -117,7 +117,7 @@ def _as_given(rows: Rows) -> Rows:
 def _drop_unused_defaults(rows: Rows) -> None:
     """No step is predicted, so the output must not name a stack or a placement that nobody gave."""
     for option in step_time.CALCULATOR.options:
-        if option.default is not None and option not in (SYSTEM, PRICE):
+        if option.default is not None and option not in (Hardware.system, Hardware.price):
             name, unused = option.name, ~rows.given(option.name)
             if option.is_numeric:
                 rows.set(**{name: np.where(unused, np.nan, rows[name])})

@@ -12,7 +12,7 @@ from rackcost.reliability.spares.racks import rack_of
 
 _HARDLY_EVER = 1e-6
 
-OWN_RACKS = RACKS._replace(
+OWN_RACKS = RACKS.replace(
     help="Racks that are paid for, with this job alone on them. It waits when too few slices are "
     "whole. Where the NVLink domain is one node, nodes.",
     why_default="the job pays for its share of a fleet that other jobs fill",

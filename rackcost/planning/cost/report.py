@@ -3,6 +3,7 @@
 import numpy as np
 
 from rackcost.engine.rows import Rows
+from rackcost.output.cases import case_names
 from rackcost.output.pages import Field, Row, table, working
 from rackcost.output.terminal import (
     WIDTH,
@@ -22,7 +23,6 @@ from rackcost.planning.cost.calculator import CALCULATOR
 from rackcost.planning.cost.placement import MEASURED, NONE, PREDICTED
 from rackcost.reliability.checkpoint.report import goodput_steps, save_facts
 from rackcost.reliability.report import (
-    case_names,
     failure_facts,
     footer,
     is_common,

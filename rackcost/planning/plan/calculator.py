@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column
+from rackcost.engine.calculator import Calculator
 from rackcost.engine.filled import forget_filled
 from rackcost.engine.hardware import with_price, with_system
 from rackcost.engine.models import with_model
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError
 from rackcost.formulas.arrays import Floats, Ints, distinct_rows, lowest_in_group
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.network.placements import whole
@@ -25,29 +26,29 @@ from rackcost.training.traffic import TRAFFIC_OPTIONS
 _MOST_SCENARIOS = 2_000
 _GOAL = (
     Option(
-        "tokens",
         "number",
         "Tokens to train on, such as 15T: adds days and total dollars.",
+        name="tokens",
         low=1e6,
         high=1e20,
     ),
-    Option("deadline_days", "days", "The longest that the run may take.", low=0.001, high=1e6),
-    Option("budget_usd", "usd", "The most that the run may cost.", low=1, high=1e15),
+    Option("days", "The longest that the run may take.", name="deadline_days", low=0.001, high=1e6),
+    Option("usd", "The most that the run may cost.", name="budget_usd", low=1, high=1e15),
     Option(
-        "emit",
         "name",
         "Print only the lines that ask this scheduler for the best plan.",
+        name="emit",
         choices=("slurm", "kueue"),
         echo="never",
     ),
 )
 _REPLACED = {
-    "gpus": GPUS._replace(
+    "gpus": GPUS.replace(
         required=False,
         help="The GPUs of the job, in a fleet that it shares.",
         why_default="for each slice, the size that gets the most out of --racks",
     ),
-    "slice": SLICE._replace(
+    "slice": SLICE.replace(
         aliases=("segment",), help="Only this slice size; every legal one if left out."
     ),
 }
@@ -80,22 +81,30 @@ _BORROWED = (
 )
 _KNOWN = {c.name: c for c in (*cost.CALCULATOR.answers, *step_time.CALCULATOR.answers)}
 _ANSWERS = (
-    Column("rank", "count", "1 is the cheapest plan that meets the deadline and the budget."),
-    Column("usd_per_billion_tokens", "usd", "All that is paid, less backfill, over kept tokens."),
-    Column("gpu_hours_per_billion_tokens", "number", "The same in paid GPU-hours."),
-    Column("useful_tokens_per_day", "number", "Tokens that are kept, after failures and waits."),
-    Column("days", "number", "The time to train on the tokens."),
-    Column("days_low", "number", "Low end of its 80% band, from the step's error alone."),
-    Column("days_high", "number", "High end of that band."),
-    Column("total_usd", "usd", "What is paid in those days, less backfill."),
-    Column("total_low_usd", "usd", "Low end of its 80% band."),
-    Column("total_high_usd", "usd", "High end of that band."),
-    Column("meets_limits", "switch", "Whether it is within the deadline and the budget."),
-    Column("saving_vs_no_topology", "share", "Against no request, which may scatter the job."),
-    Column("saving_vs_in_order", "share", "Against no request, if it gets the nodes in order."),
-    Column("saving_vs_full_racks", "share", "Against a job that takes only whole racks."),
-    Column("placement", "text", "The placement that the slice stands for, as step-time takes it."),
-    Column("nodes", "count", "The nodes to ask the scheduler for."),
+    Column("count", "1 is the cheapest plan that meets the deadline and the budget.", name="rank"),
+    Column(
+        "usd", "All that is paid, less backfill, over kept tokens.", name="usd_per_billion_tokens"
+    ),
+    Column("number", "The same in paid GPU-hours.", name="gpu_hours_per_billion_tokens"),
+    Column(
+        "number", "Tokens that are kept, after failures and waits.", name="useful_tokens_per_day"
+    ),
+    Column("number", "The time to train on the tokens.", name="days"),
+    Column("number", "Low end of its 80% band, from the step's error alone.", name="days_low"),
+    Column("number", "High end of that band.", name="days_high"),
+    Column("usd", "What is paid in those days, less backfill.", name="total_usd"),
+    Column("usd", "Low end of its 80% band.", name="total_low_usd"),
+    Column("usd", "High end of that band.", name="total_high_usd"),
+    Column("switch", "Whether it is within the deadline and the budget.", name="meets_limits"),
+    Column("share", "Against no request, which may scatter the job.", name="saving_vs_no_topology"),
+    Column(
+        "share", "Against no request, if it gets the nodes in order.", name="saving_vs_in_order"
+    ),
+    Column("share", "Against a job that takes only whole racks.", name="saving_vs_full_racks"),
+    Column(
+        "text", "The placement that the slice stands for, as step-time takes it.", name="placement"
+    ),
+    Column("count", "The nodes to ask the scheduler for.", name="nodes"),
     *(_KNOWN[name] for name in _BORROWED),
 )
 

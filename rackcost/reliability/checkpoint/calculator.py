@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column
+from rackcost.engine.calculator import Calculator
 from rackcost.engine.filled import fill_and_list, forget_filled
 from rackcost.engine.hardware import (
     MOST_GPUS,
-    PRICE,
-    PRICE_COLUMNS,
-    SYSTEM,
+    Hardware,
+    Priced,
     with_price,
     with_system,
 )
@@ -18,6 +17,7 @@ from rackcost.formulas import checkpoints, transformer
 from rackcost.formulas.arrays import SECONDS_PER_DAY, Floats
 from rackcost.formulas.checkpoints import TimeShares
 from rackcost.formulas.dollars import usd_per_day
+from rackcost.inputs.columns import Column
 from rackcost.inputs.options import Option
 from rackcost.reliability.rates import (
     MTBF_COLUMN,
@@ -32,9 +32,9 @@ _SHORTEST_S, _LONGEST_S = 0.001, 1e9
 _ROUNDING = 0.025  # between a write time that is given and one that is worked out
 
 CHECKPOINT_S = Option(
-    "checkpoint_s",
     "seconds",
     "Time to write one checkpoint.",
+    name="checkpoint_s",
     low=_SHORTEST_S,
     high=_LONGEST_S,
     why_default="from the model's state if --storage-gb-s is given; else 60 s, between one "
@@ -43,60 +43,62 @@ CHECKPOINT_S = Option(
 CHECKPOINT_OPTIONS = (
     CHECKPOINT_S,
     Option(
-        "storage_gb_s",
         "gb_s",
         "The whole job's write rate to storage: with --model, it gives the write time.",
+        name="storage_gb_s",
         low=0.001,
         high=1e6,
     ),
     Option(
-        "async_stall_s",
         "seconds",
         "Makes saves asynchronous: training stops for this long, and the write goes on behind it.",
+        name="async_stall_s",
         low=_SHORTEST_S,
         high=_LONGEST_S,
     ),
     Option(
-        "restart_s",
         "seconds",
         "Time from a failure until training runs again, with a healthy node at hand.",
+        name="restart_s",
         default=600.0,
         high=_LONGEST_S,
         why_default="Meta reports 5 to 20 minutes",
     ),
     Option(
-        "wait_s",
         "seconds",
         "Mean wait for a free node or slice after each failure, before the restart.",
+        name="wait_s",
         default=0.0,
         high=_LONGEST_S,
         why_default="a hot spare is ready",
     ),
     Option(
-        "interval_s",
         "seconds",
         "Training time between checkpoints. The best if left out.",
+        name="interval_s",
         low=_SHORTEST_S,
         high=_LONGEST_S,
     ),
 )
 GOODPUT_COLUMNS = (
-    Column("job_mtbf_s", "number", "Mean time between the job's failures."),
-    Column("best_interval_s", "number", "The training time between saves that loses least."),
-    Column("goodput", "share", "Share of the time that is kept work, at interval_s or the best."),
+    Column("number", "Mean time between the job's failures.", name="job_mtbf_s"),
+    Column("number", "The training time between saves that loses least.", name="best_interval_s"),
+    Column(
+        "share", "Share of the time that is kept work, at interval_s or the best.", name="goodput"
+    ),
 )
 
-_GPUS = Option("gpus", "count", "The GPUs of one job.", low=1, high=MOST_GPUS, required=True)
+_GPUS = Option("count", "The GPUs of one job.", name="gpus", low=1, high=MOST_GPUS, required=True)
 _ANSWERS = (
     *GOODPUT_COLUMNS,
-    Column("best_goodput", "share", "Goodput at the best interval."),
-    Column("goodput_without_spares", "share", "Goodput if the job waits for every repair."),
-    Column("checkpoint_share", "share", "Share of the time spent on saves that were kept."),
-    Column("rework_share", "share", "Share of the time lost since the last whole save."),
-    Column("restart_share", "share", "Share of the time spent waiting and restarting."),
-    Column("lost_usd_per_day", "usd", "The job's cost times 1 - goodput."),
+    Column("share", "Goodput at the best interval.", name="best_goodput"),
+    Column("share", "Goodput if the job waits for every repair.", name="goodput_without_spares"),
+    Column("share", "Share of the time spent on saves that were kept.", name="checkpoint_share"),
+    Column("share", "Share of the time lost since the last whole save.", name="rework_share"),
+    Column("share", "Share of the time spent waiting and restarting.", name="restart_share"),
+    Column("usd", "The job's cost times 1 - goodput.", name="lost_usd_per_day"),
     MTBF_COLUMN,
-    *PRICE_COLUMNS,
+    *Priced,
 )
 
 
@@ -185,7 +187,15 @@ def _compute(rows: Rows) -> Rows:
 
 
 CALCULATOR = Calculator(
-    (SYSTEM, _GPUS, *REPAIR_OPTIONS, RACK_MTBF, *CHECKPOINT_OPTIONS, *MODEL_OPTIONS, PRICE),
+    (
+        Hardware.system,
+        _GPUS,
+        *REPAIR_OPTIONS,
+        RACK_MTBF,
+        *CHECKPOINT_OPTIONS,
+        *MODEL_OPTIONS,
+        Hardware.price,
+    ),
     _ANSWERS,
     _compute,
 )

@@ -2,32 +2,33 @@
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column
+from rackcost.engine.calculator import Calculator
 from rackcost.engine.filled import FILLED_IN, fill_and_list, forget_filled
-from rackcost.engine.hardware import MOST_GPUS, SYSTEM, with_system
+from rackcost.engine.hardware import MOST_GPUS, Hardware, with_system
 from rackcost.engine.rows import Rows
 from rackcost.formulas import failures
 from rackcost.formulas.arrays import or_else
+from rackcost.inputs.columns import Column
 from rackcost.inputs.options import Option
 from rackcost.reliability.rates import MTBF_COLUMN, NODE_MTBF, field_mtbfs_days, with_mtbf
 
 _OPTIONS = (
-    SYSTEM,
+    Hardware.system,
     Option(
-        "nodes",
         "count",
         "Nodes, any one of which stops the job.",
+        name="nodes",
         low=1,
         high=MOST_GPUS,
         why_default="from --gpus or --racks; else one NVLink domain",
     ),
-    Option("gpus", "count", "The same in GPUs, rounded up to nodes.", low=1, high=MOST_GPUS),
-    Option("racks", "count", "The same in whole racks.", low=1, high=MOST_GPUS, echo="given"),
+    Option("count", "The same in GPUs, rounded up to nodes.", name="gpus", low=1, high=MOST_GPUS),
+    Option("count", "The same in whole racks.", name="racks", low=1, high=MOST_GPUS, echo="given"),
     NODE_MTBF,
     Option(
-        "window_days",
         "days",
         "The stretch of time for p_failure and expected_failures.",
+        name="window_days",
         default=7.0,
         low=1e-9,
         high=100_000,
@@ -36,11 +37,13 @@ _OPTIONS = (
     FILLED_IN,
 )
 _ANSWERS = (
-    Column("days_between_failures", "number", "Mean days between failures of any of the nodes."),
-    Column("days_between_failures_low", "number", "The same at the worst MTBF in the field."),
-    Column("days_between_failures_high", "number", "The same at the best MTBF in the field."),
-    Column("p_failure", "share", "Chance of at least one failure within the window."),
-    Column("expected_failures", "number", "Mean failures within the window."),
+    Column(
+        "number", "Mean days between failures of any of the nodes.", name="days_between_failures"
+    ),
+    Column("number", "The same at the worst MTBF in the field.", name="days_between_failures_low"),
+    Column("number", "The same at the best MTBF in the field.", name="days_between_failures_high"),
+    Column("share", "Chance of at least one failure within the window.", name="p_failure"),
+    Column("number", "Mean failures within the window.", name="expected_failures"),
     MTBF_COLUMN,
 )
 

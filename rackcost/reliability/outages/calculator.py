@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column, ColumnKind
-from rackcost.engine.hardware import MOST_GPUS, SYSTEM, with_system
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.hardware import MOST_GPUS, Hardware, with_system
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError
 from rackcost.formulas import outages
 from rackcost.formulas.outages import Fit, Timeline, Totals
 from rackcost.formulas.spares import usable_fraction
+from rackcost.inputs.columns import Column, Kind
 from rackcost.inputs.options import Option
 from rackcost.reliability.outages.readers.log import read_outages
 from rackcost.reliability.outages.readers.times import DATE_ORDERS
@@ -28,53 +29,57 @@ _SAVED = ("node_mtbf_days", "repair_days", "correlation")
 
 OPTIONS = (
     Option(
-        "files",
         "texts",
         "Outage logs: the output of `sacctmgr -P show event Event=Node Start=DATE`, a sheet of "
         "node, start and end, or a trace of fault_start and fault_end events.",
+        name="files",
         echo="never",
     ),
     Option(
-        "fleet_nodes",
         "count",
         "The number of nodes that the log watches, since those that never failed are not in it.",
+        name="fleet_nodes",
         low=2,
         high=MOST_GPUS,
         required=True,
     ),
-    SYSTEM._replace(help="The hardware that the log is from: the base of the saved system."),
+    Hardware.system.replace(
+        help="The hardware that the log is from: the base of the saved system."
+    ),
     Option(
-        "since",
         "text",
         "When the log begins: sacctmgr's Start. If left out, at its first record.",
+        name="since",
         echo="given",
     ),
-    Option("until", "text", "When the log ends. If left out, at its last time.", echo="given"),
+    Option("text", "When the log ends. If left out, at its last time.", name="until", echo="given"),
     Option(
-        "planned",
         "text",
         "Words that mark a reason or state as planned, with commas between; none counts all.",
+        name="planned",
         default="maint,planned,scheduled,upgrade,reboot asap,reboot requested,powered down,future",
         why_default="what Slurm and operators write for drains that are no fault",
         echo="given",
     ),
     Option(
-        "date_order",
         "name",
         "How to read a date such as 01/02/2026, where the log does not show it.",
+        name="date_order",
         choices=DATE_ORDERS,
         echo="given",
     ),
-    Option("save", "text", "Save the fit as a system in this folder, for --data.", echo="never"),
-    Option("name", "text", "The name of the saved system.", echo="never"),
+    Option(
+        "text", "Save the fit as a system in this folder, for --data.", name="save", echo="never"
+    ),
+    Option("text", "The name of the saved system.", name="name", echo="never"),
 )
 
 
-def _with_interval(name: str, kind: ColumnKind, help: str) -> list[Column]:
+def _with_interval(name: str, kind: Kind, help: str) -> list[Column]:
     level = f"{outages.CONFIDENCE:.0%} confidence interval"
     return [
-        Column(name, kind, help),
-        *(Column(bound(name, end), kind, f"The {end} end of its {level}.") for end in ENDS),
+        Column(kind, help, name=name),
+        *(Column(kind, f"The {end} end of its {level}.", name=bound(name, end)) for end in ENDS),
     ]
 
 
@@ -93,14 +98,20 @@ ANSWERS = (
     *_with_interval("repair_days", "number", "Mean days until a failed node is back."),
     *_with_interval("unavailability", "share", "Share of nodes down: repair / (MTBF + repair)."),
     *_with_interval("correlation", "number", "Correlation between two nodes being down."),
-    Column("window_days", "number", "Days that the log covers."),
-    Column("outages", "count", "Unplanned outages, after merging."),
-    Column("open_outages", "count", "Those of them that had not ended when the log did."),
-    Column("planned_outages", "count", "Planned drains, which are left out."),
-    Column("measured_usable_fraction", "share", "Capacity in whole racks, replayed from the log."),
-    Column("error_before", "share", "The model's error on that, with the system's old values."),
-    Column("error_after", "share", "Its error with the fit."),
-    Column("error_held_out", "share", "Mean size of the error when each half predicts the other."),
+    Column("number", "Days that the log covers.", name="window_days"),
+    Column("count", "Unplanned outages, after merging.", name="outages"),
+    Column("count", "Those of them that had not ended when the log did.", name="open_outages"),
+    Column("count", "Planned drains, which are left out.", name="planned_outages"),
+    Column(
+        "share", "Capacity in whole racks, replayed from the log.", name="measured_usable_fraction"
+    ),
+    Column(
+        "share", "The model's error on that, with the system's old values.", name="error_before"
+    ),
+    Column("share", "Its error with the fit.", name="error_after"),
+    Column(
+        "share", "Mean size of the error when each half predicts the other.", name="error_held_out"
+    ),
 )
 
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator, Column
+from rackcost.engine.calculator import Calculator
 from rackcost.engine.filled import fill_and_list, forget_filled
 from rackcost.engine.hardware import (
     MOST_GPUS,
-    PRICE,
-    PRICE_COLUMNS,
-    SYSTEM,
+    Hardware,
+    Priced,
     with_price,
     with_system,
 )
@@ -16,6 +15,7 @@ from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Bools
 from rackcost.formulas.dollars import usd_per_day
 from rackcost.formulas.fleet import MOST_RACKS
+from rackcost.inputs.columns import Column
 from rackcost.inputs.options import Option
 from rackcost.reliability.rates import (
     CORRELATION,
@@ -31,56 +31,56 @@ _POOL_NODES = 128  # one node, the default for racks, would make no pool
 _RACK_REPAIR_DAYS = 1.0
 
 RACKS = Option(
-    "racks",
     "count",
     "Racks that are paid for. Where the NVLink domain is one node, nodes.",
+    name="racks",
     low=1,
     high=MOST_RACKS,
     why_default="the racks that --need-gpus takes; else one rack, or 128 nodes for a pool",
 )
 SLICE = Option(
-    "slice",
     "count",
     "Nodes that a job needs in one rack (Slurm's --segment). Every size if left out.",
+    name="slice",
     low=1,
     high=MOST_GPUS,
 )
 RACK_REPAIR = Option(
-    "rack_repair_days",
     "days",
     "Mean days until a rack is back from a whole-rack fault.",
+    name="rack_repair_days",
     high=100_000,
     why_default="1 day, an assumption: no measurement was found",
 )
 GROUP_GPUS = Option(
-    "group_gpus",
     "count",
     "GPUs of the job's largest group that must stay on NVLink (TP, or EP). A recommended slice "
     "holds whole groups.",
+    name="group_gpus",
     default=32.0,
     low=1,
     high=MOST_GPUS,
     why_default="the expert-parallel group of common MoE recipes on NVL72",
 )
 BACKFILL = Option(
-    "backfill",
     "share",
     "Share of the idle nodes' cost that preemptible work wins back.",
+    name="backfill",
     default=0.0,
     high=1,
     why_default="spares stand idle",
 )
 NEED_GPUS = Option(
-    "need_gpus",
     "count",
     "GPUs that must be in whole slices: gives the racks to buy.",
+    name="need_gpus",
     low=1,
     high=MOST_GPUS,
 )
 AVAILABILITY = Option(
-    "availability",
     "share",
     "Share of the time in which --need-gpus must be there, or a pool must have a spare.",
+    name="availability",
     default=0.99,
     low=0.01,
     high=0.999999,
@@ -97,28 +97,44 @@ SPARE_OPTIONS = (
 )
 
 _ANSWERS = (
-    Column("recommended", "switch", "The largest slice that holds groups, within 1% of the best."),
-    Column("spares", "count", "Nodes of a healthy rack that fill no slice; or the pool's size."),
-    Column("usable_nodes", "number", "Mean nodes in whole slices, over all the racks."),
-    Column("usable_fraction", "share", "The same, as a share of the nodes that are paid for."),
-    Column("gain_vs_full_rack", "share", "More usable nodes than whole-rack jobs have."),
-    Column("gain_with_backfill", "share", "The same, counting backfilled nodes on both sides."),
-    Column("break_even_repair_days", "number", "Whole racks win with repairs shorter than this."),
-    Column("p_out_of_spares", "share", "Share of the time that a rack is short of a slice."),
-    Column("days_to_out_of_spares", "number", "Mean days until then, from a healthy rack."),
-    Column("p_no_slice", "share", "Share of the time that a rack has no whole slice at all."),
-    Column("days_to_no_slice", "number", "Mean days until then, from a healthy rack."),
-    Column("idle_usd_per_day", "usd", "Healthy nodes that are in no slice, before backfill."),
-    Column("backfill_usd_per_day", "usd", "What preemptible work wins back of that."),
-    Column("down_usd_per_day", "usd", "Nodes that are broken."),
-    Column("racks_needed", "count", "Racks that hold need_gpus in whole slices, often enough."),
-    Column("racks_needed_low", "count", "The same at the field's best MTBF, 1,000 days a 4 GPUs."),
-    Column("racks_needed_high", "count", "The same at the field's worst MTBF, 100 days a 4 GPUs."),
-    Column("needed_usd_per_day", "usd", "The cost of racks_needed."),
-    Column("shortfalls_per_year", "number", "Times a year that racks_needed drop below the need."),
-    Column("holds_groups", "switch", "Whether the slice holds whole groups of group_gpus."),
+    Column(
+        "switch", "The largest slice that holds groups, within 1% of the best.", name="recommended"
+    ),
+    Column(
+        "count", "Nodes of a healthy rack that fill no slice; or the pool's size.", name="spares"
+    ),
+    Column("number", "Mean nodes in whole slices, over all the racks.", name="usable_nodes"),
+    Column("share", "The same, as a share of the nodes that are paid for.", name="usable_fraction"),
+    Column("share", "More usable nodes than whole-rack jobs have.", name="gain_vs_full_rack"),
+    Column(
+        "share", "The same, counting backfilled nodes on both sides.", name="gain_with_backfill"
+    ),
+    Column(
+        "number", "Whole racks win with repairs shorter than this.", name="break_even_repair_days"
+    ),
+    Column("share", "Share of the time that a rack is short of a slice.", name="p_out_of_spares"),
+    Column("number", "Mean days until then, from a healthy rack.", name="days_to_out_of_spares"),
+    Column("share", "Share of the time that a rack has no whole slice at all.", name="p_no_slice"),
+    Column("number", "Mean days until then, from a healthy rack.", name="days_to_no_slice"),
+    Column("usd", "Healthy nodes that are in no slice, before backfill.", name="idle_usd_per_day"),
+    Column("usd", "What preemptible work wins back of that.", name="backfill_usd_per_day"),
+    Column("usd", "Nodes that are broken.", name="down_usd_per_day"),
+    Column(
+        "count", "Racks that hold need_gpus in whole slices, often enough.", name="racks_needed"
+    ),
+    Column(
+        "count", "The same at the field's best MTBF, 1,000 days a 4 GPUs.", name="racks_needed_low"
+    ),
+    Column(
+        "count", "The same at the field's worst MTBF, 100 days a 4 GPUs.", name="racks_needed_high"
+    ),
+    Column("usd", "The cost of racks_needed.", name="needed_usd_per_day"),
+    Column(
+        "number", "Times a year that racks_needed drop below the need.", name="shortfalls_per_year"
+    ),
+    Column("switch", "Whether the slice holds whole groups of group_gpus.", name="holds_groups"),
     MTBF_COLUMN,
-    *PRICE_COLUMNS,
+    *Priced,
 )
 
 
@@ -173,7 +189,7 @@ def _compute(rows: Rows) -> Rows:
 
 
 CALCULATOR = Calculator(
-    (SYSTEM, RACKS, NEED_GPUS, *SPARE_OPTIONS, PRICE, SLICE),
+    (Hardware.system, RACKS, NEED_GPUS, *SPARE_OPTIONS, Hardware.price, SLICE),
     _ANSWERS,
     _compute,
     block_rows=2048,  # a scenario becomes a row for each slice

@@ -19,7 +19,7 @@ MOST_RECORDS = 1_000_000
 _STILL_OPEN = ("", "unknown", "none", "null", "open", "ongoing", "n/a", "na", "nat", "nan", "-")
 _STARTS = ("fault_start", "start", "down", "fail", "failed", "failure")
 _ENDS = ("fault_end", "end", "up", "repair", "repaired", "resume")
-_PLANNED = Option("planned", "switch", "")
+_PLANNED = Option("switch", "", name="planned")
 _CLOCK_NAMES = {
     "local": "a date without a time zone",
     "utc": "a date with a time zone",

@@ -1,0 +1,160 @@
+"""The one path by which flags, sheets and DataFrames reach a calculator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from rackcost.catalog.tables import Catalog
+from rackcost.engine.calculator import Advice, Calculator, Result, SecondTable, quietly
+from rackcost.engine.context import Context
+from rackcost.engine.rows import OK, STATUS, NoRowsLeft, Rows, join
+from rackcost.errors import InputError, listing, quote, suggest
+from rackcost.formulas.arrays import Ints
+from rackcost.inputs.labels import Labels
+from rackcost.inputs.scenarios import ScenarioTable
+from rackcost.inputs.sheets.headers import Headers, sort_headers
+from rackcost.inputs.sheets.sheet import Sheet, read_sheet
+
+MOST_COMPARED_ROWS = 200_000  # held in memory together, for advice that compares rows
+_NO_ADVICE = Advice()
+
+
+class Call:
+    """One use of a calculator. Its answers come a block at a time, so any size can stream.
+
+    ``other_names`` gives the columns of other commands, whose output may be this one's input.
+    """
+
+    def __init__(
+        self,
+        calculator: Calculator,
+        flags: Mapping[str, object],
+        sheet: Sheet | str | None,
+        catalog: Catalog,
+        advice: Advice = _NO_ADVICE,
+        other_names: Callable[[], Collection[str]] = frozenset,
+    ) -> None:
+        self.calculator, self.advice, self.context = calculator, advice, Context(catalog)
+        self.answers = (*calculator.answers, *advice.columns)
+        names = calculator.names(advice.columns)
+        self.sheet = read_sheet(sheet, names) if isinstance(sheet, str) else sheet
+        headers = self._sort_headers(self.sheet, other_names) if self.sheet else Headers({}, [])
+        self._passed = self._passed_names(self.sheet, headers) if self.sheet else {}
+        self.scenarios = ScenarioTable(
+            calculator.options, flags, self.sheet, headers, self.context.note
+        )
+        self.context.supplied, self.context.typed = self.scenarios.supplied, self.scenarios.typed
+        self.context.from_sheet = bool(self.sheet)
+        self.columns = calculator.columns(self.context.supplied, advice.columns)
+        self.details: Any = None
+        self.refused_rows = 0
+        self.first_refusal = ""
+
+    def blocks(self, advised: bool = True) -> Iterator[Rows]:
+        """Answers in order, with the advice on them."""
+        blocks = self._answered_blocks()
+        for block in blocks:
+            ran = block[STATUS].isin(OK)
+            if advised and self.advice.columns and self.advice.compares(block):
+                if self.scenarios.size > MOST_COMPARED_ROWS:
+                    advised = False
+                    self.context.note(
+                        f"More than {MOST_COMPARED_ROWS:,} scenarios are not compared with each "
+                        "other, so the advice is blank: split the sweep to get it."
+                    )
+                else:
+                    block = join([block, *blocks])
+                    ran = block[STATUS].isin(OK)
+            if advised and self.advice.columns and ran.any():
+                block = self._advised(block, ran)
+            yield block.with_blanks(self.answers)
+
+    def all_rows(self) -> Rows:
+        return join(list(self.blocks()))
+
+    def result(self, rows: Rows) -> Result[Any]:
+        """What the views get, once every block has been answered."""
+        tables = {
+            t.columns: cache(partial(quietly, t.build, rows.ok())) for t in self.advice.tables
+        }
+        return Result(rows, self.details, tables)
+
+    def second_table(self, name: str) -> SecondTable:
+        tables = {table.name: table for table in self.advice.tables}
+        if name.lower() not in tables:
+            raise InputError(f"--table {quote(name)} is not known: {suggest(name, tables)}")
+        return tables[name.lower()]
+
+    def passed_through(self, rows: Rows) -> list[tuple[str, Any]]:
+        """The sheet's other columns, under their own headers, lined up with ``rows``."""
+        if not self.sheet:
+            return []
+        index = self.scenarios.sheet_row(rows.origin)
+        return [(name, self.sheet.columns[at][index]) for at, name in self._passed.items()]
+
+    def _advised(self, block: Rows, ran: np.ndarray) -> Rows:
+        if ran.all():
+            return quietly(self.advice.advise, block)
+        advised = quietly(self.advice.advise, block.take(ran))
+        place = np.concatenate([np.flatnonzero(ran), np.flatnonzero(~ran)])
+        both = join([advised, block.take(~ran)], by_origin=False)
+        return both.take(np.argsort(place))
+
+    def _answered_blocks(self) -> Iterator[Rows]:
+        """Nothing comes before it is known that some row can run."""
+        held: list[Ints] = []
+        any_ran = False
+        size, block_rows = self.scenarios.size, self.calculator.block_rows
+        for start in range(0, size, block_rows):
+            scenarios = np.arange(start, min(start + block_rows, size))
+            block = self._answer(scenarios)
+            refused = ~block[STATUS].isin(OK)
+            if refused.any() and not self.refused_rows:
+                self.first_refusal = str(block[STATUS].at(int(refused.argmax())))
+            self.refused_rows += int(refused.sum())
+            if not any_ran and block.size and refused.all():
+                held.append(scenarios)  # computed again if needed, so that memory stays flat
+                continue
+            any_ran = True
+            while held:
+                yield self._answer(held.pop(0))
+            yield block
+        if not any_ran:
+            raise InputError(self.first_refusal)
+        if self.refused_rows:
+            rows = "1 row" if self.refused_rows == 1 else f"{self.refused_rows:,} rows"
+            self.context.note(f"{rows} could not run; see status. First: {self.first_refusal}")
+
+    def _answer(self, scenarios: Ints) -> Rows:
+        rows = Rows(self.context, scenarios, self.scenarios.block(scenarios))
+        self.context.refused = []
+        try:
+            if problems := self.scenarios.cell_problems:
+                cause = Labels.of(problems.get(r, "") for r in self.scenarios.sheet_row(scenarios))
+                rows = rows.refuse(~cause.isin(""), "{cause}", cause=cause)
+            result = self.calculator.result(rows)
+            answered, self.details = [result.rows.set({STATUS: OK})], result.details
+        except NoRowsLeft:
+            answered = []
+        # Half an answer would pass for a whole one.
+        return join([*answered, *(part.without(self.answers) for part in self.context.refused)])
+
+    def _sort_headers(self, sheet: Sheet, other_names: Callable[[], Collection[str]]) -> Headers:
+        if not len(sheet.row_numbers):
+            raise InputError(f"{sheet.name} has no rows: add a scenario under the header")
+        answers = {column.name for column in (*self.answers, STATUS)}
+        answers -= {option.name for option in self.calculator.options}  # read, and written anew
+        for note in sheet.notes:
+            self.context.note(note)
+        return sort_headers(sheet, self.calculator.options, answers, other_names)
+
+    def _passed_names(self, sheet: Sheet, headers: Headers) -> dict[int, str]:
+        names = {at: sheet.headers[at] for at in headers.passed} | dict(headers.renamed)
+        if names:
+            passed = listing(name or "(no header)" for name in names.values())
+            self.context.note(f"Not options, so passed through unchanged: {passed}.")
+        return names
