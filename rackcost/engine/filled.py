@@ -43,7 +43,7 @@ def numbers_in(rows: Rows, column: Column | str) -> Floats:
     values = rows.columns.get(_name(column))
     if isinstance(values, Labels):
         return values.numbers(lambda value: None if isinstance(value, str) else value)
-    return rows[_name(column)]
+    return rows[column] if isinstance(column, str) else rows.get(column.replace(kind="number"))
 
 
 def forget_filled(rows: Rows, *options: Any) -> Rows:

@@ -28,6 +28,9 @@ _Record = TypeVar("_Record", bound=NamedTuple)
 
 
 def _name(column: Column | str) -> str:  # TRANSITION
+    import os
+
+    assert not (isinstance(column, str) and os.environ.get("STRICT")), f"undeclared: {column}"
     return column if isinstance(column, str) else column.name
 
 
@@ -56,7 +59,7 @@ class Row(dict[str, Any]):  # TRANSITION: stops being a dict
 
     def format(self, template: str) -> str:
         """``template`` with each field filled from the column of that name."""
-        return template.format_map(self)
+        return template.format_map(dict(self))
 
 
 class Rows:
@@ -90,7 +93,7 @@ class Rows:
     def __getitem__(self, column: Any) -> Any:
         """Do not write into the values: other rows may share them."""
         if isinstance(column, str):  # TRANSITION
-            values = self.columns.get(column)
+            values = self.columns.get(_name(column))
             assert not isinstance(values, Labels), f"{column} holds labels"
             return np.broadcast_to(np.nan, self.size) if values is None else values
         return self.get(column) if isinstance(column, Option) else self.columns[column.name]
@@ -114,7 +117,7 @@ class Rows:
         return found
 
     def labels(self, name: str) -> Labels:  # TRANSITION
-        values = self.columns.get(name)
+        values = self.columns.get(_name(name))
         if values is None:
             return Labels.repeat("", self.size)
         assert isinstance(values, Labels), f"{name} holds numbers"
@@ -264,7 +267,7 @@ class Rows:
         self, column: Column[Labels] | str, find: Callable[[Any], _Found]
     ) -> tuple[Rows, dict[Value, _Found]]:
         """``find`` for each label of a column. Rows for which it raises are refused."""
-        labels = self.labels(_name(column))
+        labels = self.labels(column) if isinstance(column, str) else self[column]
         found: dict[Value, _Found] = {}
         causes: dict[Value, str] = {}
         for value in labels.compact().values:
