@@ -8,27 +8,12 @@ import numpy as np
 
 from rackcost.catalog.records import System
 from rackcost.catalog.tables import Catalog
-from rackcost.engine.hardware import of_system
+from rackcost.engine.hardware import Hardware, of_system
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import BITS_PER_BYTE, GIGA, MICRO, Numbers
 from rackcost.formulas.collectives import Fabric
-from rackcost.inputs.columns import Column
+from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
-
-NIC_GBPS = Option(
-    "gbps",
-    "The network rate of one GPU, in gigabits a second and one direction, in place of the "
-    "system's own.",
-    name="nic_gbps",
-    low=1,
-    high=100_000,
-    why_default="the system's own NIC",
-)
-FABRIC_COLUMNS = (
-    Column(
-        "number", "The NIC rate in use: the given one, or the system's.", name="effective_nic_gbps"
-    ),
-)
 
 _REFERENCE_HOPS = 7  # scale_up_latency_us is a tiny all-gather among 8 GPUs
 _FITTED = Fabric._fields[Fabric._fields.index("scale_up_efficiency") :]
@@ -48,10 +33,27 @@ _FOLLOWERS = {
 MEASURED_FIELDS = tuple(_FOLLOWERS)
 
 
+class Nic(Columns):
+    nic_gbps = Option(
+        "gbps",
+        "The network rate of one GPU, in gigabits a second and one direction, in place of the "
+        "system's own.",
+        low=1,
+        high=100_000,
+        why_default="the system's own NIC",
+    )
+    effective_nic_gbps = Column("number", "The NIC rate in use: the given one, or the system's.")
+
+
+NIC_GBPS, FABRIC_COLUMNS = Nic.nic_gbps, (Nic.effective_nic_gbps,)  # TRANSITION
+
+
 def with_fabric(rows: Rows) -> Rows:
     """Set ``effective_nic_gbps``. Call it after ``with_system``."""
     own = of_system(rows, lambda system: system.nic_gbps)
-    return rows.set(effective_nic_gbps=np.where(rows.blank("nic_gbps"), own, rows["nic_gbps"]))
+    return rows.set(
+        {Nic.effective_nic_gbps: np.where(rows.blank(Nic.nic_gbps), own, rows[Nic.nic_gbps])}
+    )
 
 
 def fabric_of(rows: Rows, slowdown: Numbers = 1.0, catalog: Catalog | None = None) -> Fabric:
@@ -60,7 +62,7 @@ def fabric_of(rows: Rows, slowdown: Numbers = 1.0, catalog: Catalog | None = Non
     The two link rates are arrays. Any other field that all rows share is one number.
     """
     catalog = catalog or rows.catalog
-    systems = rows.labels("system").compact()
+    systems = rows[Hardware.system].compact()
     each = [system_fabric(catalog.system(str(name)), catalog) for name in systems.values]
     fields = {
         name: values[0] if len(set(values)) == 1 else np.array(values)[systems.codes]
@@ -68,7 +70,7 @@ def fabric_of(rows: Rows, slowdown: Numbers = 1.0, catalog: Catalog | None = Non
     }
     return Fabric(**fields)._replace(
         scale_up_bytes_s=np.broadcast_to(fields["scale_up_bytes_s"], rows.size),
-        nic_bytes_s=rows["effective_nic_gbps"] * (GIGA / BITS_PER_BYTE) / slowdown,
+        nic_bytes_s=rows[Nic.effective_nic_gbps] * (GIGA / BITS_PER_BYTE) / slowdown,
     )
 
 

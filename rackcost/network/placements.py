@@ -7,17 +7,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
 from rackcost.formulas import placement
 from rackcost.formulas.arrays import Floats, Ints, distinct_rows, take
 from rackcost.formulas.placement import Arrangement, Group, Span
+from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 
 PACKED, IN_ORDER, SCATTERED = "packed", "in-order", "scattered"
 _NAMED = (PACKED, IN_ORDER, SCATTERED)
 _COUNTS = re.compile(r"[0-9]{1,7}(\+[0-9]{1,7})*")
+_GPUS = Column("count", name="gpus")  # each command declares its own
 
 
 def _parse_placement(text: str) -> str:
@@ -38,26 +41,29 @@ def _parse_placement(text: str) -> str:
     )
 
 
-PLACEMENT = Option(
-    "name",
-    "Where the nodes land: packed (the fastest arrangement), in-order (racks filled one after "
-    "another), scattered (a node a rack), N nodes in each rack, or a split such as 18+14.",
-    name="placement",
-    default=PACKED,
-    flag_default=_NAMED,
-    parser=_parse_placement,
-    aliases=("segment",),
-)
-OVERSUBSCRIPTION = Option(
-    "number",
-    "How many times the spine is slower than the NICs. It slows all traffic between racks; with "
-    "8-GPU nodes, only that of a scattered job, since packed nodes share their leaf switches.",
-    name="oversubscription",
-    default=1.0,
-    low=1,
-    high=1000,
-    why_default="a non-blocking network",
-)
+class Placement(Columns):
+    placement = Option(
+        "name",
+        "Where the nodes land: packed (the fastest arrangement), in-order (racks filled one after "
+        "another), scattered (a node a rack), N nodes in each rack, or a split such as 18+14.",
+        default=PACKED,
+        flag_default=_NAMED,
+        parser=_parse_placement,
+        aliases=("segment",),
+    )
+    oversubscription = Option(
+        "number",
+        "How many times the spine is slower than the NICs. It slows all traffic between racks; "
+        "with 8-GPU nodes, only that of a scattered job, since packed nodes share their leaf "
+        "switches.",
+        default=1.0,
+        low=1,
+        high=1000,
+        why_default="a non-blocking network",
+    )
+
+
+PLACEMENT, OVERSUBSCRIPTION = Placement  # TRANSITION
 
 
 def domain_nodes(label: str) -> list[int]:
@@ -65,20 +71,20 @@ def domain_nodes(label: str) -> list[int]:
     return [] if label in _NAMED or not label else [int(count) for count in label.split("+")]
 
 
-def check_placement(rows: Rows, gpus: str = "gpus") -> Rows:
+def check_placement(rows: Rows, gpus: Column[Floats] = _GPUS) -> Rows:
     """Refuse a placement that the system, or the job in column ``gpus``, cannot have."""
-    labels = rows.labels("placement")
+    labels = rows[Placement.placement]
     largest = labels.numbers(lambda label: max(domain_nodes(label), default=1))
     rows = rows.refuse(
-        largest > rows["nodes_per_domain"],
+        largest > rows[Hardware.nodes_per_domain],
         "--placement {placement} puts {largest} nodes in one NVLink domain, but one of {system} "
         "holds {nodes_per_domain}: use at most that, or packed",
         largest=largest,
     )
-    listed = rows.labels("placement").numbers(
+    listed = rows[Placement.placement].numbers(
         lambda label: sum(domain_nodes(label)) if "+" in label else None
     )
-    nodes = np.ceil(rows[gpus] / rows["gpus_per_node"])
+    nodes = np.ceil(rows[gpus] / rows[Hardware.gpus_per_node])
     return rows.refuse(
         ~np.isnan(listed) & (listed != nodes),
         "--placement {placement} adds up to {listed} nodes, but {job} GPUs of {system} are "
@@ -91,9 +97,13 @@ def check_placement(rows: Rows, gpus: str = "gpus") -> Rows:
 
 def spine_slowdown(rows: Rows, labels: Labels | None = None) -> Floats:
     """What the NIC rate is divided by, for the rows' placements or for ``labels``."""
-    labels = rows.labels("placement") if labels is None else labels
-    shares_leaf = (rows["nodes_per_domain"] == 1) & labels.isin(PACKED, IN_ORDER)
-    return np.where(shares_leaf | np.isnan(rows["oversubscription"]), 1.0, rows["oversubscription"])
+    labels = rows[Placement.placement] if labels is None else labels
+    shares_leaf = (rows[Hardware.nodes_per_domain] == 1) & labels.isin(PACKED, IN_ORDER)
+    return np.where(
+        shares_leaf | np.isnan(rows[Placement.oversubscription]),
+        1.0,
+        rows[Placement.oversubscription],
+    )
 
 
 def as_group(stride: Floats, size: Floats) -> Group:
@@ -111,8 +121,8 @@ def placed_spans(
 
     Every group's block must divide ``gpus``. Packed keeps earlier groups whole first.
     """
-    labels = rows.labels("placement") if labels is None else labels
-    node, nodes = whole(rows["gpus_per_node"]), whole(rows["nodes_per_domain"])
+    labels = rows[Placement.placement] if labels is None else labels
+    node, nodes = whole(rows[Hardware.gpus_per_node]), whole(rows[Hardware.nodes_per_domain])
     return spans_under(labels, whole(gpus), node, nodes, groups)
 
 
