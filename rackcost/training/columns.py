@@ -1,11 +1,17 @@
-"""The inputs of a training step."""
+"""The options and answers of ``step-time``."""
 
 import re
 
-from rackcost.engine.hardware import MOST_GPUS
+from rackcost.catalog.shape_options import ShapeFlags
+from rackcost.engine.hardware import MOST_GPUS, Hardware
+from rackcost.engine.models import MODEL
 from rackcost.errors import InputError, quote
-from rackcost.formulas.layout import Layout, RankOrder
+from rackcost.formulas.arrays import Floats
+from rackcost.formulas.layout import DEGREES, Layout, RankOrder
+from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
+from rackcost.network.fabric import Nic
+from rackcost.network.placements import Placement
 
 # Each in the order of its codes in formulas/layout.py.
 RECOMPUTE_LEVELS = ("none", "selective", "full")
@@ -13,8 +19,8 @@ DP_MODES = ("ddp", "zero1", "fsdp")
 
 DEFAULT_SEQ_LEN = 4096
 DEFAULT_SEQUENCES_PER_GPU = 4
-_SEARCHED = "the fastest that fits"
 _LAYOUT = "Layout (searched where left out)"
+_WORKLOAD = "Any workload, with --packed-step-s in place of a model"
 
 
 def _parse_rank_order(text: str) -> str:
@@ -41,128 +47,20 @@ def _parse_searched(text: str) -> str:
     return " ".join(names)
 
 
-def _degree(name: str, help: str, high: float = 100_000) -> Option:
-    return Option("count", help, name=name, low=1, high=high, why_default=_SEARCHED, panel=_LAYOUT)
+def _degree(help: str, high: float = 100_000) -> Option[Floats]:
+    return Option("count", help, low=1, high=high, why_default="the fastest that fits")
+
+
+def _bytes(op: str) -> Option[Floats]:
+    return Option("bytes", f"Bytes of {op} in a step: whole buffers, summed.", high=1e15)
+
+
+def _ranks(help: str, why_default: str = "the whole job") -> Option[Floats]:
+    return Option("count", help, low=1, high=MOST_GPUS, why_default=why_default)
 
 
 GPUS = Option(
     "count", "The GPUs of one job, such as 256.", name="gpus", low=1, high=MOST_GPUS, required=True
-)
-JOB_OPTIONS = (
-    Option(
-        "name",
-        "The format of the matrix multiplies.",
-        name="precision",
-        default="bf16",
-        choices=("bf16", "fp8", "mxfp8", "nvfp4"),
-        synonyms={"fp4": "nvfp4", "fp16": "bf16", "bfloat16": "bf16"},
-        why_default="every chip has it",
-    ),
-    Option(
-        "count",
-        "Tokens in a sequence; 8k is 8,192.",
-        name="seq_len",
-        binary=True,
-        low=1,
-        high=1e8,
-        why_default=f"the model's published recipe, or else {DEFAULT_SEQ_LEN}",
-    ),
-    Option(
-        "count",
-        "Sequences in a step.",
-        name="global_batch",
-        low=1,
-        high=1e9,
-        why_default="the model's published recipe, raised to one a GPU; "
-        f"or else {DEFAULT_SEQUENCES_PER_GPU} a GPU",
-    ),
-    Option(
-        "count",
-        "Multi-token prediction layers.",
-        name="mtp_layers",
-        default=0.0,
-        high=16,
-        why_default="none",
-    ),
-    Option(
-        "number",
-        "Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.",
-        name="imbalance",
-        default=1.0,
-        low=1,
-        high=100,
-        why_default="perfectly balanced routing, which the benchmarks force",
-    ),
-    Option(
-        "name",
-        "The training software, from `rackcost show stacks`.",
-        name="stack",
-        default="megatron-26.06",
-        why_default="the latest release that was measured",
-    ),
-)
-LAYOUT_OPTIONS = (
-    _degree("tp", "Tensor parallelism, with sequence parallelism."),
-    _degree("cp", "Context parallelism."),
-    _degree("pp", "Pipeline stages.", 10_000),
-    _degree("ep", "Expert parallelism."),
-    _degree("etp", "Tensor parallelism inside each expert."),
-    _degree("vpp", "Interleaved chunks in each pipeline stage.", 10_000),
-    _degree("micro_batch", "Sequences in a micro-batch.", 1e6),
-    Option(
-        "name",
-        "Activations that are rebuilt in the backward pass.",
-        name="recompute",
-        choices=RECOMPUTE_LEVELS,
-        why_default="the least that fits",
-        panel=_LAYOUT,
-    ),
-    Option(
-        "count",
-        "With full recompute: the layers of each stage that have it. The others are selective.",
-        name="recompute_layers",
-        low=1,
-        high=10_000,
-        why_default="all if --recompute full is given, or else the fewest that fit",
-        panel=_LAYOUT,
-    ),
-    Option(
-        "name",
-        "What data parallelism shards: nothing, the optimizer, or everything.",
-        name="dp_mode",
-        default="zero1",
-        choices=DP_MODES,
-        synonyms={"zero-1": "zero1", "zero3": "fsdp", "zero-3": "fsdp", "fsdp2": "fsdp"},
-        why_default="Megatron's distributed optimizer",
-        panel=_LAYOUT,
-    ),
-    Option(
-        "name",
-        "Parallel dimensions from the innermost, whose ranks are neighbours.",
-        name="rank_order",
-        default="tp-cp-ep-dp-pp",
-        parser=_parse_rank_order,
-        why_default="Megatron's order",
-        panel=_LAYOUT,
-    ),
-)
-RETUNE_OPTIONS = (
-    Option(
-        "switch",
-        "Search the layout again for each placement, rather than hold the packed one.",
-        name="retune",
-        default=0.0,
-        panel=_LAYOUT,
-    ),
-    Option(
-        "name",
-        "For output that is fed back: the layout options that the search had chosen. With "
-        "--retune, the packed step to compare with searches these again.",
-        name="searched",
-        parser=_parse_searched,
-        echo="never",
-        panel=_LAYOUT,
-    ),
 )
 PACKED_STEP_S = Option(
     "seconds",
@@ -171,4 +69,180 @@ PACKED_STEP_S = Option(
     low=1e-6,
     high=1e6,
     echo="given",
+)
+
+
+class Training(Columns):
+    precision = Option(
+        "name",
+        "The format of the matrix multiplies.",
+        default="bf16",
+        choices=("bf16", "fp8", "mxfp8", "nvfp4"),
+        synonyms={"fp4": "nvfp4", "fp16": "bf16", "bfloat16": "bf16"},
+        why_default="every chip has it",
+    )
+    seq_len = Option(
+        "count",
+        "Tokens in a sequence; 8k is 8,192.",
+        binary=True,
+        low=1,
+        high=1e8,
+        why_default=f"the model's published recipe, or else {DEFAULT_SEQ_LEN}",
+    )
+    global_batch = Option(
+        "count",
+        "Sequences in a step.",
+        low=1,
+        high=1e9,
+        why_default="the model's published recipe, raised to one a GPU; "
+        f"or else {DEFAULT_SEQUENCES_PER_GPU} a GPU",
+    )
+    mtp_layers = Option(
+        "count", "Multi-token prediction layers.", default=0.0, high=16, why_default="none"
+    )
+    imbalance = Option(
+        "number",
+        "Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.",
+        default=1.0,
+        low=1,
+        high=100,
+        why_default="perfectly balanced routing, which the benchmarks force",
+    )
+    stack = Option(
+        "name",
+        "The training software, from `rackcost show stacks`.",
+        default="megatron-26.06",
+        why_default="the latest release that was measured",
+    )
+
+
+class Parallel(Columns, panel=_LAYOUT):
+    tp = _degree("Tensor parallelism, with sequence parallelism.")
+    cp = _degree("Context parallelism.")
+    pp = _degree("Pipeline stages.", 10_000)
+    ep = _degree("Expert parallelism.")
+    etp = _degree("Tensor parallelism inside each expert.")
+    vpp = _degree("Interleaved chunks in each pipeline stage.", 10_000)
+    micro_batch = _degree("Sequences in a micro-batch.", 1e6)
+    recompute = Option(
+        "name",
+        "Activations that are rebuilt in the backward pass.",
+        choices=RECOMPUTE_LEVELS,
+        why_default="the least that fits",
+    )
+    recompute_layers = Option(
+        "count",
+        "With full recompute: the layers of each stage that have it. The others are selective.",
+        low=1,
+        high=10_000,
+        why_default="all if --recompute full is given, or else the fewest that fit",
+    )
+    dp_mode = Option(
+        "name",
+        "What data parallelism shards: nothing, the optimizer, or everything.",
+        default="zero1",
+        choices=DP_MODES,
+        synonyms={"zero-1": "zero1", "zero3": "fsdp", "zero-3": "fsdp", "fsdp2": "fsdp"},
+        why_default="Megatron's distributed optimizer",
+    )
+    rank_order = Option(
+        "name",
+        "Parallel dimensions from the innermost, whose ranks are neighbours.",
+        default="tp-cp-ep-dp-pp",
+        parser=_parse_rank_order,
+        why_default="Megatron's order",
+    )
+
+
+class Search(Columns, panel=_LAYOUT):
+    retune = Option(
+        "switch",
+        "Search the layout again for each placement, rather than hold the packed one.",
+        default=0.0,
+    )
+    searched = Option(
+        "name",
+        "For output that is fed back: the layout options that the search had chosen. With "
+        "--retune, the packed step to compare with searches these again.",
+        parser=_parse_searched,
+        echo="never",
+    )
+
+
+class Traffic(Columns, echo="given", panel=_WORKLOAD):
+    all_reduce_bytes = _bytes("all-reduce")
+    all_reduce_gpus = _ranks("GPUs in one all-reduce group.")
+    all_gather_bytes = _bytes("all-gather (or reduce-scatter)")
+    all_gather_gpus = _ranks("GPUs in one all-gather (or reduce-scatter) group.")
+    all_to_all_bytes = _bytes("all-to-all")
+    all_to_all_gpus = _ranks("GPUs in one all-to-all group.")
+    all_reduce_stride = _ranks(
+        "Ranks between the members of an all-reduce group: the shard size in hybrid FSDP.",
+        "1, as in the other groups",
+    )
+    overlap = Option(
+        "share",
+        "Share of the traffic that hides behind compute.",
+        high=1,
+        why_default="0, all exposed",
+    )
+
+
+class StepTime(Columns):
+    step_time_s = Column("number", "One optimizer step: the sum of compute_s to other_s.")
+    step_time_low_s = Column("number", "Low end of its 80% band.")
+    step_time_high_s = Column("number", "High end of its 80% band.")
+    compute_s = Column("number", "Kernels, recompute included, on a mean pipeline stage.")
+    tp_s = Column("number", "Exposed tensor-parallel traffic, the experts' included.")
+    cp_s = Column("number", "Exposed context-parallel traffic.")
+    ep_s = Column("number", "Exposed dispatch and combine, or a workload's all-to-all.")
+    pp_s = Column("number", "The pipeline's bubble and exposed hops.")
+    dp_s = Column("number", "Exposed gradient and weight traffic, or a workload's rings.")
+    other_s = Column("number", "Kernel launches, the optimizer and stragglers.")
+    bubble_s = Column("number", "The part of pp_s in which a stage waits for work.")
+    comm_share = Column("share", "Exposed traffic over the step. The bubble is not traffic.")
+    tokens_per_s_per_gpu = Column("number", "Tokens trained.")
+    mfu = Column("share", "Model FLOPs, with causal attention, over the peak in this precision.")
+    memory_gib = Column("number", "Memory of the fullest GPU.")
+    fits = Column("switch", "Whether that is within the GPU's memory.")
+    memory_shortfall_gib = Column("number", "By how much it is not.")
+    gpus_to_fit = Column("count", "If no layout fits: a GPU count at which one does.")
+    dp = Column("count", "Data-parallel replicas.")
+    searched = Column("text", "The layout options that the search chose.")
+    off_nvlink = Column("text", "The groups that reach over more than one NVLink domain.")
+    packed_nodes_per_domain = Column("count", "Nodes in the fullest domain when packed.")
+    packed_step_time_s = Column("number", "The packed step that the loss is measured against.")
+    throughput_loss = Column("share", "1 - packed step / this step.")
+    job_usd_per_day = Column("usd", "gpus x price x 24.")
+    placement_tax_usd_per_day = Column("usd", "The job's dollars x the loss.")
+    placement_tax_low_usd_per_day = Column("usd", "Low end of its 80% band.")
+    placement_tax_high_usd_per_day = Column("usd", "High end of its 80% band.")
+    extrapolated = Column("switch", "True outside the measured range, where the bands are wider.")
+
+
+class StepDetail(Columns):
+    """What pages and other commands read, beside the answers."""
+
+    peak_tflops = Column("number", "The chip's dense peak in the job's precision.")
+    hbm_gib = Column("number", "The memory of one GPU.")
+    extrapolated_links = Column("switch", "No measured run has these groups on such a network.")
+    traffic_s = Column("number", "A workload's transfers, if none of them hid.")
+    packed_traffic_s = Column("number", "The same when packed.")
+
+
+DEGREE_OPTIONS: tuple[Option[Floats], ...] = tuple(o for o in Parallel if o.name in DEGREES)
+OPTIONS = (
+    MODEL,
+    Hardware.system,
+    GPUS,
+    Placement.placement,
+    *Training,
+    *Parallel,
+    *Search,
+    Nic.nic_gbps,
+    Placement.oversubscription,
+    PACKED_STEP_S,
+    Hardware.price,
+    *ShapeFlags,
+    *Traffic,
 )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from rackcost.engine.hardware import MOST_GPUS
 from rackcost.engine.rows import Rows
 from rackcost.formulas import collectives
 from rackcost.formulas.arrays import Bools, Floats
@@ -12,12 +11,11 @@ from rackcost.formulas.layout import Layout
 from rackcost.formulas.packing import MOST_EVEN_FILLS, fullest_nodes
 from rackcost.formulas.placement import Group, Span, aligned
 from rackcost.formulas.step import Step, compute_behind_s, exposed_s
-from rackcost.inputs.columns import Kind
 from rackcost.inputs.labels import Labels
-from rackcost.inputs.options import Option
 from rackcost.network.fabric import fabric_of
 from rackcost.network.placements import PACKED, as_group, placed_spans, spine_slowdown, whole
 from rackcost.training import bands
+from rackcost.training.columns import Traffic
 from rackcost.training.tax import off_nvlink, set_tax
 
 # Innermost first: the order in which packing keeps their groups whole.
@@ -28,55 +26,8 @@ OPS = {
 }
 
 
-def _option(name: str, kind: Kind, help: str, low: float, high: float, default: str = "") -> Option:
-    panel = "Any workload, with --packed-step-s in place of a model"
-    return Option(
-        kind, help, name=name, low=low, high=high, why_default=default, echo="given", panel=panel
-    )
-
-
-TRAFFIC_OPTIONS = (
-    *(
-        option
-        for op, name in (
-            ("all_reduce", "all-reduce"),
-            ("all_gather", "all-gather (or reduce-scatter)"),
-            ("all_to_all", "all-to-all"),
-        )
-        for option in (
-            _option(
-                f"{op}_bytes",
-                "bytes",
-                f"Bytes of {name} in a step: whole buffers, summed.",
-                0,
-                1e15,
-            ),
-            _option(
-                f"{op}_gpus", "count", f"GPUs in one {name} group.", 1, MOST_GPUS, "the whole job"
-            ),
-        )
-    ),
-    _option(
-        "all_reduce_stride",
-        "count",
-        "Ranks between the members of an all-reduce group: the shard size in hybrid FSDP.",
-        1,
-        MOST_GPUS,
-        "1, as in the other groups",
-    ),
-    _option(
-        "overlap",
-        "share",
-        "Share of the traffic that hides behind compute.",
-        0,
-        1,
-        "0, all exposed",
-    ),
-)
-
-
 def describes_traffic(rows: Rows) -> Bools:
-    return ~np.all([rows.blank(option.name) for option in TRAFFIC_OPTIONS], axis=0)  # type: ignore[no-any-return]
+    return ~np.all([rows.blank(option) for option in Traffic], axis=0)  # type: ignore[no-any-return]
 
 
 def traffic_step(rows: Rows) -> Rows:

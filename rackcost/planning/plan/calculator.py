@@ -20,8 +20,7 @@ from rackcost.planning.plan.choices import CHOICE, HABITS, best_plans
 from rackcost.planning.plan.limits import within_limits
 from rackcost.reliability.spares.calculator import SLICE, with_spare_inputs
 from rackcost.training import calculator as step_time
-from rackcost.training.columns import GPUS, LAYOUT_OPTIONS
-from rackcost.training.traffic import TRAFFIC_OPTIONS
+from rackcost.training.columns import GPUS, Parallel, Traffic
 
 _MOST_SCENARIOS = 2_000
 _GOAL = (
@@ -54,7 +53,7 @@ _REPLACED = {
 }
 _NOT_PLANNED = (
     *("placement", "retune", "packed_step_s", "placed_step_s", "throughput_loss"),
-    *("fleet_gpus", "group_gpus", *(option.name for option in TRAFFIC_OPTIONS)),
+    *("fleet_gpus", "group_gpus", *(option.name for option in Traffic)),
 )
 _INPUTS = [_REPLACED.get(o.name, o) for o in cost.CALCULATOR.options if o.name not in _NOT_PLANNED]
 _FIRST = ("model", "system", "racks", "gpus", "slice")
@@ -70,7 +69,7 @@ _CHOSEN = (
     "interval_s",
     "filled_in",
     "searched",
-    *(o.name for o in LAYOUT_OPTIONS),
+    *(o.name for o in Parallel),
 )
 
 _BORROWED = (
