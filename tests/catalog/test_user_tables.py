@@ -158,6 +158,14 @@ def test_saving_leaves_the_rest_of_the_file_as_it_was(tmp_path, encoding):
     assert (tmp_path / "systems.csv").read_bytes() == new.encode(encoding)
 
 
+def test_saving_never_drops_letters_that_the_encoding_lacks(tmp_path):
+    old = "name,base,site\na,h100,Zürich\n".encode("cp1252")
+    (tmp_path / "systems.csv").write_bytes(old)
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        save_system(str(tmp_path), "東京", "h200", {"repair_days": 1}, "log", BUILTIN)
+    assert (tmp_path / "systems.csv").read_bytes() == old
+
+
 @pytest.mark.parametrize(
     ("name", "base", "efficiency", "message"),
     [

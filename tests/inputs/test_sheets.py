@@ -238,6 +238,18 @@ def test_a_formula_gives_its_saved_result_but_not_a_placeholder():
         read(with_xml(data, b"<v />", b"<v>0</v>"))
 
 
+def test_a_zero_that_a_spreadsheet_calculated_is_a_result():
+    data = with_xml(workbook(["repair_days"], ["=1-1"]), b"<v />", b"<v>0</v>")
+    assert read(with_xml(data, b'fullCalcOnLoad="1"', b"")) == {"repair_days": [0]}
+
+
+def test_a_formatted_cell_far_from_the_table_does_not_count_toward_the_limits():
+    def change(sheet):
+        sheet["XFD5000"].number_format = "0.00"
+
+    assert read(workbook(["gpus"], [64], change=change)) == {"gpus": [64]}
+
+
 def test_the_worksheet_with_the_table_is_found_and_two_need_a_choice(tmp_path):
     def add(*titles):
         def change(sheet):

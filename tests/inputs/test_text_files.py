@@ -9,7 +9,7 @@ import pytest
 from rackcost.errors import InputError
 from rackcost.inputs.files import text_files
 from rackcost.inputs.files.replacing import replacing
-from rackcost.inputs.files.text_files import parse_json, read_text
+from rackcost.inputs.files.text_files import decode, parse_json, read_text
 
 TEXT = "site,gpus\nZürich \u2013 west,64\n"
 
@@ -21,6 +21,51 @@ TEXT = "site,gpus\nZürich \u2013 west,64\n"
 def test_every_encoding_and_line_ending_gives_one_text(tmp_path, encoding, newline):
     (tmp_path / "a").write_bytes(TEXT.replace("\n", newline).encode(encoding))
     assert read_text(str(tmp_path / "a")) == TEXT
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_settles_any_script(encoding):
+    assert decode("\ufeff日本語のチーム".encode(encoding), "a") == "日本語のチーム"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "price\n4 €",
+        "gpus,site\n8,café",
+        "BMW München\ngpus\n8\n",
+        "\x1b[32mZürich\x1b[0m\n",
+        "\x1b[32mok\x1b[0m\n",
+        "gpus,site\n" + "8,Bern\n" * 50_000 + "8,Zürich\n",
+        "JobID|Start|State\n" + "17|2026-02-25T14:16:01|FAILED\n" * 20,
+    ],
+    ids=range(7),
+)
+def test_text_that_could_mislead_a_detector(text, encoding):
+    assert decode(text.encode(encoding), "a") == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("ending", ["\x1a", "\0" * 8, "\x1a" + "\0" * 20], ids=range(3))
+def test_padding_and_the_end_mark_of_dos_are_dropped(ending, encoding):
+    assert decode((TEXT + ending).encode(encoding), "a") == TEXT
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding", "is_noted"),
+    [
+        ("チーム", "shift_jis", True),
+        ("Москва", "cp1251", True),
+        ("Zürich", "cp1252", True),
+        ("Zürich", "utf-8", False),
+        ("Zurich", "cp1252", False),
+    ],
+)
+def test_a_sheet_read_as_windows_1252_gets_a_note(cli, tmp_path, label, encoding, is_noted):
+    (tmp_path / "a.csv").write_bytes(f"team,nodes\n{label},64\n".encode(encoding))
+    outcome = cli(f"failures --from {tmp_path}/a.csv --csv")
+    assert (outcome.code, "UTF-8" in outcome.err) == (0, is_noted)
 
 
 def test_standard_input_is_decoded_like_a_file(monkeypatch):
@@ -50,11 +95,9 @@ def test_a_pipe_is_refused_at_the_limit(monkeypatch):
         read_text("-")
 
 
-def test_json_nesting_is_limited_but_brackets_in_strings_do_not_count():
-    assert parse_json("[" * 64 + "]" * 64, "a.json")
-    assert parse_json('["\\"' + "[" * 100 + '"]', "a.json") == ['"' + "[" * 100]
-    with pytest.raises(InputError, match="line 2: nested more than 64"):
-        parse_json("\n" + "[" * 100_000, "a.json")
+def test_json_that_is_nested_too_deeply_is_refused():
+    with pytest.raises(InputError, match=r"a\.json is nested too deeply"):
+        parse_json("[" * 100_000, "a.json")
 
 
 def test_json_errors_name_the_line():

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from rackcost.errors import InputError, listing, quote
 
 _LARGEST = 10**9  # bounds the arithmetic; the shape options set the real limits
+_PIECES_SHOWN = 100  # more than a message quotes
 
 # The usual name of a key, and what other families call it.
 _SPELLINGS = {
@@ -110,7 +112,9 @@ class Keys:
         return value[:length]  # MTP layers may follow
 
     def wrong(self, key: str, wanted: str) -> InputError:
-        shown = quote(json.dumps(self.get(key)))[1:-1]
+        # Only its start: a value may be nested deeper than json.dumps can follow.
+        start = islice(json.JSONEncoder().iterencode(self.get(key)), _PIECES_SHOWN)
+        shown = quote("".join(start))[1:-1]
         return InputError(f"{self._spelt(key)} is {shown}: give {wanted}")
 
     def _spelt(self, key: str) -> str:

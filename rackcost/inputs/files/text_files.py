@@ -11,15 +11,10 @@ from rackcost.errors import InputError
 from rackcost.shipped import real_path
 
 MOST_BYTES = 256 * 2**20
-MOST_NESTING = 64
 
-_MARKED_ENCODINGS = (  # UTF-32's little-endian mark starts with UTF-16's, so it comes first
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_SAMPLE_BYTES = 4096
+_WINDOWS = "cp1252"
+# Among all that it knows, chardet would guess from too little: a sheet has few words.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", _WINDOWS)
 _CHUNK_BYTES = 2**20
 _BINARY_STARTS = (b"PK\x03\x04", b"\x1f\x8b", b"%PDF", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"PAR1")
 
@@ -52,35 +47,44 @@ def read_bytes(path: str) -> bytes:
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec that the bytes were saved with. It leaves a byte-order mark in the text.
+    """The codec that the bytes were saved with.
 
-    >>> encoding_of("tp".encode("utf-16-le")), encoding_of("Zürich".encode("cp1252"))
+    >>> encoding_of("Zürich".encode("utf-16-le")), encoding_of("Zürich".encode("cp1252"))
     ('utf-16-le', 'cp1252')
     """
-    for mark, encoding in _MARKED_ENCODINGS:
-        if data.startswith(mark):
-            return encoding
-    # In UTF-16, every other byte of Latin text is zero.
-    even, odd = (data[start:_SAMPLE_BYTES:2].count(0) for start in (0, 1))
-    if abs(even - odd) > min(len(data), _SAMPLE_BYTES) / 4:
+    import chardet
+
+    body = data[2:] if data[:2].isalnum() else data  # or BMW would be a bitmap's signature
+    found = chardet.detect(
+        body, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False
+    )
+    return found["encoding"] or _encoding_with_control_bytes(data)
+
+
+def _encoding_with_control_bytes(data: bytes) -> str:
+    """chardet calls these binary: a log full of colour codes, and UTF-16 without a mark.
+
+    If allowed to guess the latter, it gets the byte order of sacct's tables wrong.
+    """
+    even, odd = (data[start::2].count(0) for start in (0, 1))
+    if abs(even - odd) > len(data) / 4:  # every other byte of Latin text is zero
         return "utf-16-be" if even > odd else "utf-16-le"
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+    return _WINDOWS
 
 
-def decode(data: bytes, name: str) -> str:
-    r"""Bytes as text.
+def decode(data: bytes, name: str, note: Callable[[str], None] = lambda text: None) -> str:
+    r"""Bytes as text. ``note`` hears if the encoding may be the wrong one.
 
     >>> decode(b"\xef\xbb\xbfa\r\nb\rc", "x")
     'a\nb\nc'
     """
-    text = data.removeprefix(codecs.BOM_UTF8).decode(encoding_of(data), "replace")
+    encoding = encoding_of(data)
+    text = data.removeprefix(codecs.BOM_UTF8).decode(encoding, "replace")
     text = text.rstrip("\0\x1a")  # padding, and the end mark of DOS tools
     if data.startswith(_BINARY_STARTS) or "\0" in text:
         raise InputError(f"{name} is not a text file: unpack it, or save it as plain text")
+    if encoding == _WINDOWS and not text.isascii():  # other legacy encodings pass for it
+        note(f"{name} was read as Windows-1252: if its text looks wrong, save it as UTF-8.")
     # Files that were joined keep a byte-order mark at each seam.
     return re.sub(r"\r+\n|\r", "\n", text.replace("\ufeff", ""))
 
@@ -95,7 +99,6 @@ def parse_json(
     """
     import json
 
-    _check_nesting(text, name)
     try:
         return json.loads(text, object_pairs_hook=build_object)
     except json.JSONDecodeError as error:
@@ -103,24 +106,12 @@ def parse_json(
             f"{name}, line {error.lineno}, column {error.colno}: not valid JSON "
             f"({error.msg.removesuffix(' at').lower()}): correct it, or export it again"
         ) from None
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply: check that it is the right file") from None
     except InputError:
         raise
     except ValueError:
         raise InputError(f"{name} holds a number with thousands of digits: correct it") from None
-
-
-def _check_nesting(text: str, name: str) -> None:
-    if text.count("[") + text.count("{") <= MOST_NESTING:
-        return
-    depth = 0
-    for found in re.finditer(r'(?:[^][{}"]++|"(?:[^"\\]++|\\.)*+"?)*+([][{}]|$)', text, re.DOTALL):
-        depth += 1 if found[1] in ("[", "{") else -1
-        if depth > MOST_NESTING:
-            line = text.count("\n", 0, found.end()) + 1
-            raise InputError(
-                f"{name}, line {line}: nested more than {MOST_NESTING} deep, which is the "
-                "limit: check that this is the right file"
-            )
 
 
 def _read_standard_input() -> bytes:

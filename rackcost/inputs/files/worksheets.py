@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from rackcost.errors import InputError, listing, quote, suggest
 from rackcost.inputs.files.formula_guard import unguard
@@ -38,7 +39,7 @@ def read_worksheet(data: bytes, name: str, title: str, known: Vocabulary) -> Wor
                     f"{name} unpacks to over the limit of {MOST_BYTES // 2**20} MiB: "
                     "save its table as CSV"
                 )
-            return _read(data, archive, name, title, known)
+            return _read(data, name, title, known)
     except InputError:
         raise
     except Exception:  # a damaged file can fail anywhere in zipfile, zlib, the XML or openpyxl
@@ -47,26 +48,47 @@ def read_worksheet(data: bytes, name: str, title: str, known: Vocabulary) -> Wor
         ) from None
 
 
-def _read(
-    data: bytes, archive: zipfile.ZipFile, name: str, title: str, known: Vocabulary
-) -> Worksheet:
+def _read(data: bytes, name: str, title: str, known: Vocabulary) -> Worksheet:
     from openpyxl import load_workbook
+    from openpyxl.reader.excel import ExcelReader
 
-    book = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+    # Unless it is read-only, openpyxl builds every cell of every worksheet, wanted or not.
+    reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+    reader.read()
+    book = reader.wb
     sheet = _named(book.worksheets, name, title) if title else _likeliest(book, name, known)
     others = [each for each in _visible(book) if each is not sheet]
     notes = [f"{name}: read the worksheet {quote(sheet.title)}."] if others and not title else []
     name = f"{name}#{sheet.title}" if others else name
     rows = list(_rows(sheet, name))
-    xml = archive.read(sheet._worksheet_path)
-    if re.search(rb"<(?:\w+:)?f[ >]", xml):
-        # Programs that cannot calculate save a 0, or nothing, and ask for a calculation on load.
-        stale = re.search(rb'fullCalcOnLoad="(?:1|true)"', archive.read("xl/workbook.xml"))
+    has_formulas, merged = _formulas_and_merges(reader, sheet.title)
+    if has_formulas:
         formulas = load_workbook(io.BytesIO(data), read_only=True, keep_links=False)[sheet.title]
-        _mark_unsaved(rows, formulas, sheet, bool(stale))
-    for merged in re.findall(rb'mergeCell ref="(\w+:\w+)"', xml):
-        _fill_down(rows, merged.decode())
+        _mark_unsaved(rows, formulas, sheet, _is_uncalculated(reader))
+    for area in merged:
+        _fill_down(rows, area)
     return Worksheet(name, rows, notes)
+
+
+def _formulas_and_merges(reader: Any, title: str) -> tuple[bool, list[str]]:
+    """Whether a worksheet has formulas, and its merged ranges, which a read-only one omits."""
+    parts = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
+    has_formulas, merged = False, []
+    for _, element in ElementTree.iterparse(reader.archive.open(parts[title])):
+        has_formulas |= element.tag.endswith("}f")
+        if element.tag.endswith("}mergeCell"):
+            merged.append(element.attrib["ref"])
+        element.clear()
+    return has_formulas, merged
+
+
+def _is_uncalculated(reader: Any) -> bool:
+    """Programs that cannot calculate save a 0, or nothing, and ask for a calculation on load.
+
+    openpyxl's own ``calculation.fullCalcOnLoad`` is also true when the file does not say.
+    """
+    root = ElementTree.fromstring(reader.archive.read(reader.parser.workbook_part_name))
+    return any(each.get("fullCalcOnLoad") in ("1", "true") for each in root.findall("{*}calcPr"))
 
 
 def _named(sheets: list[Any], name: str, title: str) -> Any:

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 
+from rackcost.errors import InputError
 from rackcost.inputs.files.delimited import find_delimiter, records, split_rows
 from rackcost.inputs.files.formula_guard import guard
 from rackcost.inputs.files.grids import find_header
@@ -56,7 +57,7 @@ def with_row(
         lines[row_number - 1] = line.getvalue()
     else:
         lines.insert(max([header_at, *body]) + 1, line.getvalue())
-    return _encoded_like(data, "".join(lines))
+    return _encoded_like(data, "".join(lines), name)
 
 
 def _spelt(cell: str | float, option: Option, header: str, decimal: str) -> str:
@@ -69,9 +70,10 @@ def _spelt(cell: str | float, option: Option, header: str, decimal: str) -> str:
     return digits.replace(".", decimal)
 
 
-def _encoded_like(old: bytes, text: str) -> bytes:
+def _encoded_like(old: bytes, text: str, name: str) -> bytes:
     encoding = encoding_of(old)
-    before = old.decode(encoding, "replace")
-    mark = "\ufeff" if before.startswith("\ufeff") else ""
-    newline = re.search(r"\r\n|\r|\n|$", before)
-    return (mark + text.replace("\n", (newline and newline[0]) or "\n")).encode(encoding, "replace")
+    newline = re.search(r"\r\n|\r|\n", old.decode(encoding, "replace"))
+    try:
+        return text.replace("\n", newline[0] if newline else "\n").encode(encoding)
+    except UnicodeEncodeError:
+        raise InputError(f"{name} would lose letters in its encoding: save it as UTF-8") from None

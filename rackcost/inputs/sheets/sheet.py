@@ -55,16 +55,18 @@ def parse_sheet(data: bytes, name: str, known: frozenset[str], title: str = "") 
 
         name, rows, notes = read_worksheet(data, name, title, vocabulary)
         return _from_grid(name, rows, vocabulary, "", notes)
-    text = decode(data, name)
+    notes = []
+    text = decode(data, name, notes.append)
     if re.match(_JSON_START, text) or name.lower().endswith(".json"):
         from rackcost.inputs.files.json_rows import json_table
 
         headers, rows = json_table(text, name, vocabulary)
-        return Sheet(name, headers, _columns([headers, *rows])[1], np.arange(len(rows)) + 1)
+        columns = _columns([headers, *rows])[1]
+        return Sheet(name, headers, columns, np.arange(len(rows)) + 1, notes=tuple(notes))
     from rackcost.inputs.files.delimited import find_delimiter, split_rows
 
     delimiter = find_delimiter(text, vocabulary)
-    return _from_grid(name, split_rows(text, name, delimiter), vocabulary, delimiter, [])
+    return _from_grid(name, split_rows(text, name, delimiter), vocabulary, delimiter, notes)
 
 
 def _from_grid(
