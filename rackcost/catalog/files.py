@@ -1,10 +1,14 @@
-"""Where the built-in tables are, and their rows as text."""
+"""Where the built-in tables are, and their rows as text and as records."""
 
 import csv
 import os
 from functools import cache
+from typing import Any
 
+from rackcost.catalog.records import RECORDS, Price
 from rackcost.shipped import DATA_DIR
+
+TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json")  # that a user's own table may have
 
 
 def data_path(table: str) -> str:
@@ -16,3 +20,13 @@ def data_path(table: str) -> str:
 def builtin_rows(table: str) -> list[dict[str, str]]:
     with open(data_path(table), encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def builtin_records(table: str) -> dict[Any, Any]:
+    """By name; prices by system and name."""
+    record, empty = RECORDS[table], RECORDS[table]()
+    records = (
+        record(**{name: type(getattr(empty, name))(cell) for name, cell in row.items() if cell})
+        for row in builtin_rows(table)
+    )
+    return {(each.system, each.name) if record is Price else each.name: each for each in records}

@@ -1,7 +1,10 @@
 """A typed record for each table's rows. A number's default is what an empty cell means."""
 
+from collections.abc import Mapping
 from math import nan
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+from rackcost.errors import InputError, quote, suggest
 
 
 class Accelerator(NamedTuple):
@@ -101,7 +104,36 @@ class Stack(NamedTuple):
     name: str = ""
     flash_attention: float = 1.0
     selective_share: float = 0.0  # of a layer's forward pass, that selective recompute repeats
-    before_blackwell: str = (
-        ""  # the stack that it acts as on older chips, if its gains need new ones
-    )
+    before_blackwell: str = ""  # the stack that it acts as on older chips, if any
     note: str = ""
+
+
+RECORDS: dict[str, type[Any]] = {
+    "accelerators": Accelerator,
+    "systems": System,
+    "prices": Price,
+    "models": Model,
+    "stacks": Stack,
+}
+_Named = TypeVar("_Named", System, Model, Stack)
+
+
+def alias_owners(records: Mapping[Any, Any]) -> dict[str, Any]:
+    """The key of the record that each alias stands for."""
+    return {
+        alias: key
+        for key, record in records.items()
+        for alias in getattr(record, "aliases", "").lower().split()
+    }
+
+
+def find(records: Mapping[str, _Named], typed: str, noun: str) -> _Named:
+    """The record of a name or an alias, however it is typed."""
+    name = typed.strip().lower()
+    aliases: dict[str, str] = alias_owners(records)
+    for spelling in (name, name.replace("_", "-").replace(" ", "-")):
+        if found := records.get(spelling) or records.get(aliases.get(spelling, "")):
+            return found
+    listed: list[str] = [key for key, record in records.items() if getattr(record, "listed", 1)]
+    fix = suggest(name, [*listed, *aliases], f"`rackcost show {noun}s` lists them")
+    raise InputError(f"{quote(typed)} is not a known {noun}: {fix}")

@@ -9,10 +9,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from rackcost.catalog.records import Model
 from rackcost.formulas.arrays import Bools, Floats, or_else
 from rackcost.formulas.transformer import Shape
 from rackcost.inputs.columns import Columns, NumberKind
 from rackcost.inputs.options import Option
+from rackcost.inputs.quantities import plain
 
 _LARGEST_WIDTH = 10_000_000
 PLAIN_MLP_RATIO = 4  # Vaswani et al.; a gated MLP has the same weights at two thirds of it
@@ -29,14 +31,10 @@ class ShapeFlags(Columns, echo="given", panel="Model shape"):
     heads = _option("Attention heads.", 1, 100_000)
     kv_heads = _option("Key-value heads. Without a model: as many as --heads.", 1, 100_000)
     head_dim = _option(
-        "Size of a head, less MLA's rope part. Without a model: hidden / heads.",
-        1,
-        100_000,
+        "Size of a head, less MLA's rope part. Without a model: hidden / heads.", 1, 100_000
     )
     ffn = _option(
-        "Width of a dense MLP. Without a model: 4 x hidden, or 8/3 x if gated.",
-        1,
-        _LARGEST_WIDTH,
+        "Width of a dense MLP. Without a model: 4 x hidden, or 8/3 x if gated.", 1, _LARGEST_WIDTH
     )
     gated = _option("1 for a gated MLP (SwiGLU), 0 for a plain one. Without a model: 1.", 0, 1)
     vocab = _option("Vocabulary size. Without a model: 128256.", 1, 100_000_000)
@@ -53,6 +51,10 @@ class ShapeFlags(Columns, echo="given", panel="Model shape"):
     rope_head_dim = _option("MLA's rope dimension.", 0, 100_000)
     sliding_window = _option("Tokens in a sliding window; 0 for none.", 0, 1e9)
     sliding_layers = _option("Layers that use the window. If unknown: all.", 0, 10_000)
+
+
+def model_shape(model: Model) -> Shape:
+    return Shape(*(np.array(float(getattr(model, field))) for field in Shape._fields))
 
 
 def complete_shape(base: Shape, given: Mapping[str, Floats]) -> Shape:
@@ -108,3 +110,10 @@ def shape_faults() -> list[tuple[Callable[[Shape], Bools], str]]:
             "q_lora_rank and rope_head_dim belong to MLA: give kv_lora_rank too, or set them to 0",
         ),
     ]
+
+
+def fault_of(shape: Shape) -> str:
+    """What is wrong with one model's shape, or ""."""
+    sizes = {name: plain(float(size)) for name, size in shape._asdict().items()}
+    faults = (message for is_faulty, message in shape_faults() if is_faulty(shape))
+    return next(faults, "").format_map(sizes)

@@ -4,62 +4,56 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from rackcost.catalog.constants import Constants, fitted_constants
-from rackcost.catalog.files import builtin_rows
-from rackcost.catalog.records import Accelerator, Model, Price, Stack, System
-from rackcost.errors import InputError, quote, suggest
+from rackcost.catalog.files import TABLE_EXTENSIONS, builtin_records
+from rackcost.catalog.records import Accelerator, Model, Price, Stack, System, find
+from rackcost.errors import InputError, listing
 
 DATA_VARIABLE = "RACKCOST_DATA"
-TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json")
-
-_Named = TypeVar("_Named", System, Model, Stack)
 
 
 class Catalog:
-    """Records by lower-case name. Tables are read when first used."""
+    """Records by lower-case name. Built-in tables are read when first used."""
 
-    def __init__(
-        self,
-        user_records: Mapping[str, Mapping[Any, Any]] | None = None,
-        folder: str = "",
-    ) -> None:
-        self._user_records = user_records or {}
+    def __init__(self, user_records: Mapping[str, Mapping[Any, Any]] = {}, folder: str = ""):
+        self.notes: list[str] = []  # on how the user's tables were read
+        self._user_records = user_records
         self._folder = folder
         self._constants: Mapping[str, Constants] = {}
 
     @cached_property
     def accelerators(self) -> dict[str, Accelerator]:
-        return self._table("accelerators", Accelerator)
+        return self._table("accelerators")
 
     @cached_property
     def systems(self) -> dict[str, System]:
-        return self._table("systems", System)
+        return self._table("systems")
 
     @cached_property
     def models(self) -> dict[str, Model]:
-        return self._table("models", Model)
+        return self._table("models")
 
     @cached_property
     def stacks(self) -> dict[str, Stack]:
-        return self._table("stacks", Stack)
+        return self._table("stacks")
 
     @cached_property
     def prices(self) -> dict[tuple[str, str], Price]:
         """By system and price name."""
-        builtin = [_record(Price, row) for row in builtin_rows("prices")]
-        return {(p.system, p.name): p for p in builtin} | dict(self._user_records.get("prices", {}))
+        return self._table("prices")
 
     def system(self, name: str) -> System:
-        return _find(self.systems, name, "system")
+        return find(self.systems, name, "system")
 
     def model(self, name: str) -> Model:
-        return _find(self.models, name, "model")
+        return find(self.models, name, "model")
 
     def stack(self, name: str) -> Stack:
-        return _find(self.stacks, name, "stack")
+        return find(self.stacks, name, "stack")
 
     def chip(self, system: System) -> Accelerator:
         return self.accelerators[system.accelerator.lower()]
@@ -87,13 +81,12 @@ class Catalog:
 
     def with_constants(self, study: str, constants: Constants) -> Catalog:
         """The same tables with one study's constants replaced, as a fit needs."""
-        other = Catalog()
-        other.__dict__.update(self.__dict__, _constants={**self._constants, study: constants})
+        other = copy(self)
+        other._constants = {**self._constants, study: constants}
         return other
 
-    def _table(self, table: str, record: type[Any]) -> dict[str, Any]:
-        builtin = {row["name"]: _record(record, row) for row in builtin_rows(table)}
-        return builtin | dict(self._user_records.get(table, {}))
+    def _table(self, table: str) -> dict[Any, Any]:
+        return builtin_records(table) | dict(self._user_records.get(table, {}))
 
 
 def open_catalog(folder: str | os.PathLike[str] | None = None) -> Catalog:
@@ -101,26 +94,14 @@ def open_catalog(folder: str | os.PathLike[str] | None = None) -> Catalog:
     path = os.fspath(folder or os.environ.get(DATA_VARIABLE, ""))
     if not path:
         return Catalog()
-    from rackcost.catalog.user_tables import read_user_records
+    from rackcost.catalog.user.formats import FORMATS
+    from rackcost.catalog.user.records import records_of
+    from rackcost.catalog.user.rows import read_sheets, table_files
 
-    return Catalog(read_user_records(path, Catalog()), path)
-
-
-def _record(record: type[Any], row: Mapping[str, str]) -> Any:
-    types = record._field_defaults
-    return record(**{name: type(types[name])(cell) for name, cell in row.items() if cell})
-
-
-def _find(records: Mapping[str, _Named], typed: str, noun: str) -> _Named:
-    name = typed.strip().lower()
-    aliases: dict[str, _Named] = {
-        alias: record
-        for record in records.values()
-        for alias in getattr(record, "aliases", "").lower().split()
-    }
-    for spelling in (name, name.replace("_", "-").replace(" ", "-")):
-        if found := records.get(spelling) or aliases.get(spelling):
-            return found
-    listed: list[str] = [key for key, record in records.items() if getattr(record, "listed", 1)]
-    fix = suggest(name, [*listed, *aliases], f"`rackcost show {noun}s` lists them")
-    raise InputError(f"{quote(typed)} is not a known {noun}: {fix}")
+    if not table_files(path) and any(not name.startswith(".") for name in os.listdir(path)):
+        tables = listing((f"{table}.csv" for table in FORMATS), "or")
+        raise InputError(f"the data folder {path} holds no table: give one with {tables}")
+    sheets = read_sheets(path)
+    catalog = Catalog(records_of(sheets), path)
+    catalog.notes = [note for sheet in sheets.values() for note in sheet.notes]
+    return catalog

@@ -17,7 +17,7 @@ class Context:
         self.typed: frozenset[str] = frozenset()  # those that came as a flag
         self.from_sheet = False
         self.explaining = False  # --explain: keep the terms that only it prints
-        self.notes: dict[str, None] = {}  # an ordered set, for stderr
+        self.notes: dict[str, None] = dict.fromkeys(catalog.notes)  # an ordered set, for stderr
         self.refused: list[Any] = []  # blocks of rows, each with its status
         self._read: dict[Hashable, Any] = {}
         self.kept: dict[Any, Any] = {}  # TRANSITION

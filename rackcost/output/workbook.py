@@ -20,7 +20,7 @@ from rackcost.formulas.arrays import Floats
 from rackcost.inputs.files.formula_guard import guard
 from rackcost.inputs.files.replacing import replacing
 from rackcost.inputs.files.typed_cells import Formatted
-from rackcost.inputs.files.worksheets import ASSUMPTIONS_TITLE, CREATOR
+from rackcost.inputs.sheets.formats.worksheets import ASSUMPTIONS_TITLE, CREATOR
 from rackcost.output.answers import Output
 from rackcost.output.assumptions import Section
 

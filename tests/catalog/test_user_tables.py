@@ -8,8 +8,8 @@ import openpyxl
 import pytest
 
 from rackcost.catalog.files import data_path
+from rackcost.catalog.saving import save_system
 from rackcost.catalog.tables import Catalog, open_catalog
-from rackcost.catalog.user_tables import save_system
 from rackcost.errors import InputError
 
 BUILTIN = Catalog()
@@ -181,3 +181,8 @@ def test_a_save_that_would_not_load_again_writes_nothing(tmp_path, name, base, e
     with pytest.raises(InputError, match=message):
         save_system(str(tmp_path), name, base, {"nic_efficiency": efficiency}, "log", BUILTIN)
     assert [path.read_text() for path in tmp_path.iterdir()] == [old]
+
+
+def test_notes_on_how_a_table_was_read_reach_the_user(cli, tmp_path):
+    (tmp_path / "systems.csv").write_bytes("name,base,note\nhall,h100,Москва\n".encode("cp1251"))
+    assert "save it as UTF-8" in cli(f"show systems hall --data {tmp_path}").err

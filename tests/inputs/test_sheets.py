@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rackcost.errors import InputError
-from rackcost.inputs.files import grids, worksheets
 from rackcost.inputs.options import Option
 from rackcost.inputs.sheets import cell_values
 from rackcost.inputs.sheets.cells import parse_column
+from rackcost.inputs.sheets.formats import grids, worksheets
 from rackcost.inputs.sheets.headers import sort_headers
 from rackcost.inputs.sheets.sheet import Sheet, parse_sheet, read_sheet
 

@@ -12,11 +12,10 @@ from rackcost.catalog.configs.keys import Keys
 from rackcost.catalog.configs.limits import refuse_uncovered
 from rackcost.catalog.configs.shape import read_shape
 from rackcost.catalog.records import Model
-from rackcost.catalog.shape_options import ShapeFlags, shape_faults
+from rackcost.catalog.shape_options import ShapeFlags, fault_of, model_shape
 from rackcost.errors import InputError, listing, quote
 from rackcost.formulas.transformer import Shape
 from rackcost.inputs.files.text_files import parse_json, read_text
-from rackcost.inputs.quantities import plain
 
 _TEXT_PARTS = ("text_config", "llm_config", "language_config", "thinker_config")
 _TIED = "tie_word_embeddings"
@@ -100,10 +99,8 @@ def _check(model: Model, keys: Keys) -> None:
             option.check(float(np.ceil(getattr(model, option.name))))
         except InputError as error:
             raise InputError(f"{option.name} {error}") from None
-    shape = Shape(*(np.array(float(getattr(model, field))) for field in Shape._fields))
-    for is_faulty, message in shape_faults():
-        if is_faulty(shape):
-            raise InputError(message.format_map({n: plain(v) for n, v in model._asdict().items()}))
+    if fault := fault_of(model_shape(model)):
+        raise InputError(fault)
     if not keys.spellings("num_experts"):
         for key in _unread(keys):
             if re.search(r"expert|moe", key):

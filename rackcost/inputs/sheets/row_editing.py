@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 
 from rackcost.errors import InputError
-from rackcost.inputs.files.delimited import find_delimiter, records, split_rows
 from rackcost.inputs.files.formula_guard import guard
-from rackcost.inputs.files.grids import find_header
 from rackcost.inputs.files.text_files import decode, encoding_of
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import parse_quantity
+from rackcost.inputs.sheets.formats.delimited import find_delimiter, records, split_rows
+from rackcost.inputs.sheets.formats.grids import find_header
 from rackcost.inputs.sheets.header_names import Vocabulary, header_suffix
 from rackcost.inputs.sheets.headers import option_positions
 from rackcost.inputs.sheets.sheet import parse_sheet

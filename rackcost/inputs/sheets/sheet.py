@@ -10,7 +10,11 @@ import numpy as np
 
 from rackcost.errors import InputError
 from rackcost.formulas.arrays import Ints
+from rackcost.inputs.files.text_files import decode, read_bytes, shown_name
+from rackcost.inputs.sheets.formats import delimited, grids
+from rackcost.inputs.sheets.formats.json_rows import json_table
 from rackcost.inputs.sheets.header_names import Vocabulary, column_name
+from rackcost.inputs.sheets.notation import decimal_marks
 
 __all__ = ["Sheet", "column_name", "parse_sheet", "read_sheet"]
 
@@ -35,8 +39,6 @@ def read_sheet(path: str, known: frozenset[str] = frozenset()) -> Sheet:
 
     "book.xlsx#Plan" names a worksheet.
     """
-    from rackcost.inputs.files.text_files import read_bytes, shown_name
-
     title = ""
     if not os.path.exists(path) and (parts := re.fullmatch(r"(?i)(.+\.xls[xm])#(.+)", path)):
         path, title = parts.groups()
@@ -45,35 +47,28 @@ def read_sheet(path: str, known: frozenset[str] = frozenset()) -> Sheet:
 
 def parse_sheet(data: bytes, name: str, known: frozenset[str], title: str = "") -> Sheet:
     """The table in a file's bytes."""
-    from rackcost.inputs.files.text_files import decode
-
     vocabulary = Vocabulary(known)
     if data.startswith(_OLD_OR_LOCKED_WORKBOOK):
         raise InputError(f"{name} is an old or locked workbook: save it as plain .xlsx, or as CSV")
     if data.startswith(_ZIP):
-        from rackcost.inputs.files.worksheets import read_worksheet
+        from rackcost.inputs.sheets.formats.worksheets import read_worksheet
 
         name, rows, notes = read_worksheet(data, name, title, vocabulary)
         return _from_grid(name, rows, vocabulary, "", notes)
     notes = []
     text = decode(data, name, notes.append)
     if re.match(_JSON_START, text) or name.lower().endswith(".json"):
-        from rackcost.inputs.files.json_rows import json_table
-
         headers, rows = json_table(text, name, vocabulary)
         columns = _columns([headers, *rows])[1]
         return Sheet(name, headers, columns, np.arange(len(rows)) + 1, notes=tuple(notes))
-    from rackcost.inputs.files.delimited import find_delimiter, split_rows
-
-    delimiter = find_delimiter(text, vocabulary)
-    return _from_grid(name, split_rows(text, name, delimiter), vocabulary, delimiter, notes)
+    delimiter = delimited.find_delimiter(text, vocabulary)
+    rows = delimited.split_rows(text, name, delimiter)
+    return _from_grid(name, rows, vocabulary, delimiter, notes)
 
 
 def _from_grid(
     name: str, rows: list[list[Any]], known: Vocabulary, delimiter: str, notes: list[str]
 ) -> Sheet:
-    from rackcost.inputs.files import delimited, grids
-
     if all(cell == "" for row in rows for cell in row):
         raise InputError(f"{name} is empty: give a header, and rows under it")
     grids.check_size(name, 0, max(map(len, rows)))
@@ -110,8 +105,6 @@ def _decimal_mark(
 ) -> str:
     """What the known columns prove. The others may hold versions and lists, so they count only
     when those prove nothing, and only for a mark that is usual with the delimiter."""
-    from rackcost.inputs.sheets.notation import decimal_marks
-
     is_known = [bool(known.find(header)[0]) or not known for header in headers]
     marks = decimal_marks(cells for cells, use in zip(columns, is_known, strict=True) if use)
     if not marks and delimiter != ",":

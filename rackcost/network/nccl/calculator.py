@@ -249,7 +249,7 @@ def _fit(timings: Rows, system: System, start: dict[str, float]) -> dict[str, fl
 
 
 def _save(call: Rows, fitted: dict[str, float], stated: dict[str, float], logs: list[str]) -> str:
-    from rackcost.catalog.user_tables import save_system
+    from rackcost.catalog.saving import save_system
 
     row = call.row()
     if not fitted:

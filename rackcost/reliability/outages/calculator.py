@@ -260,7 +260,7 @@ def _note_doubts(rows: Rows) -> None:
 
 
 def _saved(rows: Rows, window: Window) -> Rows:
-    from rackcost.catalog.user_tables import save_system
+    from rackcost.catalog.saving import save_system
 
     row = rows.row()
     files = ", ".join(map(os.path.basename, row["files"].split("\n")))

@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 
 from rackcost.errors import InputError, listing, quote, suggest
 from rackcost.inputs.files.formula_guard import unguard
-from rackcost.inputs.files.grids import HEADER_WITHIN_ROWS, Row, check_size, find_header
 from rackcost.inputs.files.text_files import MOST_BYTES
 from rackcost.inputs.files.typed_cells import Formatted, UnsavedFormula
+from rackcost.inputs.sheets.formats.grids import HEADER_WITHIN_ROWS, Row, check_size, find_header
 from rackcost.inputs.sheets.header_names import Vocabulary
 
 # By these, a workbook that is fed back shows which of its worksheets to leave aside.

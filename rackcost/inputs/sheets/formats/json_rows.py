@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Any
 
 from rackcost.errors import InputError, quote
-from rackcost.inputs.files.grids import Row, check_size
 from rackcost.inputs.files.text_files import parse_json
+from rackcost.inputs.sheets.formats.grids import Row, check_size
 from rackcost.inputs.sheets.header_names import Vocabulary
 
 

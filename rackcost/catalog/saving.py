@@ -1,41 +1,23 @@
-"""A folder of the user's own tables: reading it, and saving a calibrated system into it."""
+"""Saving a calibrated system into a folder of the user's own tables."""
 
 import math
 import os
 from collections.abc import Mapping
-from typing import Any
 
-from rackcost.catalog.table_formats import FORMATS, usable_name
 from rackcost.catalog.tables import Catalog
-from rackcost.catalog.user_records import records_of
-from rackcost.catalog.user_rows import UserRow, checked_rows, table_files
-from rackcost.errors import InputError, listing, quote
+from rackcost.catalog.user.formats import FORMATS, usable_name
+from rackcost.catalog.user.records import records_of
+from rackcost.catalog.user.rows import UserRow, checked_rows, read_sheets, table_files
+from rackcost.errors import InputError, quote
 from rackcost.inputs.files.replacing import replacing
 from rackcost.inputs.files.text_files import read_bytes
 from rackcost.inputs.sheets.row_editing import with_row
-from rackcost.inputs.sheets.sheet import Sheet, parse_sheet, read_sheet
+from rackcost.inputs.sheets.sheet import parse_sheet
 
 _SYSTEMS = FORMATS["systems"]
 _NEW_FILE = b"name,base\n"
 # These are relative to the links of the system that they were fitted on.
 _FABRIC = {"scale_up_efficiency", "scale_up_latency_us", "nic_efficiency", "nic_latency_us"}
-
-
-def read_user_records(folder: str, builtin: Catalog) -> dict[str, dict[Any, Any]]:
-    """Records by table, then by lower-case name; prices by system and name."""
-    if not table_files(folder) and any(not name.startswith(".") for name in os.listdir(folder)):
-        tables = listing((f"{table}.csv" for table in FORMATS), "or")
-        raise InputError(f"the data folder {folder} holds no table: give one with {tables}")
-    return records_of(_read_sheets(folder), builtin)
-
-
-def _read_sheets(folder: str) -> dict[str, Sheet]:
-    files = table_files(folder)
-    return {
-        table: read_sheet(files[table], form.names)
-        for table, form in FORMATS.items()
-        if table in files
-    }
 
 
 def save_system(
@@ -46,27 +28,25 @@ def save_system(
     Nothing is written unless the folder loads with the new row in it.
     """
     usable_name(name)
-    exists = os.path.exists(folder)
-    sheets = _read_sheets(folder) if exists else {}
-    path = os.path.join(folder, "systems.csv")
-    if "systems" in sheets:
-        path = table_files(folder)["systems"]
+    sheets = read_sheets(folder) if os.path.exists(folder) else {}
+    is_new = "systems" not in sheets
+    path = os.path.join(folder, "systems.csv") if is_new else table_files(folder)["systems"]
     if not path.lower().endswith((".csv", ".tsv")):
         raise InputError(f"cannot add a row to {path}: save it as CSV, or choose another folder")
-    rows = checked_rows(sheets["systems"], _SYSTEMS) if "systems" in sheets else []
+    rows = [] if is_new else checked_rows(sheets["systems"], _SYSTEMS)
     row = next((row for row in rows if row.cells.get("name", "").lower() == name.lower()), None)
     cells: dict[str, str | float] = {} if row else {"name": name}
     measured = {column: float(value) for column, value in values.items() if not math.isnan(value)}
-    in_folder = Catalog(records_of(sheets, Catalog()))
+    in_folder = Catalog(records_of(sheets))
     if new_base := _base(name, catalog.system(base).name, row, measured, in_folder):
         cells["base"] = new_base
     earlier = row.cells.get("source", "") if row else ""
     cells |= measured | {
         "source": earlier if source in earlier else f"{earlier}; {source}".lstrip("; ")
     }
-    old = read_bytes(path) if "systems" in sheets else _NEW_FILE
+    old = _NEW_FILE if is_new else read_bytes(path)
     new = with_row(old, path, _SYSTEMS.columns, row.number if row else None, cells)
-    records_of(sheets | {"systems": parse_sheet(new, path, _SYSTEMS.names)}, Catalog())
+    records_of(sheets | {"systems": parse_sheet(new, path, _SYSTEMS.names)})
     try:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 
 from rackcost.errors import InputError
 from rackcost.inputs.files.formula_guard import unguard
-from rackcost.inputs.files.grids import HEADER_WITHIN_ROWS, Row, check_size, find_header
+from rackcost.inputs.sheets.formats.grids import HEADER_WITHIN_ROWS, Row, check_size, find_header
 from rackcost.inputs.sheets.header_names import Vocabulary
 
 # A file of one column is read as if it had the first, so that 1,5 stays one cell.

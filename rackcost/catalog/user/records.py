@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rackcost.catalog.records import Accelerator, Model, Price, System
-from rackcost.catalog.shape_options import complete_shape, shape_faults
-from rackcost.catalog.table_formats import CHIP_COLUMNS, FORMATS, TableFormat
-from rackcost.catalog.tables import Catalog
-from rackcost.catalog.user_rows import UserRow, checked_rows
+from rackcost.catalog.files import builtin_records
+from rackcost.catalog.records import Accelerator, Model, Price, System, alias_owners, find
+from rackcost.catalog.shape_options import complete_shape, fault_of, model_shape
+from rackcost.catalog.user.formats import CHIP_COLUMNS, FORMATS, TableFormat
+from rackcost.catalog.user.rows import UserRow, checked_rows
 from rackcost.errors import InputError, listing, quote, suggest
 from rackcost.formulas.transformer import Shape
 from rackcost.inputs.quantities import plain
@@ -21,36 +21,39 @@ from rackcost.inputs.sheets.sheet import Sheet
 _PROVENANCE = ("source", "note", "provider", "as_of")
 _IDENTITY = ("aliases", "listed")  # a base keeps these to itself
 
-_Finish = Callable[[Any, Any, UserRow, Catalog], Any]
+_Tables = dict[str, dict[Any, Any]]  # records by table, then by key
 
 
-def records_of(sheets: Mapping[str, Sheet], builtin: Catalog) -> dict[str, dict[Any, Any]]:
+def records_of(sheets: Mapping[str, Sheet]) -> _Tables:
     """Each table may refer to those before it: systems to accelerators, prices to systems."""
-    finishes: dict[str, _Finish] = {
+    finishes: dict[str, Callable[[Any, Any, UserRow, _Tables], Any]] = {
         "accelerators": _accelerator,
         "systems": _system,
         "prices": _price,
         "models": _model,
     }
-    records: dict[str, dict[Any, Any]] = {}
+    tables = {table: builtin_records(table) for table in FORMATS}
+    records: _Tables = {}
     for table, form in FORMATS.items():
         if table not in sheets:
             continue
-        catalog = Catalog(dict(records))
-        rows = _by_key(checked_rows(sheets[table], form), form, catalog)
-        known = dict(getattr(builtin, table))
+        rows = _by_key(checked_rows(sheets[table], form), form, tables["systems"])
+        known = dict(tables[table])
         _check_aliases(rows, known)
         for key, base in _bases_first(rows, known, form):
             row = rows[key]
             parent = _parent(row, form, known.get(key), known[base] if base else None)
-            known[key] = finishes[table](_overlay(parent, row, form), parent, row, catalog)
+            known[key] = finishes[table](_overlay(parent, row, form), parent, row, tables)
             if base and table == "systems":
                 known[key] = known[key]._replace(base=known[base].name)
         records[table] = {key: known[key] for key in rows}
+        tables[table] |= records[table]
     return records
 
 
-def _by_key(rows: list[UserRow], form: TableFormat, catalog: Catalog) -> dict[Any, UserRow]:
+def _by_key(
+    rows: list[UserRow], form: TableFormat, systems: Mapping[str, System]
+) -> dict[Any, UserRow]:
     keyed: dict[Any, UserRow] = {}
     for row in rows:
         for column in ("name", "system"):
@@ -59,7 +62,7 @@ def _by_key(rows: list[UserRow], form: TableFormat, catalog: Catalog) -> dict[An
         key: Any = row.cells["name"].lower()
         if form.record is Price:
             try:
-                row.cells["system"] = catalog.system(row.cells["system"]).name
+                row.cells["system"] = find(systems, row.cells["system"], "system").name
             except InputError as error:
                 raise row.error("system", str(error)) from None
             key = (row.cells["system"].lower(), key)
@@ -71,7 +74,7 @@ def _by_key(rows: list[UserRow], form: TableFormat, catalog: Catalog) -> dict[An
 
 
 def _check_aliases(rows: Mapping[Any, UserRow], known: Mapping[Any, Any]) -> None:
-    owners = _alias_owners(known)
+    owners = alias_owners(known)
     for key, row in rows.items():
         for alias in _aliases(row):
             if owners.get(alias) != key:
@@ -84,19 +87,11 @@ def _aliases(row: UserRow) -> list[str]:
     return str(row.cells.get("aliases", "")).lower().replace(",", " ").split()
 
 
-def _alias_owners(known: Mapping[Any, Any]) -> dict[str, Any]:
-    return {
-        alias: key
-        for key, record in known.items()
-        for alias in getattr(record, "aliases", "").lower().split()
-    }
-
-
 def _bases_first(
     rows: Mapping[Any, UserRow], known: Mapping[Any, Any], form: TableFormat
 ) -> Iterator[tuple[Any, Any]]:
     """Each row's key with that of its base, or None; after the rows that it inherits from."""
-    aliases = _alias_owners(known) | {
+    aliases = alias_owners(known) | {
         alias: key for key, row in rows.items() for alias in _aliases(row)
     }
     bases = {key: _base_key(key, rows, known, aliases, form) for key in rows}
@@ -167,8 +162,8 @@ def _overlay(parent: Any, row: UserRow, form: TableFormat) -> Any:
     return record
 
 
-def _accelerator(chip: Accelerator, parent: Accelerator, row: UserRow, catalog: Catalog) -> Any:
-    families = sorted({each.family for each in catalog.accelerators.values()})
+def _accelerator(chip: Accelerator, parent: Accelerator, row: UserRow, tables: _Tables) -> Any:
+    families = sorted({each.family for each in tables["accelerators"].values()})
     if chip.family and chip.family.lower() not in families:
         fix = suggest(chip.family, families)
         raise row.error("family", f"{quote(chip.family)} has no fitted constants: {fix}")
@@ -189,10 +184,10 @@ def _accelerator(chip: Accelerator, parent: Accelerator, row: UserRow, catalog: 
     )
 
 
-def _system(system: System, parent: System, row: UserRow, catalog: Catalog) -> Any:
-    chip = catalog.accelerators.get(system.accelerator.lower())
+def _system(system: System, parent: System, row: UserRow, tables: _Tables) -> Any:
+    chip = tables["accelerators"].get(system.accelerator.lower())
     if chip is None:
-        fix = suggest(system.accelerator, catalog.accelerators)
+        fix = suggest(system.accelerator, tables["accelerators"])
         raise row.error(
             "accelerator",
             f"{quote(system.accelerator)} is not built in, nor in accelerators.csv: {fix}",
@@ -207,19 +202,17 @@ def _system(system: System, parent: System, row: UserRow, catalog: Catalog) -> A
     return system._replace(accelerator=chip.name)
 
 
-def _price(price: Price, parent: Price, row: UserRow, catalog: Catalog) -> Any:
+def _price(price: Price, parent: Price, row: UserRow, tables: _Tables) -> Any:
     return price._replace(system=price.system.lower())
 
 
-def _model(model: Model, parent: Model, row: UserRow, catalog: Catalog) -> Any:
+def _model(model: Model, parent: Model, row: UserRow, tables: _Tables) -> Any:
     given = {name: np.array(row.cells[name]) for name in Shape._fields if name in row.cells}
     with np.errstate(divide="ignore", invalid="ignore"):
-        shape = complete_shape(Shape(*(np.array(getattr(parent, n)) for n in Shape._fields)), given)
+        shape = complete_shape(model_shape(parent), given)
     sizes: dict[str, Any] = {name: float(value) for name, value in shape._asdict().items()}
-    for is_faulty, message in shape_faults():
-        if is_faulty(shape):
-            cause = message.format_map({name: plain(size) for name, size in sizes.items()})
-            raise row.error(next(word for word in cause.split() if word in sizes), cause)
+    if cause := fault_of(shape):
+        raise row.error(next(word for word in cause.split() if word in sizes), cause)
     if model.top_groups > model.expert_groups:
         raise row.error("top_groups", "is more than expert_groups: lower it")
     return model._replace(**sizes)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rackcost.catalog.table_formats import FORMATS, OTHER_TABLES, TableFormat
-from rackcost.catalog.tables import TABLE_EXTENSIONS
+from rackcost.catalog.files import TABLE_EXTENSIONS
+from rackcost.catalog.user.formats import FORMATS, OTHER_TABLES, TableFormat
 from rackcost.errors import InputError, listing, quote
 from rackcost.inputs.options import Option
 from rackcost.inputs.sheets.cells import cell_place, parse_column
 from rackcost.inputs.sheets.header_names import column_name
 from rackcost.inputs.sheets.headers import option_positions
 from rackcost.inputs.sheets.misspellings import is_misspelling, meant_option
-from rackcost.inputs.sheets.sheet import Sheet
+from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 
 MOST_TABLE_ROWS = 10_000
 
@@ -64,6 +64,11 @@ def table_files(folder: str) -> dict[str, str]:
                 f"(or {listing(TABLE_EXTENSIONS[1:], 'or')}), or move it out of the folder"
             )
     return files
+
+
+def read_sheets(folder: str) -> dict[str, Sheet]:
+    files = table_files(folder)
+    return {name: read_sheet(files[name], FORMATS[name].names) for name in FORMATS if name in files}
 
 
 def checked_rows(sheet: Sheet, table: TableFormat) -> list[UserRow]:

@@ -1,0 +1,1 @@
+"""CSV, JSON and xlsx, each as rows of cells."""
