@@ -57,6 +57,7 @@ def write_workbook(
     with replacing(path) as partial:
         book = Workbook(write_only=True)
         book.properties.creator = CREATOR
+        book.properties.keywords = ",".join(list(tables)[1:])  # --from leaves these aside
         for title, columns in tables.items():
             _write_answers(book.create_sheet(title), columns, cells[title], answers)
         _write_assumptions(book.create_sheet(ASSUMPTIONS_TITLE), sections)

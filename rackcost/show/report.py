@@ -1,9 +1,11 @@
 """The pages of ``show``. Entries that are asked for by name come with their sources."""
 
-from rackcost.engine.rows import Rows
+from rackcost.catalog.shape_options import ShapeFlags
 from rackcost.formulas.arrays import GIGA
 from rackcost.output.pages import Field, table
 from rackcost.output.terminal import Block, count, number, size, usd
+from rackcost.show.columns import NAMES, Entry, Listed, Models, Prices, Sizes, Stacks, Systems
+from rackcost.show.explain import explain
 
 
 def _billions(params: float) -> str:
@@ -11,62 +13,47 @@ def _billions(params: float) -> str:
 
 
 _FIELDS = {
-    "systems": (
-        Field("name", "system"),
-        Field("gpus_per_node", "GPUs a\nnode"),
-        Field("nodes_per_domain", "nodes a\ndomain"),
-        Field("scale_up_gb_s", "NVLink\nGB/s", count),
-        Field("nic_gbps", "NIC\nGb/s", count),
-        Field("hbm_gib", "memory\nGiB", count),
-        Field("bf16_tflops", "BF16\nTFLOPS", count),
-        Field("fp8_tflops", "FP8\nTFLOPS", count),
-        Field("fp4_tflops", "FP4\nTFLOPS", count),
+    Systems: (
+        Field(Entry.name, "system"),
+        Field(Systems.gpus_per_node, "GPUs a\nnode"),
+        Field(Systems.nodes_per_domain, "nodes a\ndomain"),
+        Field(Systems.scale_up_gb_s, "NVLink\nGB/s", count),
+        Field(Systems.nic_gbps, "NIC\nGb/s", count),
+        Field(Systems.hbm_gib, "memory\nGiB", count),
+        Field(Systems.bf16_tflops, "BF16\nTFLOPS", count),
+        Field(Systems.fp8_tflops, "FP8\nTFLOPS", count),
+        Field(Systems.fp4_tflops, "FP4\nTFLOPS", count),
     ),
-    "models": (
-        Field("name", "model"),
-        Field("params", "params", _billions),
-        Field("active_params", "active", _billions),
-        Field("kv_bytes_per_token", "KV a\ntoken", size),
-        Field("layers", "layers"),
-        Field("hidden", "hidden"),
-        Field("experts", "experts"),
-        Field("top_k", "top k"),
+    Models: (
+        Field(Entry.name, "model"),
+        Field(Sizes.params, "params", _billions),
+        Field(Sizes.active_params, "active", _billions),
+        Field(Sizes.kv_bytes_per_token, "KV a\ntoken", size),
+        Field(ShapeFlags.layers, "layers"),
+        Field(ShapeFlags.hidden, "hidden"),
+        Field(ShapeFlags.experts, "experts"),
+        Field(ShapeFlags.top_k, "top k"),
     ),
-    "prices": (
-        Field("system", "system"),
-        Field("name", "price"),
-        Field("usd_per_gpu_hour", "a GPU-\nhour", usd),
-        Field("provider", "provider"),
-        Field("as_of", "as of"),
+    Prices: (
+        Field(Prices.system, "system"),
+        Field(Entry.name, "price"),
+        Field(Prices.usd_per_gpu_hour, "a GPU-\nhour", usd),
+        Field(Prices.provider, "provider"),
+        Field(Prices.as_of, "as of"),
     ),
 }
 _FOOTNOTES = {
-    "systems": "Rates are for one GPU in one direction, and FLOPS are dense.",
-    "models": "Counts leave out MTP layers and vision towers; the KV cache is in bf16.",
-    "prices": "Compare systems under one price name: contracts differ more than systems do.",
+    Systems: "Rates are for one GPU in one direction, and FLOPS are dense.",
+    Models: "Counts leave out MTP layers and vision towers; the KV cache is in bf16.",
+    Prices: "Compare systems under one price name: contracts differ more than systems do.",
 }
 
 
-def report(rows: Rows) -> list[Block]:
+def report(result: Listed) -> list[Block]:
+    rows, group = result.rows, result.details
     if not rows.size:
         return ["No price is known for it: give --price in USD for a GPU-hour."]
-    kind = str(rows.labels("table").at(0))
-    if kind == "stacks":
+    if group is Stacks:
         return ["\n".join(map(str, rows.sentences("- {name}: {note}").tolist()))]
-    details = _sources(rows) if rows.given("names")[0] and kind != "prices" else []
-    return [*table(rows, (), _FIELDS[kind]), _FOOTNOTES[kind], *details]
-
-
-def explain(rows: Rows) -> list[Block]:
-    return _sources(rows)
-
-
-def _sources(rows: Rows) -> list[Block]:
-    entries = (rows.row(index) for index in range(rows.size))
-    return [
-        "\n".join(
-            [f"{entry.get('system', '')} {entry['name']}".strip()]
-            + [f"- {key}: {entry[key]}" for key in ("aliases", "note", "source") if entry.get(key)]
-        )
-        for entry in entries
-    ]
+    sources = explain(result) if rows.given(NAMES)[0] and group is not Prices else []
+    return [*table(rows, (), _FIELDS[group]), _FOOTNOTES[group], *sources]

@@ -13,13 +13,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rackcost.catalog.tables import Catalog
+from rackcost.engine.calculator import Calculator
+from rackcost.engine.call import Call
 from rackcost.errors import InputError
+from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.inputs.sheets import cell_values
 from rackcost.inputs.sheets.cells import parse_column
 from rackcost.inputs.sheets.formats import grids, worksheets
 from rackcost.inputs.sheets.headers import sort_headers
 from rackcost.inputs.sheets.sheet import Sheet, parse_sheet, read_sheet
+from rackcost.output.answers import Output
+from rackcost.output.workbook import write_workbook
 
 OPTIONS = {
     option.name: option
@@ -268,6 +274,19 @@ def test_the_worksheet_with_the_table_is_found_and_two_need_a_choice(tmp_path):
     assert read(read_sheet(f"{path}#new", KNOWN))["gpus"] == [2]
     with pytest.raises(InputError, match="use Sheet, Old or New"):
         read_sheet(f"{path}#News", KNOWN)
+
+
+def test_second_tables_in_a_workbook_of_answers_are_left_aside(tmp_path):
+    def table(gpus):
+        return [
+            Output("model", "text", Labels.of(["a"])),
+            Output("gpus", "count", np.array([gpus])),
+        ]
+
+    call = Call(Calculator((), (), lambda rows: rows), {}, None, Catalog())
+    write_workbook(f"{tmp_path}/a.xlsx", call, {"Answers": table(64.0), "Peak": table(8.0)}, [])
+    assert read(read_sheet(f"{tmp_path}/a.xlsx", KNOWN))["gpus"] == [64]
+    assert read(read_sheet(f"{tmp_path}/a.xlsx#Peak", KNOWN))["gpus"] == [8]
 
 
 def test_limits_on_rows_columns_and_unpacked_size(monkeypatch):

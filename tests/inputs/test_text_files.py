@@ -3,6 +3,7 @@ import math
 import os
 import stat
 import sys
+import tracemalloc
 
 import pytest
 
@@ -80,12 +81,15 @@ def test_what_is_not_a_text_file_is_refused(tmp_path):
             read_text(str(tmp_path / name))
 
 
-def test_a_huge_file_is_refused_unread(tmp_path, monkeypatch):
+def test_a_huge_file_is_refused_unread(tmp_path):
     with open(tmp_path / "huge", "wb") as file:
         file.truncate(text_files.MOST_BYTES + 1)
-    monkeypatch.delattr(text_files, "_read_within_limit")
+    tracemalloc.start()
     with pytest.raises(InputError, match="limit of 256 MiB"):
         read_text(str(tmp_path / "huge"))
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < text_files.MOST_BYTES / 10
 
 
 def test_a_pipe_is_refused_at_the_limit(monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from rackcost.catalog.tables import Catalog
 from rackcost.engine.calculator import Calculator
 from rackcost.engine.call import Call
-from rackcost.engine.models import MODEL_OPTIONS, shape_of, with_model
+from rackcost.engine.models import MODEL, MODEL_OPTIONS, shape_of, with_model
 from rackcost.errors import InputError
 from rackcost.formulas.transformer import total_params
 
@@ -109,7 +109,7 @@ def test_flags_vary_a_file_and_its_path_stays_in_the_answer(tmp_path):
     path.write_text(json.dumps({"model_type": "gpt2", **sizes}))
     rows = resolved(model=str(path), layers=[2, 6])
     assert shape_of(rows).dense_layers.tolist() == [2, 6]
-    assert rows.labels("model").tolist() == [str(path)] * 2
+    assert rows[MODEL].tolist() == [str(path)] * 2
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A user's file as text, however it was saved, and within limits."""
 
 import codecs
+import json
 import os
 import re
 import sys
@@ -15,7 +16,6 @@ MOST_BYTES = 256 * 2**20
 _WINDOWS = "cp1252"
 # Among all that it knows, chardet would guess from too little: a sheet has few words.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", _WINDOWS)
-_CHUNK_BYTES = 2**20
 _BINARY_STARTS = (b"PK\x03\x04", b"\x1f\x8b", b"%PDF", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"PAR1")
 
 
@@ -33,17 +33,15 @@ def read_bytes(path: str) -> bytes:
     """A file's bytes. One that is too large is refused unread; a pipe, at the limit."""
     name = shown_name(path)
     try:
-        if path == "-":
-            return _read_standard_input()
-        with open(real_path(path), "rb") as file:
-            _check_size(os.fstat(file.fileno()).st_size, name)
-            return _read_within_limit(file.read, name)
+        data = _read_standard_input() if path == "-" else _read_file(path)
     except FileNotFoundError:
         raise InputError(f"there is no file {name}: check the path") from None
     except IsADirectoryError:
         raise InputError(f"{name} is a folder: name a file in it") from None
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}; check the path") from None
+    _check_size(len(data), name)
+    return data
 
 
 def encoding_of(data: bytes) -> str:
@@ -97,8 +95,6 @@ def parse_json(
     >>> parse_json('{"limit": Infinity}', "x")
     {'limit': inf}
     """
-    import json
-
     try:
         return json.loads(text, object_pairs_hook=build_object)
     except json.JSONDecodeError as error:
@@ -117,19 +113,15 @@ def parse_json(
 def _read_standard_input() -> bytes:
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("- means standard input, but nothing is piped in: pipe, or name a file")
-    if hasattr(sys.stdin, "buffer"):
-        return _read_within_limit(sys.stdin.buffer.read, shown_name("-"))
-    return _read_within_limit(lambda size: sys.stdin.read(size).encode(), shown_name("-"))
+    data: bytes | str = getattr(sys.stdin, "buffer", sys.stdin).read(MOST_BYTES + 1)
+    return data.encode() if isinstance(data, str) else data
 
 
-def _read_within_limit(read: Callable[[int], bytes], name: str) -> bytes:
-    chunks: list[bytes] = []
-    size = 0
-    while chunk := read(_CHUNK_BYTES):
-        size += len(chunk)
-        _check_size(size, name)
-        chunks.append(chunk)
-    return b"".join(chunks)
+def _read_file(path: str) -> bytes:
+    with open(real_path(path), "rb") as file:
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+        _check_size(size, path)
+        return file.read(size or MOST_BYTES + 1)
 
 
 def _check_size(size: int, name: str) -> None:

@@ -76,10 +76,7 @@ def _distinct(column: Any) -> tuple[Ints, list[Any]]:
         return _factorized(column)
     if column.dtype.kind in "iufb":
         values, codes = np.unique(column, return_inverse=True)
-        cells = values.tolist()
-        return codes, [*cells[:-1], ""] if cells and cells[-1] != cells[
-            -1
-        ] else cells  # NaN is last
+        return codes, ["" if cell != cell else cell for cell in values.tolist()]
     cells = column.tolist()
     keys = cells
     if set(map(type, cells)) != {str}:  # True, 1 and 100% are equal, but do not mean the same

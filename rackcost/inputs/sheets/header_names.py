@@ -11,7 +11,7 @@ from rackcost.inputs.quantities import Unit, parse_quantity
 _TIME_ENDINGS = ("s", "hours", "days")
 _MULTIPLES = {"thousands": "k", "millions": "M", "billions": "B", "trillions": "T"}
 # Words in brackets that only repeat what an option's bare number means.
-_IDLE_WORDS = {
+_REDUNDANT_UNITS = {
     "count": ("count", "number", "n", "#"),
     "share": ("fraction", "share", "0-1"),
     "len": ("tokens",),
@@ -84,8 +84,8 @@ def header_suffix(option: Option, header: str) -> str:
         return ""
     suffix = (_MULTIPLES | {"percent": "%"}).get(unit.lower(), unit)
     words = option.name.split("_")
-    idle = [word for key in (option.kind, *words) for word in _IDLE_WORDS.get(key, ())]
-    if unit.lower() in (*words, *idle) and option.kind not in ("gbps", "gb_s"):
+    redundant = [word for key in (option.kind, *words) for word in _REDUNDANT_UNITS.get(key, ())]
+    if unit.lower() in (*words, *redundant) and option.kind not in ("gbps", "gb_s"):
         return ""
     if _converts(suffix, option.unit):
         return suffix

@@ -30,8 +30,8 @@ def sort_headers(
     """An earlier run's answers are dropped, since they are computed again. A column of the user's
     own that has an answer's name is kept, under another."""
     answered = [at for at, header in enumerate(sheet.headers) if column_name(header) in answers]
-    foreign = _foreign_times(sheet, options, answered, other_commands_columns)
-    found = option_positions(sheet, options, answered + foreign)
+    others = _other_commands_times(sheet, options, answered, other_commands_columns)
+    found = option_positions(sheet, options, answered + others)
     taken = {at for positions in found.values() for at in positions}.union(answered)
     passed = [at for at in range(len(sheet.headers)) if at not in taken]
     lacking = [option for option in options if option.name not in found]
@@ -61,13 +61,12 @@ def option_positions(
     for at, header in enumerate(sheet.headers):
         if at not in ignored and (name := known.find(header)[0]):
             option = by_name[name]
-            (found if _is_plain(option, header) else qualified).setdefault(option.name, []).append(
-                at
-            )
+            positions = found if _is_plain(option, header) else qualified
+            positions.setdefault(option.name, []).append(at)
     return qualified | found
 
 
-def _foreign_times(
+def _other_commands_times(
     sheet: Sheet,
     options: Sequence[Option],
     answered: Collection[int],

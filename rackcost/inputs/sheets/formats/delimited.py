@@ -25,14 +25,14 @@ def find_delimiter(text: str, known: Vocabulary) -> str:
     if declared := _DECLARATION.match(text):
         return declared[1]
 
-    def merit(delimiter: str) -> tuple[int, bool, int]:
+    def score(delimiter: str) -> tuple[int, bool, int]:
         lines = text[:_SAMPLE_CHARACTERS].split("\n")
         rows = list(islice(csv.reader(lines, delimiter=delimiter), HEADER_WITHIN_ROWS))
         header = find_header(rows, known)
         width = len(rows[header.at])
         return header.names, width > 1, sum(len(row) == width for row in rows) * (width > 1)
 
-    return max(_DELIMITERS, key=merit)
+    return max(_DELIMITERS, key=score)
 
 
 def split_rows(text: str, name: str, delimiter: str) -> list[Row]:

@@ -16,7 +16,7 @@ from rackcost.inputs.files.typed_cells import Formatted, UnsavedFormula
 from rackcost.inputs.sheets.formats.grids import HEADER_WITHIN_ROWS, Row, check_size, find_header
 from rackcost.inputs.sheets.header_names import Vocabulary
 
-# By these, a workbook that is fed back shows which of its worksheets to leave aside.
+# By these and its keywords, a workbook that is fed back shows which worksheets to leave aside.
 CREATOR = "rackcost"
 ASSUMPTIONS_TITLE = "Assumptions"
 
@@ -100,21 +100,22 @@ def _named(sheets: list[Any], name: str, title: str) -> Any:
 
 
 def _visible(book: Any) -> list[Any]:
-    """Less the assumptions that rackcost itself wrote."""
-    ours = book.properties.creator == CREATOR
+    """Less the assumptions and second tables that rackcost itself wrote beside its answers."""
+    listed = (book.properties.keywords or "").split(",")
+    aside = [ASSUMPTIONS_TITLE, *listed] if book.properties.creator == CREATOR else []
     shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    return [s for s in shown if not (ours and s.title == ASSUMPTIONS_TITLE)] or book.worksheets
+    return [sheet for sheet in shown if sheet.title not in aside] or book.worksheets
 
 
 def _likeliest(book: Any, name: str, known: Vocabulary) -> Any:
     """One known name may be chance, on a page of notes. Two make a table."""
     sheets = _visible(book)
     tops = [list(islice(_rows(sheet, name), HEADER_WITHIN_ROWS)) for sheet in sheets]
-    merits = [min(2, find_header(top, known).names) + any(top) for top in tops]
-    best = [sheet for sheet, merit in zip(sheets, merits, strict=True) if merit == max(merits)]
+    scores = [min(2, find_header(top, known).names) + any(top) for top in tops]
+    best = [sheet for sheet, score in zip(sheets, scores, strict=True) if score == max(scores)]
     stem = re.split(r"[/\\]", name)[-1].rpartition(".")[0].lower()
     best = [sheet for sheet in best if sheet.title.lower() == stem] or best
-    if len(best) > 1 and max(merits) > 1:
+    if len(best) > 1 and max(scores) > 1:
         raise InputError(
             f"{name} has tables on the worksheets {listing(quote(s.title) for s in best)}: "
             f"keep one, or choose one as in {name + '#' + best[0].title!r}"
