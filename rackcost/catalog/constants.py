@@ -2,11 +2,27 @@
 
 from collections.abc import Mapping
 from functools import cache
+from typing import NamedTuple
+
+import numpy as np
 
 from rackcost.catalog.files import builtin_rows
-from rackcost.formulas.arrays import MICRO
+from rackcost.formulas.arrays import MICRO, Bools, Floats
 
 EVERYONE = "all"
+# No measurement says how far off an extrapolation is. Doubling the band in ratio is a judgement.
+EXTRAPOLATION_WIDENING = 2.0
+
+
+class Band(NamedTuple):
+    """Factors on a prediction."""
+
+    low: Floats
+    high: Floats
+
+    def widened(self, where: Bools) -> "Band":
+        power = np.where(where, EXTRAPOLATION_WIDENING, 1.0)
+        return Band(self.low**power, self.high**power) if where.any() else self
 
 
 class Constants:

@@ -162,7 +162,7 @@ def _write_workbook(
 
     tables = {output.table.capitalize() or "Answers": columns}
     for table in () if output.table else call.advice.tables:
-        if (rows := result.table(table.columns)).size:
+        if table.in_workbook(result.rows) and (rows := result.table(table.columns)).size:
             tables[table.name.capitalize()] = declared_outputs(rows, table.columns)
     shown = [column for table in tables.values() for column in table]
     sections = assumptions(command.name, command.summary, call, result.rows, shown)

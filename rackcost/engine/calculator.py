@@ -28,6 +28,7 @@ class SecondTable(NamedTuple):
     help: str
     columns: type[Columns]
     build: Callable[[Rows], Rows]  # from the rows that ran
+    in_workbook: Callable[[Rows], bool] = lambda rows: True  # without being asked for
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Call:
             calculator.options, flags, self.sheet, headers, self.context.note
         )
         self.context.supplied, self.context.typed = self.scenarios.supplied, self.scenarios.typed
-        self.context.from_sheet = bool(self.sheet)
+        self.context.swept, self.context.from_sheet = self.scenarios.swept, bool(self.sheet)
         self.columns = calculator.columns(self.context.supplied, advice.columns)
         self.details: Any = None
         self.refused_rows = 0
@@ -78,9 +78,8 @@ class Call:
 
     def result(self, rows: Rows) -> Result[Any]:
         """What the views get, once every block has been answered."""
-        tables = {
-            t.columns: cache(partial(quietly, t.build, rows.ok())) for t in self.advice.tables
-        }
+        ran = rows.ok() if self.advice.tables else rows
+        tables = {t.columns: cache(partial(quietly, t.build, ran)) for t in self.advice.tables}
         return Result(rows, self.details, tables)
 
     def second_table(self, name: str) -> SecondTable:

@@ -15,6 +15,7 @@ class Context:
         self.catalog = catalog
         self.supplied: frozenset[str] = frozenset()  # options that came as a flag or as a column
         self.typed: frozenset[str] = frozenset()  # those that came as a flag
+        self.swept: frozenset[str] = frozenset()  # those that may differ between the call's rows
         self.from_sheet = False
         self.explaining = False  # --explain: keep the terms that only it prints
         self.notes: dict[str, None] = dict.fromkeys(catalog.notes)  # an ordered set, for stderr

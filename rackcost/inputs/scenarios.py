@@ -52,6 +52,7 @@ class ScenarioTable:
                 self._lists[option.name] = option.column(list(option.flag_default))
         compared = [option.name for option in options if option.flag_default]
         self._lists = dict(sorted(self._lists.items(), key=lambda item: item[0] in compared))
+        self.swept = frozenset(self._cells) | {n for n, v in self._lists.items() if len(v) > 1}
         self._combinations = math.prod(len(values) for values in self._lists.values())
         self.size = self._sheet_rows * self._combinations
         if self.size > MOST_ROWS:

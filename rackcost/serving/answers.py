@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rackcost.catalog.constants import error_band
+from rackcost.catalog.constants import Band, error_band
 from rackcost.engine.hardware import MOST_GPUS, of_chip, of_system
 from rackcost.engine.models import shape_of
 from rackcost.engine.rows import Rows
@@ -18,7 +18,6 @@ from rackcost.serving.layouts import smallest_replica
 from rackcost.serving.operating_point import Point, operate, pools, too_late, too_slow
 from rackcost.serving.prefill import PREFILL_COLUMNS
 from rackcost.serving.replica import AGGREGATED, STUDY, replica_of, usable_bytes
-from rackcost.training.bands import Band
 
 TPOT_SCORE = "time per output token"
 MEASURED_FAMILIES = ("hopper", "blackwell", "cdna3")

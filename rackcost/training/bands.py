@@ -1,31 +1,16 @@
 """The 80% bands of a step and its tax, and what counts as outside the measured range."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from rackcost.catalog.constants import error_band
+from rackcost.catalog.constants import Band, error_band
 from rackcost.engine.hardware import of_chip
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import Bools, Floats
+from rackcost.formulas.arrays import Bools
 from rackcost.training.setup import STUDY
 
 DENSE, MOE = "dense step", "MoE step"
 MEASURED_FAMILIES = ("ampere", "hopper", "blackwell")
 MOST_MEASURED_GPUS = 16_384  # one doubling past the largest run in the fit
-# No measurement says how far off an extrapolation is. Doubling the band in ratio is a judgement.
-EXTRAPOLATION_WIDENING = 2.0
-
-
-class Band(NamedTuple):
-    """Factors on a prediction."""
-
-    low: Floats
-    high: Floats
-
-    def widened(self, where: Bools) -> "Band":
-        power = np.where(where, EXTRAPOLATION_WIDENING, 1.0)
-        return Band(self.low**power, self.high**power) if where.any() else self
 
 
 def beyond_measured_hardware(rows: Rows) -> Bools:

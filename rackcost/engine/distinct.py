@@ -1,0 +1,26 @@
+"""Costly work, done once for rows that are alike."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rackcost.engine.rows import Rows, join
+from rackcost.formulas.arrays import distinct_rows, ragged_range
+from rackcost.inputs.labels import Labels
+
+_ROWS_AT_ONCE = 256  # a search repeats each row for every candidate
+
+
+def map_distinct_rows(rows: Rows, solve: Callable[[Rows], Rows]) -> Rows:
+    """``solve`` for the distinct rows only, a few at a time, so that memory stays flat.
+
+    It may give a row any number of answers. Their origins are row numbers of ``rows``.
+    """
+    keys = (c.codes if isinstance(c, Labels) else c for c in rows.columns.values())
+    first, place = distinct_rows(*keys)
+    distinct = rows.take(first).trial()
+    parts = np.array_split(np.arange(distinct.size), -(-distinct.size // _ROWS_AT_ONCE))
+    solved = join([solve(distinct.take(part)) for part in parts])
+    counts = np.bincount(solved.origin, minlength=distinct.size)
+    row, position = ragged_range(counts[place])
+    return solved.take((np.cumsum(counts) - counts)[place][row] + position).with_origin(row)
