@@ -3,19 +3,10 @@
 The public API is what ``__all__`` lists. Every submodule is private and may change.
 """
 
-from rackcost.api import (
-    audit,
-    checkpoint,
-    collective,
-    cost,
-    defrag,
-    failures,
-    fragmentation,
-    plan,
-    serve,
-    spares,
-    step_time,
-)
+# ruff: noqa: F403, F405
+
+from typing import TYPE_CHECKING
+
 from rackcost.errors import InputError
 from rackcost.shipped import VERSION
 
@@ -25,6 +16,8 @@ __all__ = [
     "InputError",
     "__version__",
     "audit",
+    "calibrate_nccl",
+    "calibrate_outages",
     "checkpoint",
     "collective",
     "cost",
@@ -33,6 +26,25 @@ __all__ = [
     "fragmentation",
     "plan",
     "serve",
+    "show_models",
+    "show_prices",
+    "show_stacks",
+    "show_systems",
     "spares",
     "step_time",
+    "validate",
 ]
+
+if TYPE_CHECKING:
+    from rackcost.api import *
+else:  # the functions need pandas, which the command line does without
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'rackcost' has no attribute {name!r}")
+        from rackcost import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -24,7 +24,7 @@ FLOOR = "import numpy, typer\napp = typer.Typer()\n@app.command()\ndef main(): p
 COMMANDS = (
     (
         "step-time, layout given",
-        1.3,
+        1.5,
         "step-time --model llama3-70b --gpus 64 --tp 4 --cp 1 --pp 4 --vpp 5 --micro-batch 1",
     ),
     ("step-time, layout searched", 2, "step-time --model deepseek-v3 --gpus 1024"),

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from rackcost.cli.flags import SHORT_FLAGS, shared_options
-from rackcost.cli.help import describe
+from rackcost.cli.options import SHORT_FLAGS, Shared
 from rackcost.commands import COMMANDS, Command
 from rackcost.inputs.columns import Column
 from rackcost.inputs.options import Option, as_flag
@@ -14,8 +13,9 @@ PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 HEAD = """# Reference
 
 Written by `python scripts/write_reference.py`. The option `--seq-len` is the column and the Python
-keyword `seq_len`. A row has its inputs, then the answers below, and last `status`: `ok`,
-or why the row could not run. [Using rackcost](usage.md) covers lists, units and errors.
+keyword `seq_len`. A row has its inputs, then the answers below, then `status`: `ok`, or why the
+row could not run. Columns of later releases follow `status`, so that the others never move.
+ [Using rackcost](usage.md) covers lists, units and errors.
 """
 
 
@@ -23,7 +23,7 @@ def option_row(option: Option) -> str:
     names = [as_flag(name) for name in (option.name, *option.aliases)]
     names += [SHORT_FLAGS[option.name]] if option.name in SHORT_FLAGS else []
     limits = f"{plain(option.low + 0.0)} to {plain(option.high + 0.0)}" * (option.kind in EXAMPLES)
-    return f"| {', '.join(f'`{name}`' for name in names)} | {limits} | {describe(option)} |"
+    return f"| {', '.join(f'`{name}`' for name in names)} | {limits} | {option.description} |"
 
 
 def options_table(options: list[Option]) -> list[str]:
@@ -60,12 +60,8 @@ def columns_table(columns: Iterable[Column]) -> list[str]:
 
 
 def reference() -> str:
-    first = COMMANDS["step-time"]
-    shared = [
-        o for o in shared_options(first, first.calculator()) if o.name not in ("plot", "table")
-    ]
     contents = ", ".join(f"[{name}](#{name.replace(' ', '-')})" for name in COMMANDS)
-    lines = [HEAD, contents + ".", "", "## Files and output", "", *options_table(shared)]
+    lines = [HEAD, contents + ".", "", "## Files and output", "", *options_table(list(Shared))]
     described: dict[str, str] = {}
     return "\n".join(lines + [line for c in COMMANDS.values() for line in section(c, described)])
 

@@ -1,19 +1,96 @@
-"""The entry point: find the command, and turn every expected failure into one line."""
-
-from __future__ import annotations
+"""The typer app. Every expected failure ends as one line."""
 
 import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
 
 from rackcost.commands import COMMANDS, GROUP_SUMMARIES
 from rackcost.errors import InputError, quote, suggest
 from rackcost.shipped import VERSION
 
 _BAD_INPUT = 2
-_INTERRUPTED = 130
-_HELP_FLAGS = {"--help", "-h"}
+
+
+class _LazyGroup(TyperGroup):
+    """Lists its commands by name alone, and builds only the one that is called."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name = f"{self.name} {args[0]}".strip()
+        if name in COMMANDS:
+            from rackcost.cli.command import typer_command
+
+            return args[0], typer_command(COMMANDS[name]), args[1:]
+        if name in GROUP_SUMMARIES or ctx.resilient_parsing:
+            return super().resolve_command(ctx, args)
+        if args[0].startswith("-"):
+            raise InputError(
+                f"{quote(args[0])} comes before any command: name one first; --help lists them"
+            )
+        fix = suggest(name, COMMANDS, "--help lists them")
+        raise InputError(f"{quote(name)} is not a command: {fix}")
+
+
+def _help_without_command(ctx: typer.Context) -> None:
+    if not ctx.invoked_subcommand:
+        print(ctx.get_help(), end="")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rackcost {VERSION}")
+        raise typer.Exit
+
+
+def _program(
+    ctx: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    _help_without_command(ctx)
+
+
+def _group(**settings: Any) -> typer.Typer:
+    return typer.Typer(
+        cls=_LazyGroup,
+        invoke_without_command=True,
+        pretty_exceptions_enable=False,
+        context_settings={
+            "help_option_names": ["--help", "-h"],
+            "ignore_unknown_options": True,
+            "token_normalize_func": lambda word: word.replace("_", "-"),
+        },
+        **settings,
+    )
+
+
+def _app() -> typer.Typer:
+    program = _group(
+        callback=_program,
+        help="Price placement, failures and spares on GPU clusters, in seconds and dollars a day.",
+        epilog=f"Each command has --help. Start with:\n\n{COMMANDS['step-time'].example}",
+    )
+    groups = {"": program}
+    for command in COMMANDS.values():
+        group, _, name = command.name.rpartition(" ")
+        if group not in groups:
+            groups[group] = _group(
+                callback=_help_without_command,
+                help=GROUP_SUMMARIES[group],
+                epilog=f"Example: {command.example}",
+            )
+            program.add_typer(groups[group], name=group, rich_help_panel=command.question)
+        panel = None if group else command.question
+        groups[group].command(name, help=command.summary, rich_help_panel=panel)(lambda: None)
+    return program
+
+
+app = _app()
 
 
 def main() -> None:
@@ -27,40 +104,9 @@ def main() -> None:
 def exit_code(words: Sequence[str]) -> int:
     """Run a command line, less the program's name."""
     try:
-        _dispatch(list(words))
-    except InputError as error:
+        return int(app(list(words), prog_name="rackcost", standalone_mode=False) or 0)
+    except (InputError, typer.TyperException) as error:
         from rackcost.output.terminal import printable
 
         print(printable("error: " + " ".join(str(error).splitlines())), file=sys.stderr)
         return _BAD_INPUT
-    except BrokenPipeError:
-        # The reader has all it wants. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    return 0
-
-
-def _dispatch(words: list[str]) -> None:
-    if words[:1] == ["--version"]:
-        print(f"rackcost {VERSION}")
-        return
-    depth = 2 if words and words[0] in GROUP_SUMMARIES else 1
-    path = [word for word in words[:depth] if word not in _HELP_FLAGS]
-    name = " ".join(path)
-    if name not in COMMANDS and name not in GROUP_SUMMARIES and name:
-        raise InputError(_unknown_command(name))
-    if name not in COMMANDS or _HELP_FLAGS.intersection(words):
-        from rackcost.cli.help import show_help
-
-        show_help(path)
-        return
-    from rackcost.cli.run import run
-
-    run(COMMANDS[name], words[depth:])
-
-
-def _unknown_command(name: str) -> str:
-    if name.startswith("-"):
-        return f"{quote(name)} comes before any command: name one first; --help lists them"
-    return f"{quote(name)} is not a command: {suggest(name, COMMANDS, '--help lists them')}"

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 from rackcost.catalog.tables import open_catalog
-from rackcost.cli.flags import shared_options, split_flags
+from rackcost.cli.options import OutputOptions, Shared, output_options, path_in
 from rackcost.commands import Command
 from rackcost.engine.calculator import Result, SecondTable
 from rackcost.engine.call import Call
 from rackcost.engine.rows import Rows, join
-from rackcost.errors import InputError, listing, quote
+from rackcost.errors import InputError
 from rackcost.inputs.files.replacing import replacing
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.quantities import plain
 from rackcost.inputs.sheets.sheet import column_name
-from rackcost.inputs.sweeps import parse_flag
 from rackcost.output.answers import Output, chosen, declared_outputs, outputs, sort_order
 from rackcost.output.figure import check_picture_path, save_picture
 from rackcost.output.pages import SHEET_LABEL, chosen_columns, defaults_used
@@ -31,76 +29,20 @@ MOST_TABLE_ROWS = 20_000
 MOST_HELD_ROWS = 1_048_575  # what a worksheet holds under its header
 _LONGEST_LABEL = 16
 _PROGRESS_DELAY_S = 0.5
-_EXTENSIONS = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".json": "json",
-    ".md": "markdown",
-    ".txt": "table",
-    ".xlsx": "xlsx",
-}
+_SHARED_NAMES = {option.name for option in Shared}
 
 
-class OutputOptions(NamedTuple):
-    """How the user wants the answers."""
-
-    form: str
-    path: str
-    decimal_comma: bool
-    columns: list[str]
-    sort: list[str]
-    plot: str
-    explain: bool
-    table: str
-
-
-def run(command: Command, words: Sequence[str]) -> None:
-    calculator = command.calculator()
-    shared = shared_options(command, calculator)
-    typed = split_flags(command, [*calculator.options, *shared], calculator.positional, words)
-    settings = {
-        option.name: [str(value) for value in parse_flag(option, typed.pop(option.name), print)]
-        for option in shared
-        if option.name in typed
-    }
-    output = _output_options(settings)
+def run(command: Command, typed: Mapping[str, list[str]]) -> None:
+    output = output_options(typed)
     if output.plot:
         check_picture_path(output.plot)
-    catalog = open_catalog(settings.get("data", [""])[0])
-    call = command.call(typed, settings["from"][0] if "from" in settings else None, catalog)
+    flags = {name: words for name, words in typed.items() if name not in _SHARED_NAMES}
+    catalog = open_catalog(path_in(typed, Shared.data))
+    call = command.call(flags, path_in(typed, Shared.from_), catalog)
     call.context.explaining = output.explain
     _write(command, call, output)
     for note in call.context.notes:
         print(printable(f"note: {note}"), file=sys.stderr)
-
-
-def _output_options(settings: dict[str, list[str]]) -> OutputOptions:
-    def is_on(name: str) -> bool:
-        return float(settings.get(name, ["0"])[0]) == 1
-
-    path = settings.get("output", ["-"])[0]
-    path = "" if path == "-" else path
-    forms = settings.get("format", []) + (["csv"] if is_on("csv") else [])
-    extension = os.path.splitext(path)[1].lower()
-    if extension in _EXTENSIONS and not (forms and extension == ".txt"):
-        forms.append(_EXTENSIONS[extension])
-    elif path and not forms:
-        raise InputError(
-            f"-o {quote(path)} has no known type: end it in {listing(_EXTENSIONS, 'or')}, "
-            "or give --format"
-        )
-    if len(set(forms)) > 1:
-        raise InputError(f"the output cannot be both {listing(dict.fromkeys(forms))}: ask for one")
-    return OutputOptions(
-        form=forms[0] if forms else "table",
-        path=path,
-        decimal_comma=is_on("decimal_comma"),
-        columns=settings.get("columns", []),
-        sort=settings.get("sort", []),
-        plot=settings.get("plot", [""])[0],
-        explain=is_on("explain"),
-        table=settings.get("table", [""])[0],
-    )
 
 
 def _write(command: Command, call: Call, output: OutputOptions) -> None:

@@ -85,7 +85,8 @@ class Call:
     def second_table(self, name: str) -> SecondTable:
         tables = {table.name: table for table in self.advice.tables}
         if name.lower() not in tables:
-            raise InputError(f"--table {quote(name)} is not known: {suggest(name, tables)}")
+            fix = suggest(name, tables, "leave it out, since this command has only one")
+            raise InputError(f"--table {quote(name)} is not known: {fix}")
         return tables[name.lower()]
 
     def passed_through(self, rows: Rows) -> list[tuple[str, Any]]:

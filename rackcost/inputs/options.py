@@ -63,6 +63,20 @@ class Option(Column[T_co]):
     def is_numeric(self) -> bool:
         return super().is_numeric and not self.or_name
 
+    @property
+    def description(self) -> str:
+        """Its help, with its choices and default."""
+        text = self.help + (f" One of {', '.join(self.choices)}." if self.choices else "")
+        if self.required:
+            return f"{text} Required."
+        if self.flag_default:
+            default = ",".join(map(plain, self.flag_default))
+        elif self.default is None:
+            default = self.why_default
+        else:
+            default = "" if self.kind == "switch" else plain(self.default)
+        return f"{text} Default: {default}." if default else text
+
     def parse(self, typed: Value) -> Value:
         """One checked value. The error names the value and the fix, but not the option."""
         text = plain(typed).strip()

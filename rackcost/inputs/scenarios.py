@@ -34,6 +34,10 @@ class ScenarioTable:
         note: Callable[[str], None],
     ) -> None:
         typed = _by_option(options, flags)
+        for option in options:  # a switch that picks the output, turned off, is as if left out
+            picks_output = option.kind == "switch" and option.echo == "never"
+            if picks_output and parse_flag(option, typed.get(option.name, True), note) == [0]:
+                del typed[option.name]
         self._sheet_rows = len(sheet.row_numbers) if sheet else 1
         self._cells: dict[str, Values] = {}
         self._lists: dict[str, Values] = {}

@@ -109,7 +109,7 @@ def test_the_main_jobs_load_no_heavy_library():
     script = (
         "import sys; from rackcost.cli.main import exit_code\n"
         f"assert not any(exit_code(line.split()) for line in {lines})\n"
-        "print('loaded', *{'pandas', 'scipy', 'matplotlib', 'typer'} & set(sys.modules))"
+        "print('loaded', *{'pandas', 'scipy', 'matplotlib'} & set(sys.modules))"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
