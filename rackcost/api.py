@@ -9,7 +9,7 @@ multiply. Notes are in ``frame.attrs["notes"]``. A row that cannot run has the r
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from pandas import DataFrame
 
@@ -25,7 +25,8 @@ Switch: TypeAlias = bool | str | Iterable[bool]
 
 
 def _answer(command: str, arguments: dict[str, Any]) -> DataFrame:
-    options = {**arguments.pop("aliases"), **arguments}
+    given = {**arguments.pop("aliases"), **arguments}
+    options = {name: value for name, value in given.items() if value is not None}
     scenarios, data, table = (options.pop(name, None) for name in ("scenarios", "data", "table"))
     call = COMMANDS[command].call(options, as_sheet(scenarios), open_catalog(data))
     return answer_frame(call, scenarios, table)

@@ -34,7 +34,7 @@ def test_every_option_is_a_typed_and_described_keyword(name):
 
 
 def test_an_alias_is_a_keyword():
-    assert rackcost.spares(segment=8).slice.tolist() == [8]
+    assert set(rackcost.fragmentation(segment=8).slice) == {8}
 
 
 def test_show_takes_names():

@@ -20,7 +20,14 @@ from rackcost.errors import InputError, quote, suggest
 from rackcost.inputs.options import Option, as_flag
 
 _LISTS = "Any input takes a list (64,128) or a range (1..18, 64..1024x2, 0.5..3+0.5).\n\n"
-_METAVARS = {"switch": " ", "count": "N", "number": "X", "text": "PATH", "texts": "TEXT", "gb_s": "GB/S"}
+_METAVARS = {
+    "switch": " ",
+    "count": "N",
+    "number": "X",
+    "text": "PATH",
+    "texts": "TEXT",
+    "gb_s": "GB/S",
+}
 _SWITCH_VALUE = "switch_value"  # typer refuses a value on a switch, so it comes in through this
 
 

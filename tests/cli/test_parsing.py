@@ -29,8 +29,10 @@ def test_spellings(cli, flags, name, cells):
 
 
 def test_two_names_of_one_option_must_agree(cli, refused):
-    assert column(cli("spares --slice 16 --segment 16 --csv"), "slice") == ["16"]
-    assert "one option, and they disagree" in refused("spares --slice 16 --segment 8")
+    assert column(
+        cli("fragmentation --scheduler blind --slice 16 --segment 16 --csv"), "slice"
+    ) == ["16"]
+    assert "one option, and they disagree" in refused("fragmentation --slice 16 --segment 8")
 
 
 @pytest.mark.parametrize("flag", ["-o ", "-o=", "--output="])
@@ -87,7 +89,7 @@ def complete(cli, monkeypatch, capsys):
         ("serve --system dgx-b200,gb300-nvl7", ["dgx-b200,gb300-nvl72"]),
         ("step-time --recompute s", ["selective"]),
         ("cost --price rese", ["reserved"]),
-        ("failures --sort days_b", ["days_between_failures"]),
+        ("failures --sort window_", ["window_days"]),
         ("show stacks pyt", ["pytorch"]),
     ],
 )
