@@ -2,6 +2,7 @@
 
 import csv
 import os
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -22,7 +23,8 @@ def builtin_rows(table: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def builtin_records(table: str) -> dict[Any, Any]:
+@cache
+def builtin_records(table: str) -> Mapping[Any, Any]:
     """By name; prices by system and name."""
     record, empty = RECORDS[table], RECORDS[table]()
     records = (

@@ -5,46 +5,29 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 from rackcost.catalog.constants import Constants, fitted_constants
 from rackcost.catalog.files import TABLE_EXTENSIONS, builtin_records
-from rackcost.catalog.records import Accelerator, Model, Price, Stack, System, find
+from rackcost.catalog.records import RECORDS, Accelerator, Model, Price, Stack, System, find
 from rackcost.errors import InputError, listing
 
 DATA_VARIABLE = "RACKCOST_DATA"
 
 
 class Catalog:
-    """Records by lower-case name. Built-in tables are read when first used."""
+    """Records by lower-case name; prices by system and name."""
 
     def __init__(self, user_records: Mapping[str, Mapping[Any, Any]] = {}, folder: str = ""):
+        tables = {name: {**builtin_records(name), **user_records.get(name, {})} for name in RECORDS}
+        self.accelerators: dict[str, Accelerator] = tables["accelerators"]
+        self.systems: dict[str, System] = tables["systems"]
+        self.prices: dict[tuple[str, str], Price] = tables["prices"]
+        self.models: dict[str, Model] = tables["models"]
+        self.stacks: dict[str, Stack] = tables["stacks"]
         self.notes: list[str] = []  # on how the user's tables were read
-        self._user_records = user_records
         self._folder = folder
         self._constants: Mapping[str, Constants] = {}
-
-    @cached_property
-    def accelerators(self) -> dict[str, Accelerator]:
-        return self._table("accelerators")
-
-    @cached_property
-    def systems(self) -> dict[str, System]:
-        return self._table("systems")
-
-    @cached_property
-    def models(self) -> dict[str, Model]:
-        return self._table("models")
-
-    @cached_property
-    def stacks(self) -> dict[str, Stack]:
-        return self._table("stacks")
-
-    @cached_property
-    def prices(self) -> dict[tuple[str, str], Price]:
-        """By system and price name."""
-        return self._table("prices")
 
     def system(self, name: str) -> System:
         return find(self.systems, name, "system")
@@ -84,9 +67,6 @@ class Catalog:
         other = copy(self)
         other._constants = {**self._constants, study: constants}
         return other
-
-    def _table(self, table: str) -> dict[Any, Any]:
-        return builtin_records(table) | dict(self._user_records.get(table, {}))
 
 
 def open_catalog(folder: str | os.PathLike[str] | None = None) -> Catalog:

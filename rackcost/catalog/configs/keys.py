@@ -13,36 +13,29 @@ _PIECES_SHOWN = 100  # more than a message quotes
 
 # The usual name of a key, and what other families call it.
 _SPELLINGS = {
-    "num_hidden_layers": ("n_layer", "n_layers", "num_layers"),
-    "hidden_size": ("n_embd", "n_embed", "d_model"),
-    "num_attention_heads": ("n_head", "n_heads", "num_heads", "attention_heads"),
-    "num_key_value_heads": ("num_kv_heads", "n_kv_heads", "n_head_kv", "kv_n_heads"),
-    "head_dim": ("attention_head_dim", "kv_channels"),
-    "intermediate_size": ("ffn_hidden_size", "ffn_dim", "n_inner"),
-    "vocab_size": ("padded_vocab_size",),
-    "hidden_act": ("hidden_activation", "activation_function", "activation"),
-    "max_position_embeddings": ("n_positions", "max_seq_len"),
-    "num_experts": ("num_local_experts", "n_routed_experts", "moe_num_experts"),
-    "num_experts_per_tok": (
-        "num_experts_per_token",
-        "experts_per_token",
-        "moe_top_k",
-        "moe_topk",
-        "moe_k",
-    ),
-    "n_shared_experts": ("num_shared_experts", "num_shared_expert", "moe_num_shared_experts"),
+    "num_hidden_layers": "n_layer n_layers num_layers",
+    "hidden_size": "n_embd n_embed d_model",
+    "num_attention_heads": "n_head n_heads num_heads attention_heads",
+    "num_key_value_heads": "num_kv_heads n_kv_heads n_head_kv kv_n_heads",
+    "head_dim": "attention_head_dim kv_channels",
+    "intermediate_size": "ffn_hidden_size ffn_dim n_inner",
+    "vocab_size": "padded_vocab_size",
+    "hidden_act": "hidden_activation activation_function activation",
+    "max_position_embeddings": "n_positions max_seq_len",
+    "num_experts": "num_local_experts n_routed_experts moe_num_experts",
+    "num_experts_per_tok": "num_experts_per_token experts_per_token moe_top_k moe_topk moe_k",
+    "n_shared_experts": "num_shared_experts num_shared_expert moe_num_shared_experts",
     "shared_expert_intermediate_size": (
-        "shared_intermediate_size",
-        "moe_shared_expert_intermediate_size",
+        "shared_intermediate_size moe_shared_expert_intermediate_size"
     ),
-    "first_k_dense_replace": ("num_dense_layers", "moe_layer_start_index"),
-    "decoder_sparse_step": ("interleave_moe_layer_step", "moe_layer_interval"),
-    "layer_types": ("attention_layers",),
-    "sliding_window": ("sliding_window_size", "window_size", "attention_chunk_size"),
-    "sliding_window_pattern": ("global_attn_every_n_layers", "no_rope_layer_interval"),
-    "attention_bias": ("use_bias", "bias", "enable_bias"),
-    "mlp_bias": ("use_bias", "bias", "enable_bias"),
-    "qkv_bias": ("use_qkv_bias", "add_qkv_bias"),
+    "first_k_dense_replace": "num_dense_layers moe_layer_start_index",
+    "decoder_sparse_step": "interleave_moe_layer_step moe_layer_interval",
+    "layer_types": "attention_layers",
+    "sliding_window": "sliding_window_size window_size attention_chunk_size",
+    "sliding_window_pattern": "global_attn_every_n_layers no_rope_layer_interval",
+    "attention_bias": "use_bias bias enable_bias",
+    "mlp_bias": "use_bias bias enable_bias",
+    "qkv_bias": "use_qkv_bias add_qkv_bias",
 }
 
 
@@ -57,7 +50,7 @@ class Keys:
 
     def spellings(self, key: str) -> list[str]:
         """The names under which the file has this key."""
-        return [name for name in (key, *_SPELLINGS.get(key, ())) if name in self.values]
+        return [name for name in (key, *_SPELLINGS.get(key, "").split()) if name in self.values]
 
     def get(self, key: str) -> Any:
         spellings = self.spellings(key)
@@ -92,7 +85,7 @@ class Keys:
             if not self.count(key):
                 raise self.wrong(key, "a whole number above 0")
         elif otherwise is None:
-            names = listing((key, *_SPELLINGS.get(key, ())), "or")
+            names = listing((key, *_SPELLINGS.get(key, "").split()), "or")
             raise InputError(f"it has no {names}: give a language model's whole config.json")
         return self.count(key, otherwise or 0)
 

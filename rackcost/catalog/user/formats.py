@@ -45,14 +45,14 @@ def _price_name(text: str) -> str:
 
 
 def _number(name: str, kind: Kind, low: float, high: float, required: bool = False) -> Option:
-    return Option(kind, "", name=name, low=low, high=high, required=required)
+    return Option(kind, name=name, low=low, high=high, required=required)
 
 
 def _texts(*names: str) -> tuple[Option, ...]:
-    return tuple(Option("text", "", name=name) for name in names)
+    return tuple(Option("text", name=name) for name in names)
 
 
-_NAME = Option("text", "", name="name", parser=usable_name)
+_NAME = Option("text", name="name", parser=usable_name)
 _SHARED = _texts("base", "source", "note")
 _MOST_TFLOPS = 1e7
 _CHIP_FIGURES = (
@@ -84,11 +84,11 @@ FORMATS = {
         System,
         (
             _NAME,
-            Option("text", "", name="accelerator", required=True),
+            Option("text", name="accelerator", required=True),
             _number("gpus_per_node", "count", 1, 1024, required=True),
             _number("nodes_per_domain", "count", 1, 1024, required=True),
             _number("scale_up_gb_s", "gb_s", 1, 1e6, required=True),
-            Option("name", "", name="scale_up_topology", choices=("switch", "mesh")),
+            Option("name", name="scale_up_topology", choices=("switch", "mesh")),
             _number("switch_chips", "count", 0, 100_000),
             _number("nic_gbps", "gbps", 1, 1e6, required=True),
             _number("power_kw_per_domain", "number", 0.01, 100_000),
@@ -109,7 +109,7 @@ FORMATS = {
         "price",
         Price,
         (
-            Option("text", "", name="system"),
+            Option("text", name="system"),
             _NAME.replace(parser=_price_name),
             _number("usd_per_gpu_hour", "usd", 0, 10_000, required=True),
             *_texts("provider", "kind", "as_of"),

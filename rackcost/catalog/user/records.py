@@ -32,7 +32,7 @@ def records_of(sheets: Mapping[str, Sheet]) -> _Tables:
         "prices": _price,
         "models": _model,
     }
-    tables = {table: builtin_records(table) for table in FORMATS}
+    tables = {table: dict(builtin_records(table)) for table in FORMATS}
     records: _Tables = {}
     for table, form in FORMATS.items():
         if table not in sheets:

@@ -33,13 +33,6 @@ class Header(NamedTuple):
     names: int
 
 
-class Body(NamedTuple):
-    """The indices of a table's rows, and of the rows with content that are not part of it."""
-
-    kept: list[int]
-    skipped: list[int]
-
-
 def check_size(name: str, rows: int, columns: int = 0, cells: int = 0) -> None:
     for count, most, noun in (
         (rows, MOST_ROWS, "rows"),
@@ -66,17 +59,17 @@ def find_header(rows: Sequence[Row], known: Vocabulary) -> Header:
     return Header(next((at for at, width in enumerate(widths) if 2 * width > max(widths)), 0), 0)
 
 
-def find_body(rows: Sequence[Row], header_at: int) -> Body:
-    """The rows under the header, less blanks, comments, repeated headers, totals and footnotes."""
+def find_body(rows: Sequence[Row], header_at: int) -> tuple[list[int], list[int]]:
+    """The indices of the table's rows; and of titles, comments, repeated headers and footers."""
     header = rows[header_at]
-    body = Body([], [at for at in range(header_at) if _filled(rows[at])])
+    kept: list[int] = []
+    skipped = [at for at in range(header_at) if _filled(rows[at])]
     for at in range(header_at + 1, len(rows)):
         if _filled(row := rows[at]):
-            (body.skipped if row == header or _is_comment(row, header) else body.kept).append(at)
-    while len(body.kept) > 1 and _is_footer(rows[body.kept[-1]], header, body.kept):
-        body.skipped.append(body.kept.pop())
-    body.skipped.sort()
-    return body
+            (skipped if row == header or _is_comment(row, header) else kept).append(at)
+    while len(kept) > 1 and _is_footer(rows[kept[-1]], header, kept):
+        skipped.append(kept.pop())
+    return kept, sorted(skipped)
 
 
 def skipped_note(name: str, rows: Sequence[Row], skipped: Sequence[int]) -> str:

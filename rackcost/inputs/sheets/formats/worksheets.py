@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 from rackcost.errors import InputError, listing, quote, suggest
@@ -20,13 +20,7 @@ from rackcost.inputs.sheets.header_names import Vocabulary
 CREATOR = "rackcost"
 ASSUMPTIONS_TITLE = "Assumptions"
 
-
-class Worksheet(NamedTuple):
-    """Its rows, and the name by which messages and ``--from`` know it."""
-
-    name: str
-    rows: list[Row]
-    notes: list[str]
+Worksheet = tuple[str, list[Row], list[str]]  # its name in messages and --from, rows and notes
 
 
 def read_worksheet(data: bytes, name: str, title: str, known: Vocabulary) -> Worksheet:
@@ -67,7 +61,7 @@ def _read(data: bytes, name: str, title: str, known: Vocabulary) -> Worksheet:
         _mark_unsaved(rows, formulas, sheet, _is_uncalculated(reader))
     for area in merged:
         _fill_down(rows, area)
-    return Worksheet(name, rows, notes)
+    return name, rows, notes
 
 
 def _formulas_and_merges(reader: Any, title: str) -> tuple[bool, list[str]]:
