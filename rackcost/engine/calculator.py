@@ -27,8 +27,9 @@ class SecondTable(NamedTuple):
     name: str
     help: str
     columns: type[Columns]
-    build: Callable[[Rows], Rows]  # from the rows that ran
+    build: Callable[[Any], Rows]  # from the rows that ran
     in_workbook: Callable[[Rows], bool] = lambda rows: True  # without being asked for
+    from_details: bool = False  # ``build`` gets the calculator's details in place of the rows
 
 
 @dataclass(frozen=True)

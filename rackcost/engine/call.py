@@ -79,7 +79,10 @@ class Call:
     def result(self, rows: Rows) -> Result[Any]:
         """What the views get, once every block has been answered."""
         ran = rows.ok() if self.advice.tables else rows
-        tables = {t.columns: cache(partial(quietly, t.build, ran)) for t in self.advice.tables}
+        tables = {
+            t.columns: cache(partial(quietly, t.build, self.details if t.from_details else ran))
+            for t in self.advice.tables
+        }
         return Result(rows, self.details, tables)
 
     def second_table(self, name: str) -> SecondTable:
