@@ -84,6 +84,11 @@ class Columns(metaclass=_Group):
     [('step_time_s', 2), ('class', 2)]
     """
 
+    @staticmethod
+    def of(*columns: Column) -> type[Columns]:
+        """A group of columns that are declared elsewhere, as for a second table."""
+        return type("Group", (Columns,), {column.name: column for column in columns})
+
     def __init_subclass__(cls, prefix: str = "", **shared: Any) -> None:
         for attribute, value in list(vars(cls).items()):
             if isinstance(value, Column):
