@@ -951,6 +951,7 @@ def fragmentation(
     slice: Numbers | None = None,
     scheduler: Names | None = None,
     price: Numbers | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -974,6 +975,9 @@ def fragmentation(
         scheduler: In the what-if: blind takes any free nodes, and packing takes the fullest rack
             that fits. If left out, both; in a sheet, blind. One of blind, packing.
         price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
+        table: A second table in place of the answers. "racks": The nodes of each rack of a
+            snapshot. "jobs": A snapshot's jobs, and which straddle racks. "curves": The what-if at
+            every occupancy.
         data: A folder of your own tables.
     """
     return _answer("fragmentation", locals())
@@ -994,6 +998,7 @@ def defrag(
     throughput_loss: Numbers | None = None,
     events_per_week: Numbers | None = None,
     price: Numbers | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -1019,6 +1024,8 @@ def defrag(
             time`.
         events_per_week: How often such a plan would be carried out, to price it as a policy.
         price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
+        table: A second table in place of the answers. "plans": A row for each plan, even if no job
+            has to go. "racks": The racks in which nodes come free.
         data: A folder of your own tables.
     """
     return _answer("defrag", locals())

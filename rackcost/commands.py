@@ -136,6 +136,7 @@ _COMMANDS = (
         "Free nodes that form no whole slice: as a what-if, or from a snapshot.",
         "rackcost fragmentation --racks 128 --occupancy 0.8",
         "whole slices against occupancy, or the racks of a snapshot",
+        advice_path="cluster.fragmentation.advice",
     ),
     Command(
         "defrag",
@@ -144,6 +145,7 @@ _COMMANDS = (
         "The cheapest jobs to preempt so that whole slices come free.",
         "rackcost defrag --topology builtin:examples/cluster.csv --slice 16 --want 2",
         "the racks, with the jobs to preempt",
+        advice_path="cluster.defrag.advice",
     ),
     Command(
         "calibrate nccl",

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import rackcost
-from rackcost.cluster.readers.job_mixes import builtin_mixes, normalised
+from rackcost.cluster.readers.job_mixes import find_mix
 
 MIXES = ("acme_kalos", "helios", "microsoft_itp")
 RACKS, RACK_NODES, GPUS_PER_NODE = 128, 18, 4
@@ -19,12 +19,12 @@ LIFETIMES = {"acme_kalos": 100, "helios": 15, "microsoft_itp": 15}  # large jobs
 
 
 def main() -> None:
-    tests = Path(__file__).parent.parent / "tests" / "test_fragmentation_model.py"
+    tests = Path(__file__).parent.parent / "tests" / "cluster" / "test_fragmentation_model.py"
     simulate = runpy.run_path(str(tests))["simulate"]
     print("scheduler,job_mix,slice,occupancy,slices_error,stranded_error")
     for name, size, scheduler in itertools.product(MIXES, SLICES, OCCUPANCIES):
         mix: Counter[int] = Counter()
-        for each in normalised(builtin_mixes()[name], name):
+        for each in find_mix(name):
             mix[-(-each.size // GPUS_PER_NODE)] += each.share
         for offered in OCCUPANCIES[scheduler]:
             reached, slices, stranded = simulate(

@@ -1,13 +1,15 @@
 """A snapshot's racks as rows of coloured cells."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from rackcost.cluster.readers.scheduler_file import State
+from rackcost.cluster.columns import SLICE
+from rackcost.cluster.readers.scheduler_file import Job, State
 from rackcost.cluster.report import short
-from rackcost.cluster.snapshot import Cluster
+from rackcost.cluster.snapshot import Cluster, cluster_of
+from rackcost.engine.rows import Rows
 from rackcost.output.figure import COLOURS
 
 IN_SLICE, SPARE, STRANDED, BUSY, DOWN, PREEMPT = KINDS = (
@@ -24,7 +26,7 @@ _PANEL_RACKS = 32  # up to here, one panel with every rack's name
 _MOST_PANELS = 6
 
 
-def node_kinds(cluster: Cluster, slice_nodes: int) -> dict[str, str]:
+def _node_kinds(cluster: Cluster, slice_nodes: int) -> dict[str, str]:
     """What each node is. A rack's first free nodes stand for its slices, then its spares."""
     split, states = cluster.split(slice_nodes), cluster.snapshot.states
     kinds = {node: BUSY if state == State.BUSY else DOWN for node, state in states.items()}
@@ -35,10 +37,14 @@ def node_kinds(cluster: Cluster, slice_nodes: int) -> dict[str, str]:
     return kinds
 
 
-def draw_racks(cluster: Cluster, kinds: Mapping[str, str], title: str, figure: Any) -> None:
+def draw_racks(rows: Rows, title: str, figure: Any, preempted: Iterable[Job] = ()) -> None:
+    """The first row's snapshot."""
     from matplotlib.colors import ListedColormap
     from matplotlib.patches import Patch
 
+    cluster = cluster_of(rows)
+    kinds = _node_kinds(cluster, int(rows[SLICE][0]))
+    kinds |= {node: PREEMPT for job in preempted for node in job.nodes if kinds[node] == BUSY}
     names = [short(name) for name in cluster.snapshot.racks]
     panels = min(-(-len(names) // _PANEL_RACKS), _MOST_PANELS)
     height = -(-len(names) // panels)

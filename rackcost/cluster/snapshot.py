@@ -1,44 +1,29 @@
-"""The options and the racks of a snapshot, which ``fragmentation`` and ``defrag`` share."""
+"""The racks behind each row that names a snapshot's files, and their totals."""
 
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rackcost.cluster.readers.scheduler_file import State
+from rackcost.cluster.columns import LARGEST_RACK, RACK, SLICE, Files, Free, Nodes, Running
+from rackcost.cluster.readers.scheduler_file import Job, State
+from rackcost.engine.context import Context
+from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows
 from rackcost.formulas.fragmentation import Split, split_free_nodes
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
-from rackcost.inputs.options import Option
 
 if TYPE_CHECKING:
     from rackcost.cluster.readers.snapshot import Snapshot
 
-FILE_OPTIONS = tuple(
-    Option("text", help_text, name=name, echo="given")
-    for name, help_text in (
-        (
-            "topology",
-            "The racks: `scontrol show topology`, topology.conf, topology.yaml, "
-            "`kubectl get nodes -o json`, or a sheet of node, rack, state and job.",
-        ),
-        ("node_states", "The state of each node: sinfo's output, as text or JSON."),
-        ("jobs", "The running jobs: squeue's output, `kubectl get pods -A -o json`, or a sheet."),
-    )
-)
-FILES = tuple(option.name for option in FILE_OPTIONS)
-SLICE = Option(
-    "count",
-    "Nodes that a job needs together in one rack: Slurm's --segment.",
-    name="slice",
-    low=1,
-    high=10_000,
-    aliases=("segment",),
-    why_default="the largest power of two that a rack holds",
-)
+Cells = dict[Column, Any]
+
+_CASE = Column("text", "The first row with the same inputs.", name="case")
 
 
 class Cluster(NamedTuple):
@@ -52,14 +37,17 @@ class Cluster(NamedTuple):
     busy: Ints
     largest_job: Ints  # the most nodes that one job has there; all busy ones if no file says
 
+    @property
+    def down(self) -> Ints:
+        return self.nodes - self.free - self.busy
+
     def split(self, slice_nodes: int) -> Split:
-        lost = self.nodes - self.free - self.busy
-        spares = np.maximum(self.nodes % slice_nodes - lost, 0)
+        spares = np.maximum(self.nodes % slice_nodes - self.down, 0)
         return split_free_nodes(self.free, spares, self.largest_job >= slice_nodes, slice_nodes)
 
-    def racks_of(self, nodes: tuple[str, ...]) -> dict[str, int]:
-        """How many of these nodes each rack has, for the racks that have any."""
-        counts = Counter(self.rack_of[node] for node in nodes)
+    def racks_of(self, job: Job) -> dict[str, int]:
+        """How many of the job's nodes each rack has, for the racks that have any."""
+        counts = Counter(self.rack_of[node] for node in job.nodes)
         return {self.names[rack]: counts[rack] for rack in sorted(counts)}
 
 
@@ -79,75 +67,97 @@ def count_racks(snapshot: Snapshot) -> Cluster:
 
 
 def has_files(rows: Rows) -> Bools:
-    return ~(rows.blank("topology") & rows.blank("node_states") & rows.blank("jobs"))
+    return ~(rows.blank(Files.topology) & rows.blank(Files.node_states) & rows.blank(Files.jobs))
+
+
+def cluster_of(rows: Rows) -> Cluster:
+    """The snapshot behind the first row."""
+    return rows.context.once(_read, *(rows[option].at(0) for option in Files))
+
+
+def distinct(rows: Rows, columns: Iterable[Column]) -> tuple[Ints, Ints]:
+    """The first row of each combination of these columns, and every row's place in that list."""
+    inputs = (rows[column] for column in columns)
+    return distinct_rows(*(c.compact().codes if isinstance(c, Labels) else c for c in inputs))
+
+
+def cases(rows: Rows, columns: Iterable[Column]) -> list[Rows]:
+    """Those first rows, each alone, in their order."""
+    return [rows.take(at) for at in np.sort(distinct(rows, columns)[0])[:, None]]
+
+
+def set_by_case(rows: Rows, columns: Iterable[Column], find: Callable[[Rows], Cells]) -> Rows:
+    """Set the cells that ``find`` gives, once a case. Rows for which it raises are refused."""
+    first, place = distinct(rows, columns)
+    rows[_CASE] = Labels(place, first.tolist())
+    ran, found = rows.look_up(_CASE, lambda at: find(rows.take(np.array([at]))))
+    for column in next(iter(found.values())):
+        cell = {at: cells[column] for at, cells in found.items()}.__getitem__
+        ran[column] = ran[_CASE].numbers(cell) if column.is_numeric else ran[_CASE].map(cell)
+    return ran
 
 
 def with_snapshot(rows: Rows) -> Rows:
-    """Read each row's files, settle its slice, and set the cluster's totals."""
-    first, place = distinct_rows(*(rows.labels(name).codes for name in FILES))
-    rows.set(files=Labels(place, [_key(rows, row) for row in first.tolist()]))
-    rows, clusters = rows.look_up("files", lambda key: _read(rows, key))
-    largest = rows.labels("files").numbers(lambda key: clusters[key].nodes.max())
-    rows = with_slice(rows.set(largest_rack=largest), largest)
-    first, place = distinct_rows(rows.labels("files").codes, rows["slice"])
-    totals = [_totals(rows, row) for row in first.tolist()]
+    """Read each row's files, fill in its slice, and set the cluster's totals."""
+    rows = set_by_case(rows, Files, lambda case: {LARGEST_RACK: cluster_of(case).nodes.max()})
+    rows = set_by_case(with_slice(rows, rows[LARGEST_RACK]), (*Files, SLICE), _totals)
     rows.note(
         "A rack here has more nodes than an NVLink domain of the system: check --system, and "
         "that each block is one rack.",
-        rows["largest_rack"] > rows["nodes_per_domain"],
+        rows[LARGEST_RACK] > rows[Hardware.nodes_per_domain],
     )
-    return rows.set(**{name: np.array([t[name] for t in totals])[place] for name in totals[0]})
+    return rows
 
 
 def with_slice(rows: Rows, rack_nodes: Floats) -> Rows:
     """Fill in the slice, and refuse one that no rack of the system could hold."""
-    rows.fill(slice=2 ** np.floor(np.log2(rack_nodes)))
-    most = np.maximum(rack_nodes, rows["nodes_per_domain"])
+    rows.fill({SLICE: 2 ** np.floor(np.log2(rack_nodes))})
+    most = np.maximum(rack_nodes, rows[Hardware.nodes_per_domain])
     return rows.refuse(
-        rows["slice"] > most,
+        rows[SLICE] > most,
         "--slice {slice} is more than the {most} nodes of an NVLink domain of {system}: use at "
         "most that, or another --system",
         most=most,
     )
 
 
-def cluster_of(rows: Rows, row: int = 0) -> Cluster:
-    """The snapshot behind a row that ``with_snapshot`` has seen."""
-    return _read(rows, _key(rows, row))
+def job_cells(job: Job, racks: Iterable[str]) -> Cells:
+    cells = (job.id, job.name, job.partition, len(job.nodes), " ".join(racks))
+    return dict(zip(Running, cells, strict=True))
 
 
-def _key(rows: Rows, row: int) -> str:
-    return "\0".join(str(rows.labels(name).at(row)) for name in FILES)
+def row_for_each_rack(case: Rows) -> Rows:
+    return case.listing([{RACK: name} for name in cluster_of(case).names])
 
 
-def _read(rows: Rows, key: str) -> Cluster:
+def rack_counts(case: Rows) -> Cells:
+    """The node counts of each rack of the first row's snapshot."""
+    cluster = cluster_of(case)
+    return {
+        Nodes.total_nodes: cluster.nodes,
+        Nodes.busy_nodes: cluster.busy,
+        Nodes.down_nodes: cluster.down,
+        Nodes.free_nodes: cluster.free,
+        **dict(zip(Free, cluster.split(int(case[SLICE][0])), strict=True)),
+    }
+
+
+def _read(context: Context, *paths: str) -> Cluster:
     from rackcost.cluster.readers.snapshot import read_snapshot
 
-    kept = rows.context.kept.setdefault("snapshots", {})
-    if key not in kept:
-        kept[key] = count_racks(read_snapshot(*key.split("\0", 2)))
-        for note in kept[key].snapshot.notes:
-            rows.note(note)
-    cluster: Cluster = kept[key]
-    return cluster
+    snapshot = read_snapshot(*paths)
+    for note in snapshot.notes:
+        context.note(note)
+    return count_racks(snapshot)
 
 
-def _totals(rows: Rows, row: int) -> dict[str, float]:
-    cluster, slice_nodes = cluster_of(rows, row), int(rows["slice"][row])
+def _totals(case: Rows) -> Cells:
+    cluster = cluster_of(case)
     block_nodes = cluster.snapshot.block_nodes
-    rows.note(
+    case.note(
         f"Slurm's base block size here is {block_nodes}, so it may let a larger --segment span "
         "racks: raise the first of BlockSizes to the slice.",
-        0 < block_nodes < slice_nodes <= cluster.nodes.max(),
+        0 < block_nodes < case[SLICE][0] <= cluster.nodes.max(),
     )
-    split = cluster.split(slice_nodes)
-    return {
-        "total_racks": len(cluster.nodes),
-        "total_nodes": cluster.nodes.sum(),
-        "busy_nodes": cluster.busy.sum(),
-        "down_nodes": (cluster.nodes - cluster.busy - cluster.free).sum(),
-        "free_nodes": cluster.free.sum(),
-        "free_slices": split.slices.sum(),
-        "spare_nodes": split.spare_nodes.sum(),
-        "stranded_nodes": split.stranded_nodes.sum(),
-    }
+    totals = {column: counts.sum() for column, counts in rack_counts(case).items()}
+    return {Nodes.total_racks: len(cluster.names), **totals}

@@ -31,6 +31,19 @@ class Footprint(NamedTuple):
     variance: Floats  # of the nodes held by jobs that can share a rack
 
 
+class Packed(NamedTuple):
+    """A packed cluster's split, and the terms that led to it."""
+
+    split: Split
+    slices_per_rack: Floats
+    segment_racks: Floats
+    shared_racks: Floats
+    taken_racks: Floats
+    spares_beside_free: Floats
+    spares_beside_jobs: Floats
+    leftover_nodes: Floats  # free, but in no slice
+
+
 def split_free_nodes(free: Ints, spares: Ints, runs_slice: Bools, slice_nodes: int) -> Split:
     """Each rack's free nodes as slices, spares and stranded nodes. A definition.
 
@@ -99,16 +112,17 @@ def footprint(job_nodes: Ints, work_share: Floats, rack_nodes: int, slice_nodes:
     )
 
 
-def churn_slices(work_nodes: Floats, variance: Floats, rack_nodes: Floats) -> Floats:
+def churn_slices(variance: Floats, rack_nodes: Floats) -> Floats:
     """Slices lost to the holes that small jobs leave when they end: sigma / n.
 
     With Poisson arrivals, the nodes that small jobs hold swing by sigma = sqrt(sum of jobs x k^2),
-    and the racks opened at a peak empty only slowly. The factor of 1 comes from simulation.
+    the root of ``variance``, and the racks opened at a peak empty only slowly. The factor of 1
+    comes from simulation.
 
-    >>> float(churn_slices(1296.0, 1.0, 18.0))
+    >>> float(churn_slices(1296.0, 18.0))
     2.0
     """
-    return np.sqrt(work_nodes * variance) / rack_nodes
+    return np.sqrt(variance) / rack_nodes
 
 
 def packed_split(
@@ -118,24 +132,27 @@ def packed_split(
     occupancy: Floats,
     taken: Footprint,
     holes: Floats | float,
-) -> Split:
+) -> Packed:
     """The expected split of a cluster whose scheduler puts each job in the fullest rack that fits.
 
     slices = floor(n / s) x (racks - work x racks for each node of work) - ``holes``, the slices
     lost to churn. It treats jobs as a fluid, so it needs many more racks than a job takes.
 
     >>> taken = footprint(np.array([16]), np.array([1.0]), 18, 16)
-    >>> [float(part) for part in packed_split(9.0, 18.0, 16.0, 32 / 162, taken, 0.0)]
+    >>> [float(part) for part in packed_split(9.0, 18.0, 16.0, 32 / 162, taken, 0.0).split]
     [7.0, 18.0, 0.0]
     """
     slices_a_rack, spares = np.divmod(rack_nodes, slice_nodes)
     work = racks * rack_nodes * occupancy
-    empty_racks = racks - work * (taken.segment_racks + taken.shared_racks)
-    slices = np.maximum(slices_a_rack * empty_racks - holes, 0)
+    taken_racks = work * (taken.segment_racks + taken.shared_racks)
+    slices = np.maximum(slices_a_rack * (racks - taken_racks) - holes, 0)
     left_over = np.maximum(racks * rack_nodes - work - slices * slice_nodes, 0)
+    beside_free = slices / slices_a_rack * spares
     beside_jobs = work * np.maximum(taken.segment_racks * spares - taken.filler_nodes, 0)
-    spare_nodes = np.minimum(beside_jobs + slices / slices_a_rack * spares, left_over)
-    return Split(slices, spare_nodes, left_over - spare_nodes)
+    spare_nodes = np.minimum(beside_jobs + beside_free, left_over)
+    split = Split(slices, spare_nodes, left_over - spare_nodes)
+    racks_of_jobs = (work * taken.segment_racks, work * taken.shared_racks, taken_racks)
+    return Packed(split, slices_a_rack, *racks_of_jobs, beside_free, beside_jobs, left_over)
 
 
 def lost_work_s(elapsed_s: Floats, checkpoint_age_s: Floats, interval_s: Floats) -> Floats:

@@ -75,3 +75,31 @@ def test_the_plan_as_a_policy(defrag, events, hours_per_day):
         "net_usd_per_day": regained - spent,
     }
     assert answers(defrag(want=2, events_per_week=events), expected) == pytest.approx(expected)
+
+
+def test_the_table_of_plans(defrag):
+    frame = defrag(want=[1, 2], restart_s=[600, 100_000], table="plans")
+    assert frame[["want", "plan_jobs", "waiting_jobs", "free_nodes"]].to_numpy().tolist() == [
+        *[[1, 1, 0, 12]] * 2,
+        *[[2, 2, 1, 12]] * 2,
+    ]
+    assert frame.plan_node_hours[2] == pytest.approx(PLAN_USD / NODE_HOUR_USD)
+    assert frame.can_run_scattered.tolist() == [True, True, False, False]
+    assert frame.waiting_is_cheaper.tolist() == [False, True, False, True]
+
+
+def test_a_plan_without_jobs_has_a_row(cli):
+    line = "defrag --topology builtin:examples/cluster.csv --slice 8 --want 1,4 --table plans --csv"
+    nothing, one = cli(line).rows
+    assert (nothing["plan_jobs"], float(nothing["plan_cost_usd"])) == ("0", 0)
+    assert (one["plan_jobs"], one["waiting_is_cheaper"]) == ("1", "")  # no time limit is known
+
+
+def test_the_table_of_racks(defrag):
+    frame = defrag(want=[1, 2], table="racks")
+    assert frame[["want", "rack", "free_nodes", "free_nodes_after"]].to_numpy().tolist() == [
+        [1, "a", 4, 8],
+        [1, "b", 5, 6],
+        [2, "a", 4, 8],
+        [2, "b", 5, 8],
+    ]

@@ -23,13 +23,18 @@ d[01-18],d,alloc,3
 """
 
 
+@pytest.fixture
+def topology(tmp_path):
+    (path := tmp_path / "cluster.csv").write_text(CLUSTER)
+    return path
+
+
 def answers(frame, expected):
     (row,) = frame.to_dict("records")
     return {name: row[name] for name in expected}
 
 
-def test_a_snapshot_is_counted_node_by_node(tmp_path):
-    (path := tmp_path / "cluster.csv").write_text(CLUSTER)
+def test_a_snapshot_is_counted_node_by_node(topology):
     expected = {
         "total_racks": 4,
         "total_nodes": 72,
@@ -43,7 +48,9 @@ def test_a_snapshot_is_counted_node_by_node(tmp_path):
         "stranded_usd_per_day": 11 * 4 * 2.5 * 24,
         "usd_per_gpu_hour": 2.5,
     }
-    assert answers(rackcost.fragmentation(topology=path, slice=8, price=2.5), expected) == expected
+    assert (
+        answers(rackcost.fragmentation(topology=topology, slice=8, price=2.5), expected) == expected
+    )
 
 
 def test_a_blind_scheduler_against_every_state_of_a_rack():
@@ -89,3 +96,57 @@ def test_a_packing_scheduler_against_the_documented_equations(tmp_path):
     }
     frame = rackcost.fragmentation(racks=100, occupancy=0.5, job_mix=path, scheduler="packing")
     assert answers(frame, expected) == pytest.approx(expected)
+
+
+def test_the_rack_that_is_nearest_to_a_slice(topology):
+    frame = rackcost.fragmentation(topology=topology, slice=[8, 16])
+    names = ["leftover_nodes", "nearest_rack", "nodes_short"]
+    assert frame[names].to_numpy().tolist() == [[2 + 7 + 5, "b", 1], [2 + 7 + 5, "b", 9]]
+    topology.write_text("node,rack,state\nn[1-9],a,idle\n")
+    row = rackcost.fragmentation(topology=topology, slice=4)[names]
+    assert (row.leftover_nodes[0], row.nearest_rack[0], row.nodes_short.isna()[0]) == (1, "", True)
+
+
+def test_the_table_of_racks(topology):
+    frame = rackcost.fragmentation(topology=topology, slice=8, price=[1, 2], table="racks")
+    assert frame.loc[:, "rack":].to_dict("list") == {
+        "rack": ["a", "b", "c", "d"],
+        "total_nodes": [18, 18, 18, 18],
+        "busy_nodes": [0, 10, 11, 18],
+        "down_nodes": [0, 1, 2, 0],
+        "free_nodes": [18, 7, 5, 0],
+        "free_slices": [2, 0, 0, 0],
+        "spare_nodes": [2, 1, 0, 0],
+        "stranded_nodes": [0, 6, 5, 0],
+    }
+
+
+def test_the_table_of_jobs(topology):
+    frame = rackcost.fragmentation(topology=topology, slice=8, table="jobs")
+    names = ["job_id", "nodes", "job_racks", "racks_spanned", "straddling"]
+    assert frame[names].to_numpy().tolist() == [
+        ["2", 6, "b c", 2, True],
+        ["3", 25, "c d", 2, False],
+        ["1", 8, "b", 1, False],
+    ]
+
+
+def test_the_curves():
+    """A whole rack of 18 is free only if each of its nodes is."""
+    frame = rackcost.fragmentation(racks=[5, 10], occupancy=[0.1, 0.2], slice=18, table="curves")
+    assert len(frame) == 2 * 2 * 101
+    curve = frame[(frame.racks == 10) & (frame.scheduler == "blind")]
+    expected = [10 * (1 - percent / 100) ** 18 for percent in range(101)]
+    assert curve.free_slices.tolist() == pytest.approx(expected, abs=1e-8)
+
+
+def test_a_table_that_does_not_apply_has_no_rows(topology):
+    assert rackcost.fragmentation(table="racks").empty
+    assert rackcost.fragmentation(table="jobs").empty
+    assert rackcost.fragmentation(topology=topology, table="curves").empty
+
+
+def test_explain_gives_the_terms_before_they_are_capped(cli):
+    """27 jobs of 32 nodes want 54 racks of the 50, so 108 spares where 36 nodes are free."""
+    page = cli("fragmentation --racks 50 --occupancy 0.96 --job-mix 32 --explain")
+    assert "min(0 + 108; 36.0) = 36.0" in page.words

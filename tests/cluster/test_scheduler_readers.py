@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rackcost.cluster.readers.job_mixes import read_mixes
 from rackcost.cluster.readers.node_states import parse_state
 from rackcost.cluster.readers.scheduler_file import State
-from rackcost.cluster.readers.snapshot import read_capture, read_snapshot
+from rackcost.cluster.readers.snapshot import read_scheduler_file, read_snapshot
 from rackcost.errors import InputError
 from rackcost.inputs.hostlist import expand_hostlist
 
@@ -197,7 +197,7 @@ def test_state_words(state, words):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_every_form_reads_alike(saved, encoding):
     def read(text):
-        return read_capture(saved(text.replace("\n", "\r\n"), encoding=encoding))
+        return read_scheduler_file(saved(text.replace("\n", "\r\n"), encoding=encoding))
 
     assert [read(text).racks for text in TOPOLOGIES] == [RACKS] * len(TOPOLOGIES)
     assert [read(text).states for text in SINFOS] == [STATES] * len(SINFOS)
@@ -307,7 +307,7 @@ def test_fuzzed_text(saved, whole, data):
     start = data.draw(st.integers(0, len(whole)))
     end = start + data.draw(st.sampled_from([0, 1, 5, len(whole)]))
     path = saved(whole[:start] + data.draw(SCRAPS) + whole[end:])
-    result_or_one_line(read_mixes if whole is MIX else read_capture, path)
+    result_or_one_line(read_mixes if whole is MIX else read_scheduler_file, path)
 
 
 def slots(value):

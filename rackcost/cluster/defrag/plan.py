@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rackcost.cluster.defrag.columns import MOVE, WAIT, Terms
 from rackcost.cluster.defrag.search import Piece, cheapest_jobs, free_after, pieces_of
 from rackcost.cluster.readers.scheduler_file import Job
 from rackcost.cluster.snapshot import Cluster
+from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, listing, quote
 from rackcost.formulas.arrays import SECONDS_PER_HOUR, Floats, Ints, or_else
 from rackcost.formulas.fragmentation import lost_work_s
@@ -35,11 +37,14 @@ class Preemption(NamedTuple):
     racks: dict[str, int]  # its nodes in each
     lost_work_s: float
     restart_s: float
-    moves: bool  # whether the nodes that stay free can take it at once
+    action: str  # move, if the nodes that stay free can take it at once
 
     @property
     def node_hours(self) -> float:
         return len(self.job.nodes) * (self.lost_work_s + self.restart_s) / SECONDS_PER_HOUR
+
+    def cost_usd(self, usd_per_node_hour: float) -> float:
+        return self.node_hours * usd_per_node_hour
 
 
 class Plan(NamedTuple):
@@ -47,7 +52,24 @@ class Plan(NamedTuple):
     free_after: Ints  # for each rack
     gap: float
     wait_s: float  # until time limits free the slices; NaN if they never do
+    gained_slices: float
+    waiting_nodes: int  # of the jobs that cannot move
     regained_nodes: float
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [each.job for each in self.preemptions]
+
+
+class Plans(NamedTuple):
+    """The details of a call."""
+
+    scenarios: Rows  # a row for each distinct one that ran, also where no job has to go
+    plans: list[Plan]
+
+    def of(self, rows: Rows) -> Plan:
+        """The plan of the first row."""
+        return self.plans[int(rows[Terms.plan][0])]
 
 
 def make_plan(cluster: Cluster, request: Request, note: Callable[[str], None]) -> Plan:
@@ -62,19 +84,22 @@ def make_plan(cluster: Cluster, request: Request, note: Callable[[str], None]) -
     node_s = (lost_s + restart_s) * [len(job.nodes) for job in jobs]
     chosen, gap = cheapest_jobs(cluster.free, movable, node_s, slice_nodes, request.want)
     after = free_after(cluster.free, pieces, set(chosen))
-    spreads = [cluster.racks_of(jobs[at].nodes) for at in chosen]
+    spreads = [cluster.racks_of(jobs[at]) for at in chosen]
     moves = _moves(after, [sorted(racks.values(), reverse=True) for racks in spreads], request)
     preemptions = [
-        Preemption(jobs[at], racks, float(lost_s[at]), float(restart_s[at]), moved)
+        Preemption(
+            jobs[at], racks, float(lost_s[at]), float(restart_s[at]), MOVE if moved else WAIT
+        )
         for at, racks, moved in zip(chosen, spreads, moves, strict=True)
     ]
     preemptions.sort(key=lambda each: -each.node_hours)
     split = cluster.split(slice_nodes)
-    gained = (request.want - split.slices.sum()) * slice_nodes
-    displaced = sum(len(each.job.nodes) for each in preemptions if not each.moves)
+    gained = request.want - split.slices.sum()
+    waiting = sum(len(each.job.nodes) for each in preemptions if each.action == WAIT)
     # Only stranded nodes count as regained: the spares are already priced as idle.
-    regained = float(np.clip(gained - displaced, 0, split.stranded_nodes.sum()))
-    return Plan(preemptions, after, gap, _wait_s(cluster, pieces, request), regained)
+    regained = float(np.clip(gained * slice_nodes - waiting, 0, split.stranded_nodes.sum()))
+    wait_s = _wait_s(cluster, pieces, request)
+    return Plan(preemptions, after, gap, wait_s, gained, waiting, regained)
 
 
 def _protected(jobs: list[Job], protect: str, note: Callable[[str], None]) -> set[int]:

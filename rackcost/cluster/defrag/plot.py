@@ -2,24 +2,22 @@
 
 from typing import Any
 
-from rackcost.cluster.defrag.calculator import plan_of, planned
-from rackcost.cluster.plot import BUSY, PREEMPT, draw_racks, node_kinds
+from rackcost.cluster.columns import SLICE
+from rackcost.cluster.defrag.columns import Planned, Wanted
+from rackcost.cluster.defrag.plan import Plans
+from rackcost.cluster.plot import draw_racks
 from rackcost.cluster.report import any_of
-from rackcost.cluster.snapshot import cluster_of
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Result
 from rackcost.output.terminal import usd
 
 
-def draw(rows: Rows, figure: Any) -> None:
-    scenarios = planned(rows)
-    rows.note("The picture shows the first plan only.", scenarios.size > 1)
-    row, cluster, plan = scenarios.row(), cluster_of(scenarios), plan_of(scenarios)
-    kinds = node_kinds(cluster, int(row["slice"]))
-    for each in plan.preemptions:
-        kinds.update({node: PREEMPT for node in each.job.nodes if kinds[node] == BUSY})
-    cost = f", for {usd(row['plan_cost_usd'])}" if row["plan_cost_usd"] > 0 else ""
+def draw(result: Result[Plans], figure: Any) -> None:
+    scenarios = result.details.scenarios
+    scenarios.note("The picture shows the first plan only.", scenarios.size > 1)
+    row, jobs = scenarios.row(), result.details.of(scenarios).jobs
+    cost = row[Planned.plan_cost_usd]
     title = (
-        f"To have {any_of(row['want'], 'free slice')} of {any_of(row['slice'], 'node')}, "
-        f"preempt {any_of(len(plan.preemptions), 'job')}{cost}"
+        f"To have {any_of(row[Wanted.want], 'free slice')} of {any_of(row[SLICE], 'node')}, "
+        f"preempt {any_of(len(jobs), 'job')}{f', for {usd(cost)}' if cost > 0 else ''}"
     )
-    draw_racks(cluster, kinds, title, figure)
+    draw_racks(scenarios, title, figure, preempted=jobs)

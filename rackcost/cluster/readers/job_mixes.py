@@ -1,12 +1,13 @@
 """Job mixes: the share of a cluster's work that jobs of each size do."""
 
+import os
 import re
 from typing import NamedTuple
 
 import numpy as np
 
 from rackcost.catalog.files import builtin_rows
-from rackcost.errors import InputError, quote
+from rackcost.errors import InputError, listing, quote, suggest
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
 from rackcost.inputs.sheets.cells import parse_column
@@ -16,6 +17,7 @@ from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 _SIZE_HEADERS = ("nodes_or_gpus", "nodes", "gpus")
 _SHARE_HEADERS = ("share_of_gpu_time", "share")
 _SHARE = Option("share", "", name="share_of_gpu_time", high=100, aliases=_SHARE_HEADERS[1:])
+_JOB_NODES = Option("count", name="job_mix", low=1, high=1_000_000)
 _KNOWN = frozenset(("trace", "unit", *_SIZE_HEADERS, *_SHARE_HEADERS))
 _BIN = re.compile(r"(?:[0-9]{1,8} *[-\u2013] *)?([0-9]{1,8})(?:[.,]0{1,2})?\+?")
 _TOTALS = ("all", "total")
@@ -30,7 +32,30 @@ class SizeBin(NamedTuple):
     share: float
 
 
-def builtin_mixes() -> dict[str, list[SizeBin]]:
+def find_mix(name: str, own_table: str | None = None) -> list[SizeBin]:
+    """A mix by its size in nodes, its name or its file. ``own_table`` adds names."""
+    if re.fullmatch(r"[-+0-9.,e]+", name):
+        try:
+            return [SizeBin(int(_JOB_NODES.parse(name)), False, 1.0)]
+        except InputError as error:
+            raise InputError(f"--job-mix {error}") from None
+    known = _builtin_mixes() | (read_mixes(own_table) if own_table else {})
+    for spelling in (name.lower(), name.lower().replace("-", "_")):
+        if spelling in known:
+            return _normalised(known[spelling], name)
+    if not os.path.splitext(name)[1] and not os.path.exists(name):
+        fix = suggest(name, known)
+        raise InputError(f"--job-mix {quote(name)} is not a known mix or a file: {fix}")
+    mixes = read_mixes(name)
+    if len(mixes) != 1:
+        raise InputError(
+            f"{name} holds {len(mixes)} mixes ({listing(list(mixes)[:8])}): keep one, or save it "
+            "as job_mix.csv in a --data folder and choose by name"
+        )
+    return _normalised(next(iter(mixes.values())), name)
+
+
+def _builtin_mixes() -> dict[str, list[SizeBin]]:
     rows = builtin_rows("job_mix")
     columns = [np.array([row[header] for row in rows], object) for header in rows[0]]
     return _mixes(Sheet("job_mix.csv", list(rows[0]), columns, np.arange(len(rows)) + 2))
@@ -69,7 +94,7 @@ def _mixes(sheet: Sheet) -> dict[str, list[SizeBin]]:
     return mixes
 
 
-def normalised(bins: list[SizeBin], name: str) -> list[SizeBin]:
+def _normalised(bins: list[SizeBin], name: str) -> list[SizeBin]:
     """The bins with shares that add up to exactly 1, from fractions or percentages."""
     total = sum(each.share for each in bins)
     if min(abs(total - 1), abs(total / 100 - 1)) > _SHARE_TOLERANCE:

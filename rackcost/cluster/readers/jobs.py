@@ -4,7 +4,8 @@ import math
 import re
 from typing import Any
 
-from rackcost.cluster.readers.scheduler_file import Capture, Hosts, Job, as_list, as_text, dig
+from rackcost.cluster.readers.json_values import as_list, as_text, dig
+from rackcost.cluster.readers.scheduler_file import Hosts, Job, SchedulerFile
 from rackcost.errors import InputError, quote
 from rackcost.formulas.arrays import SECONDS_PER_MINUTE
 
@@ -52,7 +53,7 @@ def clock_s(text: str) -> float | None:
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
-def read_squeue_json(document: Any, name: str) -> Capture:
+def read_squeue_json(document: Any, name: str) -> SchedulerFile:
     """``squeue --json``, or ``scontrol show jobs --json``."""
     entries = as_list(dig(document, "jobs"))
     if any(dig(entry, "state", "current") for entry in entries):
@@ -78,7 +79,7 @@ def read_squeue_json(document: Any, name: str) -> Capture:
                 protected=False in (dig(entry, "requeue"), dig(entry, "batch_flag")),
             )
         )
-    return Capture("squeue output", jobs=jobs)
+    return SchedulerFile("squeue output", jobs=jobs)
 
 
 def _job_id(entry: Any) -> str:

@@ -5,15 +5,8 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from rackcost.cluster.readers.scheduler_file import (
-    Capture,
-    Job,
-    Racks,
-    State,
-    as_list,
-    as_text,
-    dig,
-)
+from rackcost.cluster.readers.json_values import as_list, as_text, dig
+from rackcost.cluster.readers.scheduler_file import Job, Racks, SchedulerFile, State
 from rackcost.errors import InputError
 
 RACK_LABELS = (
@@ -39,7 +32,7 @@ _QUEUE_LABELS = ("kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/local-queue-name")
 _Placed = tuple[Any, str]  # an item, and where it is in its file
 
 
-def read_kubectl_json(document: Any, name: str) -> Capture:
+def read_kubectl_json(document: Any, name: str) -> SchedulerFile:
     """Nodes, pods, or both in one list."""
     items = as_list(document.get("items", document))
     list_kind = as_text(dig(document, "kind")).removesuffix("List")
@@ -52,7 +45,9 @@ def read_kubectl_json(document: Any, name: str) -> Capture:
             f"{name} lists neither nodes nor pods: give `kubectl get nodes -o json` or "
             "`kubectl get pods -A -o json`"
         )
-    capture = _nodes(found["Node"], name) if found["Node"] else Capture("kubectl's list of pods")
+    capture = (
+        _nodes(found["Node"], name) if found["Node"] else SchedulerFile("kubectl's list of pods")
+    )
     if found["Node"] and not found["Pod"]:
         return capture
     jobs = _jobs(found["Pod"])
@@ -60,7 +55,7 @@ def read_kubectl_json(document: Any, name: str) -> Capture:
     return capture._replace(jobs=jobs, notes=(*capture.notes, timed) if jobs else capture.notes)
 
 
-def _nodes(nodes: list[_Placed], name: str) -> Capture:
+def _nodes(nodes: list[_Placed], name: str) -> SchedulerFile:
     """A node is usable if it is Ready, not cordoned, and has as many GPUs as any in its rack."""
     label = next((key for key in RACK_LABELS if any(_label(n, key) for n, _ in nodes)), "")
     most_gpus: dict[str, int] = {}
@@ -79,13 +74,13 @@ def _nodes(nodes: list[_Placed], name: str) -> Capture:
         elif gpus:
             unlabelled.append(host)
     if not label:
-        return Capture(f"a list of nodes without the label {RACK_LABELS[0]}", states=states)
+        return SchedulerFile(f"a list of nodes without the label {RACK_LABELS[0]}", states=states)
     left_out = (
         f"{name}: GPU nodes without the label {label} are in no rack, and are left out: "
         f"{len(unlabelled):,}, such as {''.join(unlabelled[:1])}."
     )
     notes = (left_out,) if unlabelled else ()
-    return Capture("kubectl's list of nodes", racks.nodes, states, notes=notes)
+    return SchedulerFile("kubectl's list of nodes", racks.nodes, states, notes=notes)
 
 
 def _is_ready(node: Any) -> bool:

@@ -3,15 +3,8 @@
 import re
 from typing import Any
 
-from rackcost.cluster.readers.scheduler_file import (
-    Capture,
-    Hosts,
-    State,
-    as_list,
-    as_text,
-    dig,
-    set_state,
-)
+from rackcost.cluster.readers.json_values import as_list, as_text, dig
+from rackcost.cluster.readers.scheduler_file import Hosts, SchedulerFile, State, set_state
 from rackcost.errors import InputError, quote
 
 NODE_LINES = re.compile(r"^NodeName=", re.M)
@@ -61,7 +54,7 @@ def parse_state(text: str, where: str) -> State:
     return max(states)
 
 
-def read_sinfo_json(entries: list[Any], name: str) -> Capture:
+def read_sinfo_json(entries: list[Any], name: str) -> SchedulerFile:
     """The groups of ``sinfo --json``, or the nodes of ``scontrol show nodes --json``."""
     states: dict[str, State] = {}
     hosts = Hosts()
@@ -72,10 +65,10 @@ def read_sinfo_json(entries: list[Any], name: str) -> Capture:
         words = [*words, *as_list(dig(entry, "state_flags"))]
         if nodes := hosts.expand(",".join(map(as_text, names)), where):
             set_state(states, nodes, parse_state("+".join(map(as_text, words)), where))
-    return Capture("sinfo output", states=states)
+    return SchedulerFile("sinfo output", states=states)
 
 
-def read_scontrol_nodes(text: str, name: str) -> Capture:
+def read_scontrol_nodes(text: str, name: str) -> SchedulerFile:
     """What ``scontrol show nodes`` prints."""
     states: dict[str, State] = {}
     hosts = Hosts()
@@ -88,4 +81,4 @@ def read_scontrol_nodes(text: str, name: str) -> Capture:
             raise InputError(f"{where}: this node has no State: give `sinfo -N -o '%N|%T|%E'`")
         set_state(states, hosts.expand(record.split()[0], where), parse_state(found[1], where))
         line += record.count("\n")
-    return Capture("scontrol's list of nodes", states=states)
+    return SchedulerFile("scontrol's list of nodes", states=states)

@@ -2,7 +2,7 @@
 
 import math
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rackcost.errors import InputError, quote
 from rackcost.inputs.hostlist import MOST_HOSTS, expand_hostlist
@@ -35,7 +35,7 @@ class Job(NamedTuple):
     pods: tuple[str, ...] = ()  # on Kubernetes, where ``user`` is their namespace
 
 
-class Capture(NamedTuple):
+class SchedulerFile(NamedTuple):
     """One file. A part that it does not speak of is None."""
 
     what: str  # such as "squeue output"
@@ -92,23 +92,3 @@ class Racks:
 def set_state(states: dict[str, State], hosts: list[str], state: State) -> None:
     for host in hosts:
         states[host] = max(state, states.get(host, state))
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """The value under these keys of nested JSON objects, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def as_list(value: Any) -> list[Any]:
-    """A JSON list. Older versions of Slurm give one value where newer ones give a list."""
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def as_text(value: Any) -> str:
-    """A JSON string or whole number as text that can be printed; anything else is ""."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = str(value) if isinstance(value, str | int) else ""
-    return text.encode(errors="replace").decode().strip()

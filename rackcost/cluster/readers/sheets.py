@@ -8,7 +8,14 @@ import numpy as np
 
 from rackcost.cluster.readers.jobs import HOLDS_NODES, clock_s, holds_nodes
 from rackcost.cluster.readers.node_states import parse_state
-from rackcost.cluster.readers.scheduler_file import Capture, Hosts, Job, Racks, State, set_state
+from rackcost.cluster.readers.scheduler_file import (
+    Hosts,
+    Job,
+    Racks,
+    SchedulerFile,
+    State,
+    set_state,
+)
 from rackcost.errors import InputError, listing, quote
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
@@ -84,7 +91,7 @@ class _Table:
         return values
 
 
-def read_cluster_table(sheet: Sheet, printed: bool) -> Capture:
+def read_cluster_table(sheet: Sheet, printed: bool) -> SchedulerFile:
     """Whatever the table has columns for. ``printed`` says that a scheduler wrote it."""
     table = _Table(sheet, printed)
     has = table.positions.keys()
@@ -104,7 +111,7 @@ def read_cluster_table(sheet: Sheet, printed: bool) -> Capture:
         "squeue output" if "id" in has else "a list of racks" if "rack" in has else "sinfo output"
     )
     ignored = f"{sheet.name}: these columns are not used: {listing(map(quote, unused[:8]))}."
-    return Capture(
+    return SchedulerFile(
         what if printed else f"a sheet of {listing(sheet.headers[:8])}",
         _racks(table, hosts) if "rack" in has else None,
         _states(table, hosts) if "state" in has else None,

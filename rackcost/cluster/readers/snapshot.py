@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from rackcost.cluster.readers import kubernetes, node_states, topology
 from rackcost.cluster.readers.jobs import SQUEUE_COMMAND, read_squeue_json
+from rackcost.cluster.readers.json_values import as_list
 from rackcost.cluster.readers.printed_tables import SINFO_COMMAND, read_printed_table
-from rackcost.cluster.readers.scheduler_file import Capture, Job, State, as_list
+from rackcost.cluster.readers.scheduler_file import Job, SchedulerFile, State
 from rackcost.cluster.readers.sheets import KNOWN_HEADERS, read_cluster_table
 from rackcost.errors import InputError, listing, quote
 from rackcost.inputs.files.text_files import decode, parse_json, read_bytes, shown_name
@@ -40,7 +41,7 @@ class Snapshot(NamedTuple):
 def read_snapshot(topology_path: str, states_path: str, jobs_path: str) -> Snapshot:
     """Any path may be "". A file also serves for the other parts that it has."""
     paths = dict(zip(_FLAGS, (topology_path, states_path, jobs_path), strict=True))
-    files = {path: read_capture(path) for path in dict.fromkeys(paths.values()) if path}
+    files = {path: read_scheduler_file(path) for path in dict.fromkeys(paths.values()) if path}
     for part, path in paths.items():
         if path and getattr(files[path], part) is None:
             raise InputError(
@@ -51,7 +52,7 @@ def read_snapshot(topology_path: str, states_path: str, jobs_path: str) -> Snaps
         part: path or next((p for p, file in files.items() if getattr(file, part) is not None), "")
         for part, path in paths.items()
     }
-    racks_file, states_file, jobs_file = (files.get(p, Capture("")) for p in sources.values())
+    racks_file, states_file, jobs_file = (files.get(p, SchedulerFile("")) for p in sources.values())
     racks = {name: nodes for name, nodes in (racks_file.racks or {}).items() if nodes}
     if not racks:
         raise InputError(_no_racks(sources["racks"], states_file.states))
@@ -68,14 +69,14 @@ def read_snapshot(topology_path: str, states_path: str, jobs_path: str) -> Snaps
     return Snapshot(racks, states, jobs, knows_jobs, racks_file.block_nodes, tuple(notes))
 
 
-def read_capture(path: str) -> Capture:
+def read_scheduler_file(path: str) -> SchedulerFile:
     """Whatever one file says."""
     data, name = read_bytes(path), shown_name(path)
     capture = None if data.startswith(_WORKBOOK_START) else _read_printed(decode(data, name), name)
     return capture or read_cluster_table(parse_sheet(data, name, KNOWN_HEADERS), printed=False)
 
 
-def _read_printed(text: str, name: str) -> Capture | None:
+def _read_printed(text: str, name: str) -> SchedulerFile | None:
     """What a scheduler wrote; None for anything else, which may be a sheet."""
     text = _FENCE.sub("", text.replace("\xa0", " "))
     if not text.strip():
@@ -92,7 +93,7 @@ def _read_printed(text: str, name: str) -> Capture | None:
     return read_cluster_table(table, printed=True) if table else None
 
 
-def _read_json(text: str, name: str) -> Capture:
+def _read_json(text: str, name: str) -> SchedulerFile:
     document = parse_json(text, name)
     if "jobs" in document:
         return read_squeue_json(document, name)

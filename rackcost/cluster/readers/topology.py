@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rackcost.cluster.readers.scheduler_file import Capture, Hosts, Racks
+from rackcost.cluster.readers.scheduler_file import Hosts, Racks, SchedulerFile
 from rackcost.errors import InputError, quote
 
 BLOCK_LINES = re.compile(
@@ -20,7 +20,7 @@ _NO_BLOCKS = (
 )
 
 
-def read_blocks(text: str, name: str) -> Capture:
+def read_blocks(text: str, name: str) -> SchedulerFile:
     """topology.conf, or what ``scontrol show topology`` prints, with or without its prompt."""
     racks, hosts = Racks(), Hosts()
     block_nodes, sized_lines = 0, False
@@ -42,10 +42,10 @@ def read_blocks(text: str, name: str) -> Capture:
             raise _unreadable(line, where)
     if not racks.nodes:
         raise InputError(_NO_BLOCKS.format(name=name))
-    return Capture("a Slurm topology", racks=racks.nodes, block_nodes=block_nodes)
+    return SchedulerFile("a Slurm topology", racks=racks.nodes, block_nodes=block_nodes)
 
 
-def read_topology_yaml(text: str, name: str) -> Capture:
+def read_topology_yaml(text: str, name: str) -> SchedulerFile:
     """The default topology if it has blocks, and else the first that has."""
     entries = [entry for entry in _items(_compose(text, name)) if _child(entry, "block")]
     if not entries:
@@ -58,7 +58,7 @@ def read_topology_yaml(text: str, name: str) -> Capture:
     used = (
         f"{name} has {len(entries)} block topologies: {quote(_scalar(chosen, 'topology'))} is used."
     )
-    return Capture(
+    return SchedulerFile(
         "a Slurm topology",
         racks=racks.nodes,
         block_nodes=_first_size(_scalar(_child(chosen, "block"), "block_sizes")),
