@@ -1042,6 +1042,7 @@ def calibrate_nccl(
     rows: Switch | None = None,
     save: Path | None = None,
     name: Path | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -1061,6 +1062,8 @@ def calibrate_nccl(
         rows: List each timing that was read, in place of the fit.
         save: Save the fit as a system in this folder, for --data.
         name: The name of the saved system.
+        table: A second table in place of the answers. "runs": Each run in the logs: its health, and
+            its error before and after the fit.
         data: A folder of your own tables.
     """
     return _answer("calibrate nccl", locals())

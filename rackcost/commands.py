@@ -154,6 +154,7 @@ _COMMANDS = (
         "Fit your fabric's latency and efficiency to nccl-tests logs.",
         "rackcost calibrate nccl all_reduce.log --system dgx-h100 --save mydata --name mine",
         "measured and fitted bus bandwidth",
+        advice_path="network.nccl.advice",
     ),
     Command(
         "calibrate outages",

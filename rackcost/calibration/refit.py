@@ -17,7 +17,6 @@ from rackcost.calibration.fitting import fit
 from rackcost.calibration.study import STUDIES, load_study
 from rackcost.catalog.constants import fitted_constants
 from rackcost.catalog.files import builtin_rows, data_path
-from rackcost.catalog.tables import Catalog
 
 
 def refit(name: str) -> None:
@@ -26,7 +25,7 @@ def refit(name: str) -> None:
     keys = [(row["name"], row["owner"]) for row in table]
     fitted = fit(name, study, np.ones(len(study.measured), bool))
     folds = {fold: fit(name, study, study.seen_without(fold)) for fold in dict.fromkeys(study.fold)}
-    predicted = scoring.held_out(name, study, folds, Catalog())
+    predicted = scoring.held_out(name, study, folds)
     bands = []
     for score in study.scores:
         pair = predicted[score.members], study.measured[score.members]

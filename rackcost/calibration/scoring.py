@@ -33,12 +33,12 @@ def stored_folds(name: str) -> dict[str, Constants]:
     }
 
 
-def held_out(name: str, study: Study, folds: Mapping[str, Constants], catalog: Catalog) -> Floats:
+def held_out(name: str, study: Study, folds: Mapping[str, Constants]) -> Floats:
     """Each measurement, predicted with constants that never saw its fold."""
     predicted = np.full(len(study.measured), np.nan)
     for fold in dict.fromkeys(study.fold):
         members = np.array(study.fold) == fold
-        predicted[members] = study.predict(catalog.with_constants(name, folds[fold]))[members]
+        predicted[members] = study.predict(Catalog().with_constants(name, folds[fold]))[members]
     return predicted
 
 

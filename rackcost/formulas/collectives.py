@@ -1,7 +1,7 @@
 """The time of a collective, inside and across NVLink domains. docs/collectives.md derives it.
 
 Sizes are those of nccl-tests: the whole buffer. Each algorithm gives a ``Route``: its latency, and
-the time that its bytes need on each kind of link. No term falls when a group loses local GPUs or
+the ``Load`` that it puts on each kind of link. No term falls when a group loses local GPUs or
 gains domains, so one domain is never slower than several. The form follows NCCL's own cost model;
 it was checked from 2 to 1,440 GPUs and from 1 KiB to 16 GiB.
 
@@ -57,34 +57,51 @@ class Fabric(NamedTuple):
     combine_slowdown: Numbers = 1.0
 
 
+class Load(NamedTuple):
+    """Bytes on one kind of link: time = size / (rate x efficiency)."""
+
+    time_s: Numbers
+    size_bytes: Numbers = 0.0
+    bytes_s: Numbers = 0.0
+    efficiency: Numbers = 1.0
+
+
+IDLE = Load(0.0)
+
+
+def load(size_bytes: Numbers, bytes_s: Numbers, efficiency: Numbers) -> Load:
+    return Load(size_bytes / (bytes_s * efficiency), size_bytes, bytes_s, efficiency)
+
+
 class Route(NamedTuple):
     """What one algorithm needs."""
 
     latency_s: Numbers
-    scale_up_s: Floats
-    nic_s: Numbers
-    ramp_s: Numbers
+    scale_up: Load
+    nic: Load = IDLE
+    ramp_s: Numbers = 0.0
 
-    def wire_s(self) -> Floats:
+    def wire_s(self) -> Numbers:
         """Both links work at once, so the slower sets the pace: (scale-up^8 + NIC^8)^(1/8).
 
         That is the larger of the two, and 9% more where they are equal and so wait for each other.
 
-        >>> round(float(Route(0, 1.0, 1.0, 0).wire_s()), 2)
+        >>> round(float(Route(0, Load(1.0), Load(1.0)).wire_s()), 2)
         1.09
         """
-        if not np.ndim(self.nic_s) and not self.nic_s:
-            return self.scale_up_s
-        powers = _eighth_power(self.scale_up_s) + _eighth_power(self.nic_s)
+        scale_up_s, nic_s = self.scale_up.time_s, self.nic.time_s
+        if not np.ndim(nic_s) and not nic_s:
+            return scale_up_s
+        powers = _eighth_power(scale_up_s) + _eighth_power(nic_s)
         # A row in one domain gets the same last digit whatever rows stand beside it.
-        return np.where(self.nic_s > 0, np.sqrt(np.sqrt(np.sqrt(powers))), self.scale_up_s)
+        return np.where(nic_s > 0, np.sqrt(np.sqrt(np.sqrt(powers))), scale_up_s)
 
     def time_s(self) -> Floats:
         """latency + wire + sqrt(ramp x wire), and 0 if nothing is sent.
 
         The root is what it costs to fill and drain a pipeline whose chunks have the best size.
 
-        >>> float(Route(latency_s=1.0, scale_up_s=16.0, nic_s=0.0, ramp_s=4.0).time_s())
+        >>> float(Route(latency_s=1.0, scale_up=Load(16.0), ramp_s=4.0).time_s())
         25.0
         """
         wire_s = self.wire_s()
@@ -130,7 +147,7 @@ def all_to_all_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
     """
     if is_alone(span):
         return no_time(size_bytes, span)
-    return exchange(size_bytes, span, fabric).time_s()
+    return all_to_all(size_bytes, span, fabric).time_s()
 
 
 def send_recv_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
@@ -139,26 +156,30 @@ def send_recv_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
     >>> round(float(send_recv_s(1e9, Span(2, 1, 2), Fabric(900e9, 50e9))), 6)  # 1 GB / 50
     0.02
     """
-    return no_time(size_bytes, span) if is_alone(span) else shift(size_bytes, span, fabric).time_s()
+    return (
+        no_time(size_bytes, span)
+        if is_alone(span)
+        else send_recv(size_bytes, span, fabric).time_s()
+    )
 
 
 def ring(size_bytes: Numbers, span: Span, fabric: Fabric, passes: float = 1.0) -> Route:
     """A pass sends size x (n-1)/n in n-1 steps. Parallel rings pool a domain's g NICs.
 
     >>> route = ring(3.2e9, Span(16, 4, 4), Fabric(900e9, 50e9))
-    >>> round(float(route.scale_up_s), 5), float(route.nic_s)
+    >>> round(float(route.scale_up.time_s), 5), float(route.nic.time_s)
     (0.00333, 0.015)
     """
     steps = passes * (span.gpus - 1)
     sent = size_bytes * steps / span.gpus
     latency_s = fabric.launch_s + steps * fabric.hop_s
-    scale_up_s = sent / (scale_up_rate(span, fabric) * fabric.scale_up_efficiency)
+    scale_up = load(sent, scale_up_rate(span, fabric), fabric.scale_up_efficiency)
     if not crosses(span):
-        return Route(latency_s, scale_up_s, 0.0, fabric.ramp_s)
+        return Route(latency_s, scale_up, IDLE, fabric.ramp_s)
     leaves = span.domains > 1
-    nic_s = sent * leaves / (span.local_gpus * fabric.nic_bytes_s * fabric.nic_efficiency)
+    nic = load(sent * leaves, span.local_gpus * fabric.nic_bytes_s, fabric.nic_efficiency)
     hops_s = leaves * fabric.nic_hop_s + (span.domains - 1) * fabric.nic_ring_hop_s
-    return Route(latency_s + passes * hops_s, scale_up_s, nic_s, fabric.ramp_s)
+    return Route(latency_s + passes * hops_s, scale_up, nic, fabric.ramp_s)
 
 
 def tree(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
@@ -167,62 +188,61 @@ def tree(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
     A switch that reduces (NVLS) takes size x (1 + 1/n) from each GPU; without one, each sends the
     buffer twice. The g NICs of a domain send it once to one other domain, and twice among more.
 
-    >>> float(tree(8e9, Span(16, 8, 2), Fabric(900e9, 50e9)).nic_s)
+    >>> float(tree(8e9, Span(16, 8, 2), Fabric(900e9, 50e9)).nic.time_s)
     0.02
     """
     in_switch = fabric.switch_efficiency / (1 + 1 / np.minimum(span.gpus, _SWITCH_SHARDS))
     efficiency = np.maximum(in_switch, fabric.scale_up_efficiency / 2)
-    scale_up_s = size_bytes * (span.gpus > 1) / (scale_up_rate(span, fabric) * efficiency)
+    scale_up = load(size_bytes * (span.gpus > 1), scale_up_rate(span, fabric), efficiency)
     levels = np.log2(span.gpus)
     latency_s = fabric.launch_s + 2 * fabric.tree_level_s * levels
-    nic_s: Numbers = 0.0
+    nic = IDLE
     if crosses(span):
         sent = size_bytes * np.minimum(span.domains - 1, 2)
-        nic_s = sent / (span.local_gpus * fabric.nic_bytes_s * fabric.nic_efficiency)
+        nic = load(sent, span.local_gpus * fabric.nic_bytes_s, fabric.nic_efficiency)
         latency_s = latency_s + 2 * fabric.nic_hop_s * np.log2(span.domains)
-        relayed = fabric.tree_relay * (span.domains > 1) + fabric.tree_fork * (span.domains > 2)
-        scale_up_s = scale_up_s * (1 + relayed)
-    return Route(latency_s, scale_up_s, nic_s, fabric.tree_ramp * levels * latency_s)
+        relay = 1 + (fabric.tree_relay * (span.domains > 1) + fabric.tree_fork * (span.domains > 2))
+        scale_up = scale_up._replace(time_s=scale_up.time_s * relay, size_bytes=size_bytes * relay)
+    return Route(latency_s, scale_up, nic, fabric.tree_ramp * levels * latency_s)
 
 
-def exchange(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
+def all_to_all(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
     """An all-to-all. Nothing can be pooled: size x (n-g)/n leaves through each GPU's own NIC.
 
     Those bytes also count on the scale-up link, as NCCL first hands them to the GPU on the
     receiver's rail.
 
-    >>> float(exchange(1e9, Span(64, 32, 2), Fabric(900e9, 50e9)).nic_s)
+    >>> float(all_to_all(1e9, Span(64, 32, 2), Fabric(900e9, 50e9)).nic.time_s)
     0.01
     """
     peers, share_bytes = span.gpus - 1, size_bytes / span.gpus
     latency_s = fabric.launch_s + peers * fabric.peer_s
-    scale_up_s = share_bytes * peers / (scale_up_rate(span, fabric) * fabric.all_to_all_efficiency)
+    scale_up = load(share_bytes * peers, scale_up_rate(span, fabric), fabric.all_to_all_efficiency)
     if not crosses(span):
-        return Route(latency_s, scale_up_s, 0.0, fabric.ramp_s)
+        return Route(latency_s, scale_up, IDLE, fabric.ramp_s)
     remote = span.gpus - span.local_gpus
-    nic_s = share_bytes * remote / (fabric.nic_bytes_s * fabric.peer_nic_efficiency)
+    nic = load(share_bytes * remote, fabric.nic_bytes_s, fabric.peer_nic_efficiency)
     latency_s = latency_s + (remote > 0) * fabric.nic_hop_s + remote * fabric.nic_peer_s
-    return Route(latency_s, scale_up_s, nic_s, fabric.ramp_s)
+    return Route(latency_s, scale_up, nic, fabric.ramp_s)
 
 
-def shift(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
+def send_recv(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
     """A send-recv: the whole buffer on one link, which is one NIC where a domain ends.
 
     In a large group NCCL gives each peer too few channels to fill that NIC.
 
-    >>> float(shift(1e9, Span(16, 8, 2), Fabric(900e9, 50e9)).nic_s)
+    >>> float(send_recv(1e9, Span(16, 8, 2), Fabric(900e9, 50e9)).nic.time_s)
     0.02
     """
-    pair = span._replace(gpus=np.minimum(span.gpus, 2))
-    rate = scale_up_rate(pair, fabric) * fabric.scale_up_efficiency
-    scale_up_s = size_bytes * (span.gpus > 1) / rate
+    rate = scale_up_rate(span._replace(gpus=np.minimum(span.gpus, 2)), fabric)
+    scale_up = load(size_bytes * (span.gpus > 1), rate, fabric.scale_up_efficiency)
     latency_s = fabric.launch_s + fabric.hop_s
     if not crosses(span):
-        return Route(latency_s, scale_up_s, 0.0, fabric.ramp_s)
+        return Route(latency_s, scale_up, IDLE, fabric.ramp_s)
     leaves = span.domains > 1
     filled = np.clip(fabric.send_recv_gpus / span.gpus, fabric.send_recv_floor, 1)
-    nic_s = size_bytes * leaves / (fabric.nic_bytes_s * fabric.peer_nic_efficiency * filled)
-    return Route(latency_s + leaves * fabric.nic_hop_s, scale_up_s, nic_s, fabric.ramp_s)
+    nic = load(size_bytes * leaves, fabric.nic_bytes_s * fabric.peer_nic_efficiency, filled)
+    return Route(latency_s + leaves * fabric.nic_hop_s, scale_up, nic, fabric.ramp_s)
 
 
 def scale_up_rate(span: Span, fabric: Fabric) -> Numbers:

@@ -10,7 +10,16 @@ from __future__ import annotations
 import numpy as np
 
 from rackcost.formulas.arrays import Floats, Numbers
-from rackcost.formulas.collectives import Fabric, Route, crosses, is_alone, no_time, scale_up_rate
+from rackcost.formulas.collectives import (
+    Fabric,
+    Load,
+    Route,
+    crosses,
+    is_alone,
+    load,
+    no_time,
+    scale_up_rate,
+)
 from rackcost.formulas.placement import Span
 
 _EXPERT_GROUPS = 8.0  # as in DeepSeek-V2 and V3; it matters only when reach is under 1
@@ -36,8 +45,8 @@ def dispatch_s(
     if is_alone(span):
         return no_time(size_bytes, span)
     if low_latency:
-        return every_copy(size_bytes, top_k, span, fabric).time_s()
-    return once_a_place(size_bytes, top_k, span, fabric, reach).time_s()
+        return low_latency_kernel(size_bytes, top_k, span, fabric).time_s()
+    return throughput_kernel(size_bytes, top_k, span, fabric, reach).time_s()
 
 
 def combine_s(
@@ -60,37 +69,39 @@ def combine_s(
     return dispatch_s(tokens, slowed, top_k, span, fabric, reach=reach, low_latency=low_latency)
 
 
-def once_a_place(
+def throughput_kernel(
     size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric, reach: Numbers = 1.0
 ) -> Route:
     """A throughput kernel: a token crosses to a domain once, and goes on to each GPU once.
 
     The smallest domain sets the pace, as it has the fewest NICs to receive through.
 
-    >>> float(once_a_place(1e9, 2, Span(16, 8, 2), Fabric(900e9, 50e9)).nic_s)  # (1 - 1/2^2) / 50
+    >>> route = throughput_kernel(1e9, 2, Span(16, 8, 2), Fabric(900e9, 50e9))
+    >>> float(route.nic.time_s)  # (1 - 1/2^2) / 50
     0.015
     """
-    rate = scale_up_rate(span, fabric) * fabric.dispatch_efficiency
-    scale_up_s = size_bytes * copies_received(1 / span.gpus, top_k, reach) / rate
+    received = size_bytes * copies_received(1 / span.gpus, top_k, reach)
+    scale_up = load(received, scale_up_rate(span, fabric), fabric.dispatch_efficiency)
     if not crosses(span):
-        return Route(fabric.dispatch_launch_s, scale_up_s, 0.0, 0.0)
+        return Route(fabric.dispatch_launch_s, scale_up)
     nic_bytes = size_bytes * copies_received(span.local_gpus / span.gpus, top_k, reach)
-    return _across(fabric.dispatch_launch_s, scale_up_s, nic_bytes, span, fabric)
+    return _across(fabric.dispatch_launch_s, scale_up, nic_bytes, span, fabric)
 
 
-def every_copy(size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric) -> Route:
+def low_latency_kernel(size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric) -> Route:
     """A low-latency kernel: top_k copies of each token, of which (n-g)/n leave the domain.
 
-    >>> float(every_copy(1e9, 2, Span(16, 8, 2), Fabric(900e9, 50e9)).nic_s)  # 2 x 8/16 / 50
+    >>> route = low_latency_kernel(1e9, 2, Span(16, 8, 2), Fabric(900e9, 50e9))
+    >>> float(route.nic.time_s)  # 2 x 8/16 / 50
     0.02
     """
     share_bytes = size_bytes * top_k / span.gpus
-    rate = scale_up_rate(span, fabric) * fabric.low_latency_efficiency
-    scale_up_s = share_bytes * (span.gpus - 1) / rate
+    sent = share_bytes * (span.gpus - 1)
+    scale_up = load(sent, scale_up_rate(span, fabric), fabric.low_latency_efficiency)
     if not crosses(span):
-        return Route(fabric.low_latency_launch_s, scale_up_s, 0.0, 0.0)
+        return Route(fabric.low_latency_launch_s, scale_up)
     nic_bytes = share_bytes * (span.gpus - span.local_gpus)
-    return _across(fabric.low_latency_launch_s, scale_up_s, nic_bytes, span, fabric)
+    return _across(fabric.low_latency_launch_s, scale_up, nic_bytes, span, fabric)
 
 
 def copies_received(share: Floats, top_k: Numbers, reach: Numbers = 1.0) -> Floats:
@@ -113,7 +124,7 @@ def copies_received(share: Floats, top_k: Numbers, reach: Numbers = 1.0) -> Floa
 
 
 def _across(
-    launch_s: Numbers, scale_up_s: Floats, nic_bytes: Floats, span: Span, fabric: Fabric
+    launch_s: Numbers, scale_up: Load, nic_bytes: Floats, span: Span, fabric: Fabric
 ) -> Route:
-    nic_s = nic_bytes / (fabric.nic_bytes_s * fabric.dispatch_nic_efficiency)
-    return Route(launch_s + (span.domains > 1) * fabric.dispatch_nic_hop_s, scale_up_s, nic_s, 0.0)
+    nic = load(nic_bytes, fabric.nic_bytes_s, fabric.dispatch_nic_efficiency)
+    return Route(launch_s + (span.domains > 1) * fabric.dispatch_nic_hop_s, scale_up, nic)

@@ -86,13 +86,13 @@ def _cut_span(gpus: Ints, group: Group, arrangement: Arrangement) -> tuple[Ints,
     period = np.lcm(group.block, arrangement.unit_gpus * arrangement.units)
     blocks = np.minimum(gpus, period) // group.block
     row, position = ragged_range(blocks)
-    each, laid = take(group, row), take(arrangement, row)
+    each, racks = take(group, row), take(arrangement, row)
     start, end = position * each.block, (position + 1) * each.block
-    first, last = laid.domain_of(start), laid.domain_of(end - 1)
-    head, tail = laid.first_rank(first + 1) - start, end - laid.first_rank(last)
+    first, last = racks.domain_of(start), racks.domain_of(end - 1)
+    head, tail = racks.first_rank(first + 1) - start, end - racks.first_rank(last)
     inner = last - first - 1
     inner_gpus = (
-        (each.block - head - tail) // np.maximum(inner, 1) // laid.unit_gpus * laid.unit_gpus
+        (each.block - head - tail) // np.maximum(inner, 1) // racks.unit_gpus * racks.unit_gpus
     )
     piece = np.minimum(np.minimum(head, tail), np.where(inner > 0, inner_gpus, head))
     whole = first == last
@@ -113,6 +113,16 @@ def split_span(gpus: int, stride: int, size: int, domain_gpus: Sequence[int]) ->
     enters = np.diff(members, axis=1, prepend=-1) != 0
     runs = np.diff(np.flatnonzero(enters), append=gpus)
     return int(runs.min()), int(enters.sum(axis=1).max())
+
+
+def filled_span(gpus: Floats, gpus_per_domain: Floats) -> Span:
+    """Domains filled one after another with ``gpus_per_domain`` each.
+
+    >>> [float(x[0]) for x in filled_span(np.array([100.0]), np.array([72.0]))]
+    [100.0, 28.0, 2.0]
+    """
+    domains = np.ceil(gpus / gpus_per_domain)
+    return Span(gpus, gpus - (domains - 1) * gpus_per_domain, domains)
 
 
 def aligned(

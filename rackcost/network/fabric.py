@@ -18,7 +18,7 @@ from rackcost.inputs.options import Option
 _REFERENCE_HOPS = 7  # scale_up_latency_us is a tiny all-gather among 8 GPUs
 _FITTED = Fabric._fields[Fabric._fields.index("scale_up_efficiency") :]
 # A measured value of a system replaces the built-in one, and moves these in proportion.
-_FOLLOWERS = {
+_SCALED_WITH = {
     "scale_up_efficiency": (
         "scale_up_efficiency",
         "switch_efficiency",
@@ -30,7 +30,7 @@ _FOLLOWERS = {
     "nic_efficiency": ("nic_efficiency", "peer_nic_efficiency", "dispatch_nic_efficiency"),
     "nic_latency_us": ("nic_hop_s", "nic_ring_hop_s", "nic_peer_s", "dispatch_nic_hop_s"),
 }
-MEASURED_FIELDS = tuple(_FOLLOWERS)
+MEASURED_FIELDS = tuple(_SCALED_WITH)
 
 
 class Nic(Columns):
@@ -103,7 +103,7 @@ def _with_measured(fabric: Fabric, measured: dict[str, float]) -> Fabric:
         name: getattr(fabric, name) * value / before[field]
         for field, value in measured.items()
         if not isnan(value)
-        for name in _FOLLOWERS[field]
+        for name in _SCALED_WITH[field]
     }
     capped = {name: min(value, 1.0) for name, value in moved.items() if "efficiency" in name}
     return fabric._replace(**moved | capped)

@@ -134,8 +134,8 @@ def spans_under(
     first, place = distinct_rows(gpus, node, nodes, labels.codes, *sizes)
     job, labels, node = gpus[first], labels[first], node[first]
     groups = [take(group, first) for group in groups]
-    laid = arrangement(labels, job, node, nodes[first], groups)
-    spans = [placement.group_span(job, group, laid) for group in groups]
+    racks = arrangement(labels, job, node, nodes[first], groups)
+    spans = [placement.group_span(job, group, racks) for group in groups]
     for row in np.flatnonzero(labels.numbers(lambda label: "+" in label)).tolist():
         split = [count * int(node[row]) for count in domain_nodes(str(labels.at(row)))]
         for group, span in zip(groups, spans, strict=True):

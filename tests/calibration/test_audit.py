@@ -3,7 +3,7 @@ import re
 import pytest
 
 import rackcost
-from rackcost.calibration.audit import claims
+from rackcost.calibration.audit import calculator, claims
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,7 @@ def test_the_scatter_range_is_that_of_step_time(findings):
 
 
 def test_a_verdict_follows_the_figures():
-    rows = claims.run("rackcost failures --nodes 18,2304 --node-mtbf-days 490")
+    line, rows = calculator.run("failures", "nodes=18,2304 node_mtbf_days=490")
+    assert line == "rackcost failures --nodes 18,2304 --node-mtbf-days 490"
     verdicts = [claims.CHECKS["failure_rate"](rows, days).verdict for days in (27, 54)]
     assert verdicts == ["holds", "not supported"]

@@ -7,6 +7,8 @@ from statistics import mean, median
 
 import pytest
 
+import rackcost
+
 CONSTANTS = Path(__file__).parents[2] / "data" / "constants" / "collectives.csv"
 SIZES = [2**power for power in range(10, 35, 2)]
 
@@ -60,6 +62,10 @@ def test_the_fit(cli, log, tmp_path):
         "scale_up_latency_us": 2 * (fitted("launch_us") + 7 * fitted("hop_us")),
         "nic_efficiency": 0.6 * fitted("nic_efficiency"),
         "nic_latency_us": 1.5 * fitted("nic_hop_us"),
+        "before_scale_up_efficiency": fitted("scale_up_efficiency"),
+        "before_scale_up_latency_us": fitted("launch_us") + 7 * fitted("hop_us"),
+        "before_nic_efficiency": fitted("nic_efficiency"),
+        "before_nic_latency_us": fitted("nic_hop_us"),
         "error_before": mean(
             abs(all_gather_s(size, gpus) / own_s(size, gpus) - 1)
             for size in SIZES
@@ -73,11 +79,12 @@ def test_the_fit(cli, log, tmp_path):
 
 def test_each_timing(cli, log):
     rows = iter(cli(f"calibrate nccl {log} --rows --csv").rows)
-    for gpus, slowdown in ((8, 1), (16, 1), (8, 5)):
+    for number, (gpus, slowdown) in enumerate(((8, 1), (16, 1), (8, 5)), 1):
         healthy = median(all_gather_s(size, gpus) / own_s(size, gpus) for size in SIZES[-3:])
         for size in SIZES:
             row, time_s = next(rows), slowdown * own_s(size, gpus)
             expected = {
+                "run": number,
                 "gpus": gpus,
                 "nodes": gpus / 8,
                 "size": size,
@@ -89,3 +96,18 @@ def test_each_timing(cli, log):
             }
             assert {name: float(row[name]) for name in expected} == pytest.approx(expected, 2e-3)
             assert (Path(row["log"]).name, row["used"]) == ("x.log", str(slowdown == 1).lower())
+
+
+def test_the_table_of_runs(log):
+    runs = rackcost.calibrate_nccl(log, table="runs")
+    shown = runs[["run", "op", "gpus", "gpus_per_domain", "size", "slow"]].to_numpy().tolist()
+    assert shown == [
+        [1, "all-gather", 8, 8, 2**34, False],
+        [2, "all-gather", 16, 8, 2**34, False],
+        [3, "all-gather", 8, 8, 2**34, True],
+    ]
+    before = [mean(abs(all_gather_s(s, n) / own_s(s, n) - 1) for s in SIZES) for n in (8, 16)]
+    assert list(runs.error_before[:2]) == pytest.approx(before, rel=1e-3)
+    assert (runs.error_after[:2] < 1e-3).all()
+    assert list(runs.error_after.isna()) == [False, False, True]
+    assert runs.share_of_healthy[2] == pytest.approx(runs.share_of_healthy[0] / 5)

@@ -142,3 +142,40 @@ def test_the_nic_rate_is_the_given_one_and_the_spine_divides_it():
     row = answer(**ring, nic_gbps=200, oversubscription=4)
     assert row.effective_nic_gbps == 200
     assert row.time_s == pytest.approx(ring_s(16, 4, 4, nic=25e9 / 4))
+
+
+@pytest.mark.parametrize(
+    ("low_latency", "copies", "kernel"),
+    [(False, 31 * (1 - (31 / 32) ** 8), "dispatch"), (True, 8 * 31 / 32, "low_latency")],
+)
+def test_a_dispatch_inside_one_domain(low_latency, copies, kernel):
+    row = answer(op="dispatch", gpus=32, size=SIZE, placement="packed", low_latency=low_latency)
+    wire_s = SIZE * copies / (NVLINK * fitted(f"{kernel}_efficiency"))
+    assert row.time_s == pytest.approx(fitted(f"{kernel}_launch_us") + wire_s)
+
+
+@pytest.mark.parametrize(
+    ("op", "size", "measurements"),
+    [
+        ("all-reduce", 2**28, "256 MiB and up"),
+        ("all-reduce", 2**28 - 1, "all sizes"),
+        ("combine", 2**28, "dispatch and combine"),
+    ],
+)
+def test_the_band_is_that_of_like_measurements(op, size, measurements):
+    bands = csv.DictReader(CONSTANTS.with_stem("collectives_bands").read_text().splitlines())
+    band = next(band for band in bands if band["class"] == measurements)
+    row = answer(op=op, gpus=8, size=size, placement="packed")
+    expected = [row.time_s * float(band[end]) for end in ("low", "high")]
+    assert [row.time_low_s, row.time_high_s] == pytest.approx(expected)
+
+
+def test_rows_beyond_the_measurements_say_so():
+    frame = rackcost.collective(system=["h100", "mi300x"], gpus=[1440, 1448], placement="packed")
+    assert list(frame.unmeasured) == ["", "over 1,440 GPUs", "AMD", "AMD; over 1,440 GPUs"]
+
+
+def test_explain_prints_the_bytes_and_rates_of_each_link(cli):
+    words = cli("collective --gpus 64 --size 1GiB --placement scattered --explain").words
+    assert f"= 1.97 GiB / (900 GB/s x {fitted('scale_up_efficiency'):.3f})" in words  # 2 x 63/64
+    assert f"= 1.97 GiB / (200 GB/s x {fitted('nic_efficiency'):.3f})" in words  # four NICs

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.catalog.tables import Catalog
-from rackcost.commands import COMMANDS, GROUP_SUMMARIES
-from rackcost.engine.call import Call
+from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import (
-    BITS_PER_BYTE,
-    HOURS_PER_DAY,
-    SECONDS_PER_MINUTE,
-)
+from rackcost.formulas.arrays import BITS_PER_BYTE, HOURS_PER_DAY, SECONDS_PER_MINUTE
+from rackcost.network.placements import SCATTERED
+from rackcost.training.columns import GPUS
 
 HOLDS, ONLY_IF, NOT_SUPPORTED = "holds", "holds only if", "not supported"
 
@@ -31,23 +26,6 @@ class Finding(NamedTuple):
     conditions: str
 
 
-@cache
-def run(command: str) -> Rows:
-    """The answers of a command line of flags and values, from the built-in catalog."""
-    words = command.split()[1:]
-    start = next(at for at, word in enumerate(words) if word.startswith("--"))
-    pairs = zip(words[start::2], words[start + 1 :: 2], strict=True)
-    flags = {flag.removeprefix("--").replace("-", "_"): value for flag, value in pairs}
-    depth = 2 if words[0] in GROUP_SUMMARIES else 1
-    calculator = COMMANDS[" ".join(words[:depth])].calculator()
-    if depth < start:
-        flags[calculator.positional] = words[depth]
-    for shown_only in ("columns", "format"):
-        flags.pop(shown_only, "")
-    sheet = flags.pop("from", None)
-    return Call(calculator, flags, sheet, Catalog()).all_rows().ok()
-
-
 def _near(ours: float, claimed: float) -> bool:
     return abs(ours / claimed - 1) <= _AS_ROUNDED
 
@@ -58,9 +36,9 @@ def _verdict(supported: bool, verdict: str) -> str:
 
 def _recipes(rows: Rows) -> tuple[Rows, Rows]:
     """The published GB200 runs on 16 nodes or more: packed, and scattered."""
-    large = rows["gpus"] >= _FEWEST_NODES * rows["gpus_per_node"]
+    large = rows[GPUS] >= _FEWEST_NODES * rows["gpus_per_node"]
     rows = rows.take(rows.labels("system").isin("gb200-nvl72") & large)
-    scattered = rows.labels("placement").isin("scattered")
+    scattered = rows.labels("placement").isin(SCATTERED)
     return rows.take(~scattered), rows.take(scattered)
 
 
@@ -103,13 +81,13 @@ def _comm_share(rows: Rows, claimed: float) -> Finding:
 
 
 def _rack_bandwidth(rows: Rows, claimed_tb_s: float) -> Finding:
-    row = rows.row()
-    gpus, one_way_tb_s = row["gpus_per_node"] * row["nodes_per_domain"], row["scale_up_gb_s"] / 1e3
+    system = rows.catalog.system(rows.row()[Hardware.system])
+    gpus, one_way_tb_s = system.gpus_per_node * system.nodes_per_domain, system.scale_up_gb_s / 1e3
     rack_tb_s = 2 * one_way_tb_s * gpus
     return Finding(
         f"{rack_tb_s:.1f} TB/s",
         _verdict(_near(rack_tb_s, claimed_tb_s), HOLDS),
-        f"{gpus:.0f} GPUs x {2 * one_way_tb_s:g} TB/s, over {row['switch_chips']:.0f} switch "
+        f"{gpus:.0f} GPUs x {2 * one_way_tb_s:g} TB/s, over {system.switch_chips:.0f} switch "
         f"chips. Both directions are summed: a GPU sends {one_way_tb_s:g} TB/s.",
     )
 
@@ -183,25 +161,16 @@ def _groot_dollars(rows: Rows, claimed: float) -> Finding:
 def _serving(rows: Rows, lowest: float, highest: float) -> Finding:
     on_rack = rows.labels("system").isin("gb200-nvl72")
     rack, nodes = rows.take(on_rack), rows.take(~on_rack)
-    speeds, *places = np.intersect1d(
+    speeds, at_rack, at_nodes = np.intersect1d(
         rack["min_tokens_per_s_per_user"], nodes["min_tokens_per_s_per_user"], return_indices=True
     )
-    ratio = np.divide(
-        *(
-            side["total_tokens_per_s_per_gpu"][at]
-            for side, at in zip((rack, nodes), places, strict=True)
-        )
+    ratio = (
+        rack["total_tokens_per_s_per_gpu"][at_rack] / nodes["total_tokens_per_s_per_gpu"][at_nodes]
     )
     peak, large = int(np.argmax(ratio)), speeds[ratio >= 2]
     # A ratio of two predictions is no surer than one of them.
     upper = ratio[peak] * float(np.max(nodes["tpot_high_s"] / nodes["tpot_s"]))
-    relation = (
-        "within"
-        if lowest <= ratio[peak] <= highest
-        else "below"
-        if ratio[peak] < lowest
-        else "above"
-    )
+    relation = "below" if ratio[peak] < lowest else "above" if ratio[peak] > highest else "within"
     return Finding(
         f"{ratio[peak]:.1f}x at its peak",
         _verdict(upper >= lowest, ONLY_IF),
@@ -221,7 +190,7 @@ def _hot_spares(rows: Rows) -> Finding:
         _verdict(lost == 0, HOLDS),
         "This verdict rests on the schedulers' manuals. Slurm stops the job and queues it again, "
         "and Kueue swaps one node at a time; a synchronous job goes back to its checkpoint. Spares "
-        f"shorten the wait: {row['gpus']:,.0f} GPUs keep {row['goodput']:.0%} of their time with "
+        f"shorten the wait: {row[GPUS]:,.0f} GPUs keep {row['goodput']:.0%} of their time with "
         f"them, and {row['goodput_without_spares']:.0%} if they wait for each repair.",
     )
 

@@ -2,13 +2,16 @@
 
 from collections import Counter
 
-from rackcost.engine.rows import Rows
+from rackcost.calibration.audit.columns import Audit
+from rackcost.engine.calculator import Result
+from rackcost.engine.rows import Row
 from rackcost.errors import listing
 from rackcost.output.terminal import WIDTH, Block, Lines, wrap
 
 
-def report(rows: Rows) -> list[Block]:
-    verdicts = Counter(rows.labels("verdict").tolist())
+def report(result: Result[None]) -> list[Block]:
+    rows = result.rows
+    verdicts = Counter(rows[Audit.verdict].tolist())
     tally = listing(f'{count} "{verdict}"' for verdict, count in verdicts.most_common())
     return [
         *(_claim(index + 1, rows.row(index)) for index in range(rows.size)),
@@ -17,25 +20,20 @@ def report(rows: Rows) -> list[Block]:
     ]
 
 
-def explain(rows: Rows) -> list[Block]:
-    sources = rows.labels("source").tolist()
-    return ["\n".join(f"- {place + 1}: {source}" for place, source in enumerate(sources))]
-
-
-def _claim(place: int, row: dict[str, str]) -> Lines:
+def _claim(place: int, row: Row) -> Lines:
     indent = " " * 4
-    figures = f"Claimed {row['claimed']} ({row['evidence']}); computed {row['computed']}."
+    figures = row.format("Claimed {claimed} ({evidence}); computed {computed}.")
     return Lines(
         [
-            *wrap(f"{place:>2}. {row['claim']}", "", indent),
+            *wrap(f"{place:>2}. {row[Audit.claim]}", "", indent),
             *wrap(figures, indent, indent),
-            *wrap(f"{row['verdict'].upper()}: {row['conditions']}", indent, indent),
-            *_pasteable(row["command"], indent),
+            *wrap(f"{row[Audit.verdict].upper()}: {row[Audit.conditions]}", indent, indent),
+            *_wrapped_command(row[Audit.command], indent),
         ]
     )
 
 
-def _pasteable(command: str, indent: str) -> list[str]:
+def _wrapped_command(command: str, indent: str) -> list[str]:
     """Broken before flags, with backslashes, so that a shell still reads one command."""
     first, *flags = command.replace(" --", "\n--").splitlines()
     lines = [indent + first]

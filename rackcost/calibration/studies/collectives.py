@@ -10,19 +10,19 @@ from rackcost.calibration.study import Score, Study, answers
 from rackcost.catalog.files import builtin_rows
 from rackcost.catalog.tables import Catalog
 from rackcost.formulas.arrays import GIGA, MICRO, Floats
-from rackcost.network.collective.calculator import (
-    CALCULATOR,
+from rackcost.network.collective.calculator import CALCULATOR
+from rackcost.network.collective.columns import (
+    ALL_SIZES,
+    LARGE,
     LARGE_BYTES,
+    MOE,
     VALUE_BYTES,
-    fastest_route,
-    span_of,
+    Timing,
 )
+from rackcost.network.collective.routes import fastest_route
 from rackcost.network.fabric import fabric_of
 
-LARGE, ALL_SIZES = "256 MiB and up", "all sizes"
-PAIRS, MOE = "placement pairs", "dispatch and combine"
-
-_TABLE = "collectives"
+_TABLE, PAIRS = "collectives", "placement pairs"
 _THROUGHPUT_KERNELS = ("deepep-normal", "deepep-v2", "hybrid-ep", "uccl-normal")
 _TOP_GROUPS = 4  # DeepEP's benchmark makes each node a group, and lets a token use four
 _INPUTS = [option.name for option in CALCULATOR.options]
@@ -44,13 +44,12 @@ def study() -> Study:
         return np.concatenate([time_s, time_s[apart] / time_s[together]])
 
     def predict_quickly(catalog: Catalog) -> Floats:
-        route, _ = fastest_route(resolved, span_of(resolved), fabric_of(resolved, catalog=catalog))
-        return with_pairs(route.time_s())
+        return with_pairs(fastest_route(resolved, fabric_of(resolved, catalog=catalog)).time_s)
 
     measured_s = [*(float(run["measured_time_s"]) for run in timings), *map(_kernel_s, kernels)]
     kind = np.repeat([ALL_SIZES, MOE, PAIRS], [len(timings), len(kernels), len(apart)])
     source = [*range(len(runs)), *apart]
-    large = resolved["buffer_bytes"][source] >= LARGE_BYTES
+    large = resolved[Timing.buffer_bytes][source] >= LARGE_BYTES
     family = [published[at]["family"] for at in source]
     described = [_describe(run) for run in runs]
     return Study(
@@ -69,7 +68,7 @@ def study() -> Study:
             Score(_TABLE, f"{PAIRS}, {LARGE}", (kind == PAIRS) & large),
             Score(_TABLE, MOE, kind == MOE),
         ),
-        predict=lambda catalog: with_pairs(answers(CALCULATOR, runs, catalog)["time_s"]),
+        predict=lambda catalog: with_pairs(answers(CALCULATOR, runs, catalog)[Timing.time_s]),
         predict_quickly=predict_quickly,
     )
 

@@ -7,31 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from rackcost.calibration import scoring
-from rackcost.engine.rows import Rows
-from rackcost.output.terminal import percent
+from rackcost.calibration.validate.columns import Measurement, Validation
+from rackcost.engine.calculator import Result
 
 _PANELS_ACROSS = 4
 _GUIDE = 0.2
 
 
-def draw(rows: Rows, figure: Any) -> None:
-    panels = [(each, score) for each in rows.context.kept["scored"] for score in each.study.scores]
+def draw(result: Result[Validation], figure: Any) -> None:
+    summary, panels = result.details
     across = min(_PANELS_ACROSS, len(panels))
     down = math.ceil(len(panels) / across)
     figure.set_size_inches(3.5 * across + 0.6, 3.3 * down + 0.4)
-    for place, (scored, score) in enumerate(panels):
-        measured, predicted = scored.study.measured[score.members], scored.held_out[score.members]
-        unit = scored.study.unit[int(score.members.argmax())]
+    for place, rows in enumerate(panels):
+        measured, predicted = rows[Measurement.measured], rows[Measurement.held_out]
+        unit = rows[Measurement.unit].at(0)
         ends = np.array([measured.min() / 1.5, measured.max() * 1.5])
         axes = figure.add_subplot(down, across, place + 1)
         axes.fill_between(ends, ends * (1 - _GUIDE), ends * (1 + _GUIDE), color="#E3E3E3", lw=0)
         axes.loglog(ends, ends, color="#777777", lw=0.8)
         axes.scatter(measured, predicted, s=10, alpha=0.7, lw=0)
-        median = percent(scoring.errors(predicted, measured).median)
         axes.set(xlabel=f"measured, {unit}", ylabel="predicted", xlim=ends, ylim=ends)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
-        axes.set_title(f"{score.name}\n{score.table}: median error {median}", fontsize=9)
+        title = summary.row(place).format("{class}\n{table}: median error {held_out_median:.1%}")
+        axes.set_title(title, fontsize=9)
     figure.suptitle(f"Held-out predictions; the grey band is within {_GUIDE:.0%}")

@@ -1,56 +1,33 @@
 """The page of ``validate``."""
 
 import textwrap
+from functools import partial
+from itertools import groupby
 
-from rackcost.engine.rows import Rows
+from rackcost.calibration.validate.columns import Measurement, Scope, Subject, Summary, Validation
+from rackcost.engine.calculator import Result
+from rackcost.engine.rows import Row, Rows
 from rackcost.errors import listing
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.output.pages import Field, table, yes_no
 from rackcost.output.terminal import BLANK, Block, Grid, count, number, percent
 
 _LONGEST_CLASS, _LONGEST_DESCRIPTION = 24, 52
+_WITH_UNIT = Column("text", name="measured_with_unit")
 
 
-def report(rows: Rows) -> list[Block]:
-    return _each_measurement(rows) if "rows" in rows.context.supplied else _summary(rows)
-
-
-def explain(rows: Rows) -> list[Block]:
-    return [
-        "error = |predicted / measured - 1|. A family is one publisher or one curve. For each "
-        "family the constants were fitted again without it, and its rows are predicted with those. "
-        "Where a family is a stack's only source of dense or of MoE runs, one model on one system "
-        "is held out at a time. `python -m rackcost.calibration.refit` repeats the fits."
-    ]
+def report(result: Result[Validation]) -> list[Block]:
+    rows = result.rows
+    return _each_measurement(rows) if rows.supplied(Scope.rows) else _summary(rows)
 
 
 def _summary(rows: Rows) -> list[Block]:
     each = [rows.row(index) for index in range(rows.size)]
-
-    def pair(row: dict[str, float], prefix: str, decimals: int) -> str:
-        median, p90 = (percent(row[f"{prefix}_{end}"], decimals) for end in ("median", "p90"))
-        return BLANK if median == BLANK else f"{median}/{p90}".replace("%", "")
-
     lines: list[list[str]] = []
-    for above, row in zip([{}, *each], each, strict=False):
-        topic = row["table"].partition("_")[0]
-        if not above.get("table", "").startswith(topic):
-            lines.append([topic, *[""] * 6])
-        errors = [pair(row, "fitted", 1), pair(row, "held_out", 1), pair(row, "target", 0)]
-        verdict = [yes_no(row["meets_target"]), percent(row["band_coverage"], 0)]
-        lines.append(
-            [
-                "\n".join(
-                    textwrap.wrap(
-                        row["class"], _LONGEST_CLASS, initial_indent=" ", subsequent_indent="   "
-                    )
-                ),
-                count(row["measurements"]),
-                *errors,
-                *verdict,
-            ]
-        )
-    missed = [row["class"] for row in each if row["meets_target"] == 0]
+    for topic, members in groupby(each, lambda row: row[Subject.table].partition("_")[0]):
+        lines += [[topic, *[""] * 6], *map(_line, members)]
+    missed = [row[Subject.class_] for row in each if row[Summary.meets_target] == 0]
     return [
         "Absolute error against published measurements, in percent: median/90th percentile.",
         Grid(["", "rows", "fitted", "held out", "target", "met", "in\nband"], lines),
@@ -61,22 +38,31 @@ def _summary(rows: Rows) -> list[Block]:
     ]
 
 
-def _each_measurement(rows: Rows) -> list[Block]:
-    def signed(error: float) -> str:
-        return percent(error, 0, signed=True)
+def _line(row: Row) -> list[str]:
+    def pair(median: float, p90: float, decimals: int = 1) -> str:
+        both = f"{percent(median, decimals)}/{percent(p90, decimals)}"
+        return both.replace("%", "") if median == median else BLANK
 
-    short = rows.labels("description").map(lambda text: text[:_LONGEST_DESCRIPTION])
-    values = Labels.of(
-        f"{number(value)} {unit if unit == 's' else ''}".strip()
-        for value, unit in zip(rows["measured"].tolist(), rows.labels("unit").tolist(), strict=True)
-    )
-    fields = (
-        Field("short", "measurement"),
-        Field("value", "measured"),
-        Field("fitted_error", "fitted\nerror", signed),
-        Field("held_out_error", "held\nout", signed),
-    )
+    name = row[Subject.class_]
     return [
-        *table(rows.set(short=short, value=values), (), fields),
-        "--csv adds families and units.",
+        textwrap.fill(name, _LONGEST_CLASS, initial_indent=" ", subsequent_indent="   "),
+        count(row[Summary.measurements]),
+        pair(row[Summary.fitted_median], row[Summary.fitted_p90]),
+        pair(row[Summary.held_out_median], row[Summary.held_out_p90]),
+        pair(row[Summary.target_median], row[Summary.target_p90], 0),
+        yes_no(row[Summary.meets_target]),
+        percent(row[Summary.band_coverage], 0),
     ]
+
+
+def _each_measurement(rows: Rows) -> list[Block]:
+    signed = partial(percent, decimals=0, signed=True)
+    pairs = zip(rows[Measurement.measured].tolist(), rows[Measurement.unit].tolist(), strict=True)
+    values = Labels.of(number(value) + " s" * (unit == "s") for value, unit in pairs)
+    fields = (
+        Field(Measurement.description, "measurement", lambda text: text[:_LONGEST_DESCRIPTION]),
+        Field(_WITH_UNIT, "measured"),
+        Field(Measurement.fitted_error, "fitted\nerror", signed),
+        Field(Measurement.held_out_error, "held\nout", signed),
+    )
+    return [*table(rows.set({_WITH_UNIT: values}), (), fields), "--csv adds families and units."]
