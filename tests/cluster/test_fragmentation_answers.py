@@ -109,7 +109,7 @@ def test_the_rack_that_is_nearest_to_a_slice(topology):
 
 def test_the_table_of_racks(topology):
     frame = rackcost.fragmentation(topology=topology, slice=8, price=[1, 2], table="racks")
-    assert frame.loc[:, "rack":].to_dict("list") == {
+    assert frame.loc[:, "rack":"stranded_nodes"].to_dict("list") == {
         "rack": ["a", "b", "c", "d"],
         "total_nodes": [18, 18, 18, 18],
         "busy_nodes": [0, 10, 11, 18],

@@ -99,4 +99,4 @@ ANSWERS = (*Running, *Preempted, *_PLAN)
 FREE_AFTER = Column("count", "Nodes free once the plan's jobs have gone.", name="free_nodes_after")
 
 PLANS = Columns.of(*OPTIONS, *_PLAN)
-RACKS = Columns.of(*SEARCH_OPTIONS, RACK, Summary.free_nodes, FREE_AFTER)
+RACKS = Columns.of(RACK, Summary.free_nodes, FREE_AFTER, *SEARCH_OPTIONS)
