@@ -207,6 +207,12 @@ def test_every_form_reads_alike(saved, encoding):
         assert job.elapsed_s == pytest.approx(3605)
 
 
+def test_a_capture_in_windows_1252_is_read_with_a_note(saved):
+    file = read_scheduler_file(saved(SQUEUES[1].replace("my run", "café"), encoding="cp1252"))
+    assert file.jobs[0].name == "café"
+    assert "UTF-8" in file.notes[0]
+
+
 def test_kubernetes(saved):
     snapshot = read_snapshot(saved(KUBECTL), "", "")
     assert snapshot.racks == {"u1.5": ["k1", "k2", "k3"], "u2.5": ["k4", "k5", "k6"]}

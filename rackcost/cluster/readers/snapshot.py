@@ -72,8 +72,12 @@ def read_snapshot(topology_path: str, states_path: str, jobs_path: str) -> Snaps
 def read_scheduler_file(path: str) -> SchedulerFile:
     """Whatever one file says."""
     data, name = read_bytes(path), shown_name(path)
-    capture = None if data.startswith(_WORKBOOK_START) else _read_printed(decode(data, name), name)
-    return capture or read_cluster_table(parse_sheet(data, name, KNOWN_HEADERS), printed=False)
+    notes: list[str] = []
+    if not data.startswith(_WORKBOOK_START) and (
+        printed := _read_printed(decode(data, name, notes.append), name)
+    ):
+        return printed._replace(notes=(*notes, *printed.notes))
+    return read_cluster_table(parse_sheet(data, name, KNOWN_HEADERS), printed=False)
 
 
 def _read_printed(text: str, name: str) -> SchedulerFile | None:
