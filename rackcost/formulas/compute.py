@@ -43,6 +43,17 @@ class Rates(NamedTuple):
     moe_launch_s: Numbers = 0.0
 
 
+class Kernels(NamedTuple):
+    """The terms of one layer's time. ``Work.layer_s`` is repeats x the next four + selective_s."""
+
+    repeats: Floats
+    matmul_s: Floats
+    attention_s: Floats
+    traffic_s: Floats
+    floor_s: Numbers
+    selective_s: Floats
+
+
 class Work(NamedTuple):
     """Seconds for one micro-batch."""
 
@@ -64,6 +75,20 @@ def tile_waste(rows: Floats, columns: Floats) -> Floats:
     return waste
 
 
+def multiplied_weights(job: Job, layout: Layout) -> Floats:
+    """Weights that a token meets in a mean layer, with the experts' padding and imbalance.
+
+    >>> job = grid.example_job(transformer.toy_shape())  # 4e6 in attention and 6e6 in the MLP
+    >>> float(multiplied_weights(job, grid.example_layout()))
+    10000000.0
+    """
+    shape, width = job.shape, memory.dense_width(job.shape)
+    dense = transformer.attention_params(shape) + transformer.mlp_params(shape, width)
+    routed = memory.moe_share(shape) * shape.top_k * transformer.mlp_params(shape, shape.expert_ffn)
+    routed = routed * tile_waste(shape.hidden, shape.expert_ffn / layout.etp)
+    return dense + routed * grid.expert_load(job, layout)
+
+
 def matmul_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     """A layer's matrix multiplies: 6 FLOPs for each weight that a token meets.
 
@@ -71,11 +96,7 @@ def matmul_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     >>> round(float(matmul_s(job, grid.example_layout(), Rates(*[1e15] * 4))), 6)
     0.00536
     """
-    shape, width = job.shape, memory.dense_width(job.shape)
-    dense = transformer.attention_params(shape) + transformer.mlp_params(shape, width)
-    routed = memory.moe_share(shape) * shape.top_k * transformer.mlp_params(shape, shape.expert_ffn)
-    routed = routed * tile_waste(shape.hidden, shape.expert_ffn / layout.etp)
-    weights = dense + routed * grid.expert_load(job, layout)
+    weights = multiplied_weights(job, layout)
     return 2 * PASSES * grid.gpu_tokens(job, layout) * weights / rates.matmul_flops_s
 
 
@@ -156,23 +177,37 @@ def selective_s(job: Job, layout: Layout, rates: Rates, attention: Floats) -> Fl
     return up_s + (1 - job.flash_attention) / PASSES * attention
 
 
-def work(job: Job, layout: Layout, rates: Rates) -> Work:
-    """A layer's time. Full recompute adds a forward pass to the three passes' worth of work.
+def kernels(job: Job, layout: Layout, rates: Rates) -> Kernels:
+    """A layer's terms. Full recompute adds a forward pass to the three passes' worth of work, so
+    repeats = 1 + recomputed share / 3. ``selective_s`` counts in the layers that have it.
 
-    (1 + recomputed share / 3) x (matmul + attention + traffic + floor), and ``selective_s`` in the
-    layers that recompute selectively.
+    >>> job = grid.example_job(transformer.toy_shape(), seq_len=1000)
+    >>> terms = kernels(job, grid.example_layout(recompute=grid.FULL), Rates(*[1e9] * 4))
+    >>> round(float(terms.repeats), 2), float(terms.matmul_s)  # 4/3, and 6 x 1000 x 1e7 / 1e9
+    (1.33, 60.0)
+    """
+    recomputed, attention = grid.recomputed_share(job, layout), attention_s(job, layout, rates)
+    selective = (layout.recompute >= SELECTIVE) * (1 - recomputed)
+    return Kernels(
+        repeats=1 + recomputed / PASSES,
+        matmul_s=matmul_s(job, layout, rates),
+        attention_s=attention,
+        traffic_s=traffic_s(job, layout, rates),
+        floor_s=rates.layer_floor_s,
+        selective_s=selective * selective_s(job, layout, rates, attention),
+    )
+
+
+def work(job: Job, layout: Layout, rates: Rates) -> Work:
+    """A layer takes repeats x (matmul + attention + traffic + floor) + selective recompute.
 
     >>> job = grid.example_job(transformer.toy_shape(), seq_len=1000)
     >>> full = work(job, grid.example_layout(recompute=grid.FULL), Rates(*[1e9] * 4))
     >>> round(float(full.layer_s), 2)  # 4/3 x 1000 x (6 x 1e7 + 3.5 x 500 x 4000) / 1e9
     89.33
     """
-    recomputed = grid.recomputed_share(job, layout)
-    repeats, attention = 1 + recomputed / PASSES, attention_s(job, layout, rates)
-    kernels = matmul_s(job, layout, rates) + attention + traffic_s(job, layout, rates)
-    selective = (layout.recompute >= SELECTIVE) * (1 - recomputed)
-    layer = repeats * (kernels + rates.layer_floor_s)
-    layer = layer + selective * selective_s(job, layout, rates, attention)
+    repeats, matmul, attention, traffic, floor, selective = kernels(job, layout, rates)
+    layer = repeats * (matmul + attention + traffic + floor) + selective
     experts = 1 + grid.local_experts(job, layout) / _EXPERTS_THAT_DOUBLE_LAUNCHES
     launch = rates.launch_s + memory.moe_share(job.shape) * rates.moe_launch_s * experts
     return Work(layer, repeats * attention, repeats * launch, head_s(job, layout, rates))

@@ -1,8 +1,8 @@
 """The training step: compute, and the communication that it cannot hide.
 
 The pipeline is the interleaved 1F1B schedule of Narayanan et al. (arXiv 2104.04473), and
-transfers.py prices the traffic. The habits are fitted on 8 to 8,192 GPUs from A100 to GB300, hidden
-sizes of 2,048 to 25,600 and sequences of 2,048 to 131,072 tokens.
+transfers.py prices the traffic. The constants are fitted on 8 to 8,192 GPUs from A100 to GB300,
+hidden sizes of 2,048 to 25,600 and sequences of 2,048 to 131,072 tokens.
 """
 
 from typing import NamedTuple
@@ -11,14 +11,14 @@ import numpy as np
 
 from rackcost.formulas import compute, memory, transfers, transformer
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import BF16_BYTES, Floats
+from rackcost.formulas.arrays import BF16_BYTES, Bools, Floats, Numbers
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Work
 from rackcost.formulas.layout import FSDP, ByGroup, Job, Layout
 from rackcost.formulas.placement import Span
 
 
-class Habits(NamedTuple):
+class StackConstants(NamedTuple):
     """How a software stack schedules a step. An overlap is the share of a transfer that hides."""
 
     tp_overlap: Floats
@@ -51,23 +51,39 @@ class Step(NamedTuple):
 
     @property
     def total_s(self) -> Floats:
-        return (
-            self.compute_s
-            + self.tp_s
-            + self.cp_s
-            + self.ep_s
-            + self.pp_s
-            + self.dp_s
-            + self.other_s
-        )
+        return sum(self[1:-1], self.compute_s)
 
 
-def example_habits(overlap: float = 0.0) -> Habits:
+class Exchange(NamedTuple):
+    """``count`` transfers in a row, the work that could hide them, and the share that does."""
+
+    count: Numbers
+    each_s: Numbers
+    cover_s: Numbers
+    overlap: Numbers
+
+    @property
+    def waiting_s(self) -> Floats:
+        return exposed_s(self.count * self.each_s, self.cover_s, self.overlap)
+
+
+class Exchanges(NamedTuple):
+    """The first four are of one layer, pp of one micro-batch, and dp of one gradient round."""
+
+    tp: Exchange
+    etp: Exchange
+    cp: Exchange
+    ep: Exchange
+    pp: Exchange
+    dp: Exchange
+
+
+def example_stack(overlap: float = 0.0) -> StackConstants:
     """One overlap for every transfer, 16-bit gradients and no overheads, for the examples."""
-    return Habits(*np.array([*[overlap] * 6, BF16_BYTES, 0, 0, 0]))
+    return StackConstants(*np.array([*[overlap] * 6, BF16_BYTES, 0, 0, 0]))
 
 
-def exposed_s(transfer_s: Floats, cover_s: Floats, overlap: Floats) -> Floats:
+def exposed_s(transfer_s: Numbers, cover_s: Numbers, overlap: Numbers) -> Floats:
     """A transfer hides only behind work that is there: t - overlap x min(t, cover).
 
     So a share that hides on NVLink does not go on hiding once the link is ten times slower.
@@ -75,7 +91,8 @@ def exposed_s(transfer_s: Floats, cover_s: Floats, overlap: Floats) -> Floats:
     >>> float(exposed_s(1.0, 4.0, 0.75)), float(exposed_s(10.0, 4.0, 0.75))
     (0.25, 7.0)
     """
-    return transfer_s - overlap * np.minimum(transfer_s, cover_s)
+    waiting_s: Floats = transfer_s - overlap * np.minimum(transfer_s, cover_s)
+    return waiting_s
 
 
 def host_wait_s(busy_s: Floats, launch_s: Floats) -> Floats:
@@ -89,32 +106,83 @@ def host_wait_s(busy_s: Floats, launch_s: Floats) -> Floats:
     return busy_s * (stretch - 1)
 
 
-def dp_exposed_s(
-    job: Job, layout: Layout, pass_s: Floats, stage_s: Floats, habits: Habits
-) -> Floats:
-    """Gradients are scattered and weights gathered once a step, behind the last and first
-    micro-batches. FSDP without a pipeline gathers twice and scatters once in every micro-batch.
+def gradient_rounds(job: Job, layout: Layout) -> Floats:
+    """Gradients are exchanged once a step; FSDP without a pipeline does it in every micro-batch.
 
-    With r = gradient bytes / 2 and m micro-batches, that is exposed((1 + r) pass), or else
-    m x exposed((2 + r) pass).
+    >>> job = grid.example_job(transformer.toy_shape(), global_batch=32, dp_mode=FSDP)
+    >>> float(gradient_rounds(job, grid.example_layout()))  # 32 sequences over 8 replicas
+    4.0
+    """
+    return np.where(_gathers_always(job, layout), np.ceil(grid.micro_batches(job, layout)), 1.0)
 
-    >>> job = grid.example_job(transformer.toy_shape(), global_batch=32)  # m = 4
-    >>> rest = grid.example_layout(), 1.0, 10.0, example_habits(overlap=0.5)
-    >>> float(dp_exposed_s(job, *rest))  # half of 2 passes
+
+def _gathers_always(job: Job, layout: Layout) -> Bools:
+    always: Bools = (job.dp_mode == FSDP) & (layout.pp == 1)
+    return always
+
+
+def gradient_exchange(
+    job: Job, layout: Layout, pass_s: Floats, stage_s: Floats, stack: StackConstants
+) -> Exchange:
+    """A round scatters gradients and gathers weights, behind the first and last micro-batches:
+    1 + gradient bytes / 2 passes. FSDP without a pipeline gathers twice, behind its micro-batch.
+
+    >>> job = grid.example_job(transformer.toy_shape())
+    >>> rest = grid.example_layout(), 1.0, 10.0, example_stack(overlap=0.5)
+    >>> float(gradient_exchange(job, *rest).waiting_s)  # half of 2 passes
     1.0
-    >>> float(dp_exposed_s(job._replace(dp_mode=FSDP), *rest))  # 4 x half of 3 passes
+    >>> float(gradient_exchange(job._replace(dp_mode=FSDP), *rest).waiting_s)  # half of 3
+    1.5
+    """
+    always = _gathers_always(job, layout)
+    covering = 1 + (layout.pp - 1) * (1 - 1 / grid.chunks(job, layout))
+    covering = np.where(always, 1.0, np.minimum(covering, grid.micro_batches(job, layout)))
+    passes = 1 + always + stack.gradient_bytes / BF16_BYTES
+    overlap = np.where(always, stack.fsdp_overlap, stack.dp_overlap)
+    return Exchange(passes, pass_s, stage_s * covering, overlap)
+
+
+def mean_stage_s(job: Job, layout: Layout, work: Work) -> Floats:
+    """A stage's compute for one micro-batch: (layers x layer + head) / pp.
+
+    >>> job = grid.example_job(transformer.toy_shape())  # 10 layers
+    >>> float(mean_stage_s(job, grid.example_layout(pp=2), Work(1.0, 0.0, 0.0, 2.0)))
     6.0
     """
-    micro_batches = grid.micro_batches(job, layout)
-    chunks = grid.chunks(job, layout)
-    cover_s = stage_s * np.minimum(1 + (layout.pp - 1) * (1 - 1 / chunks), micro_batches)
-    once_s = exposed_s(
-        (1 + habits.gradient_bytes / BF16_BYTES) * pass_s, cover_s, habits.dp_overlap
-    )
-    always_s = np.ceil(micro_batches) * exposed_s(
-        (2 + habits.gradient_bytes / BF16_BYTES) * pass_s, stage_s, habits.fsdp_overlap
-    )
-    return np.where((job.dp_mode == FSDP) & (layout.pp == 1), always_s, once_s)
+    return (job.shape.layers + job.mtp_layers) / layout.pp * work.layer_s + work.head_s / layout.pp
+
+
+def exchanges(
+    job: Job,
+    layout: Layout,
+    work: Work,
+    spans: ByGroup[Span],
+    fabric: Fabric,
+    stack: StackConstants,
+) -> Exchanges:
+    """Each group's traffic and its cover. A stage makes two hops for each of its chunks.
+
+    >>> job, layout, spans, fabric = transfers.example_links(tp=2, pp=2)
+    >>> found = exchanges(job, layout, Work(0.1, 0.0, 0.0, 0.0), spans, fabric, example_stack(0.5))
+    >>> round(float(found.pp.waiting_s), 6)  # half of 2 hops of 1 ms
+    0.001
+    """
+    links, stage_s = (job, layout, spans, fabric), mean_stage_s(job, layout, work)
+    tp = etp = cp = ep = pp = Exchange(0.0, 0.0, 0.0, 0.0)
+    if np.any(layout.tp > 1):
+        cover_s = work.layer_s - work.attention_s
+        tp = Exchange(1.0, transfers.tp_layer_s(*links), cover_s, stack.tp_overlap)
+    if np.any(layout.etp > 1):
+        etp = Exchange(1.0, transfers.etp_layer_s(*links), 0.0, 0.0)
+    if np.any(layout.cp > 1):
+        cp = Exchange(1.0, transfers.cp_layer_s(*links), work.attention_s, stack.cp_overlap)
+    if np.any(layout.ep > 1):
+        ep = Exchange(1.0, transfers.ep_layer_s(*links), work.layer_s, stack.ep_overlap)
+    if np.any(layout.pp > 1):
+        hops = 2 * grid.chunks(job, layout)
+        pp = Exchange(hops, transfers.pp_hop_s(*links), stage_s, stack.pp_overlap)
+    dp = gradient_exchange(job, layout, transfers.dp_pass_s(*links), stage_s, stack)
+    return Exchanges(tp, etp, cp, ep, pp, dp)
 
 
 def pipeline_idle_s(job: Job, layout: Layout, layer_s: Floats, head_s: Floats) -> Floats:
@@ -149,7 +217,12 @@ def moe_wait_s(job: Job, layout: Layout, layer_s: Floats, wait_layers: Floats) -
 
 
 def step(
-    job: Job, layout: Layout, work: Work, spans: ByGroup[Span], fabric: Fabric, habits: Habits
+    job: Job,
+    layout: Layout,
+    work: Work,
+    spans: ByGroup[Span],
+    fabric: Fabric,
+    stack: StackConstants,
 ) -> Step:
     """Every part of the step, for a mean stage.
 
@@ -157,47 +230,32 @@ def step(
     where other is the wait for the host, the optimizer and stragglers.
 
     >>> job, layout, spans, fabric = transfers.example_links(tp=2, pp=2)  # m = 4, 5 layers a stage
-    >>> parts = step(job, layout, Work(0.1, 0.0, 0.0, 0.0), spans, fabric, example_habits())
+    >>> parts = step(job, layout, Work(0.1, 0.0, 0.0, 0.0), spans, fabric, example_stack())
     >>> round(float(parts.bubble_s), 6)  # one stage: 5 x (0.1 s + 8 ms of TP)
     0.54
     >>> round(float(parts.total_s), 6)  # 4 x (0.54 + 2 hops of 1 ms) + 0.54 + 2 hops
     2.71
     """
-    links = (job, layout, spans, fabric)
-    zero = np.zeros_like(work.layer_s)
-    tp_s, cp_s, ep_s, hop_s = zero, zero, zero, zero
-    if np.any(layout.tp > 1):
-        tp_s = exposed_s(
-            transfers.tp_layer_s(*links), work.layer_s - work.attention_s, habits.tp_overlap
-        )
-    if np.any(layout.etp > 1):
-        tp_s = tp_s + transfers.etp_layer_s(*links)
-    if np.any(layout.cp > 1):
-        cp_s = exposed_s(transfers.cp_layer_s(*links), work.attention_s, habits.cp_overlap)
-    if np.any(layout.ep > 1):
-        ep_s = exposed_s(transfers.ep_layer_s(*links), work.layer_s, habits.ep_overlap)
-    if np.any(layout.pp > 1):
-        hop_s = transfers.pp_hop_s(*links)
-    micro_batches, chunks = grid.micro_batches(job, layout), grid.chunks(job, layout)
-    layers = (job.shape.layers + job.mtp_layers) / layout.pp
-    stage_s = layers * work.layer_s + work.head_s / layout.pp
-    hops_s = exposed_s(2 * chunks * hop_s, stage_s, habits.pp_overlap)
+    tp, etp, cp, ep, pp, dp = exchanges(job, layout, work, spans, fabric, stack)
+    tp_s, cp_s, ep_s = tp.waiting_s + etp.waiting_s, cp.waiting_s, ep.waiting_s
     busy_s = work.layer_s + tp_s + cp_s + ep_s
     wait_s = host_wait_s(busy_s, work.launch_s)
     bubble_s = pipeline_idle_s(job, layout, busy_s + wait_s, work.head_s)
-    bubble_s = bubble_s + moe_wait_s(job, layout, busy_s + wait_s, habits.moe_stage_wait)
+    bubble_s = bubble_s + moe_wait_s(job, layout, busy_s + wait_s, stack.moe_stage_wait)
     owned = memory.owned_params(job, layout, memory.local_params(job, layout))
-    layer_runs, compute_s = micro_batches * layers, micro_batches * stage_s
+    micro_batches = grid.micro_batches(job, layout)
+    layer_runs = micro_batches * ((job.shape.layers + job.mtp_layers) / layout.pp)
+    compute_s = micro_batches * mean_stage_s(job, layout, work)
     return Step(
         compute_s=compute_s,
         tp_s=layer_runs * tp_s,
         cp_s=layer_runs * cp_s,
         ep_s=layer_runs * ep_s,
-        pp_s=bubble_s + micro_batches * hops_s + 2 * (layout.pp - 1) * hop_s,
-        dp_s=dp_exposed_s(job, layout, transfers.dp_pass_s(*links), stage_s, habits),
+        pp_s=bubble_s + micro_batches * pp.waiting_s + 2 * (layout.pp - 1) * pp.each_s,
+        dp_s=gradient_rounds(job, layout) * dp.waiting_s,
         other_s=layer_runs * wait_s
-        + owned * habits.optimizer_s_per_param
-        + compute_s * habits.jitter_per_doubling * np.log2(grid.data_parallel(job, layout)),
+        + owned * stack.optimizer_s_per_param
+        + compute_s * stack.jitter_per_doubling * np.log2(grid.data_parallel(job, layout)),
         bubble_s=bubble_s,
     )
 

@@ -8,6 +8,7 @@ from rackcost.engine.models import MODEL
 from rackcost.errors import InputError, quote
 from rackcost.formulas.arrays import Floats
 from rackcost.formulas.layout import DEGREES, Layout, RankOrder
+from rackcost.formulas.step import Step
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
 from rackcost.network.fabric import Nic
@@ -17,6 +18,7 @@ from rackcost.network.placements import Placement
 RECOMPUTE_LEVELS = ("none", "selective", "full")
 DP_MODES = ("ddp", "zero1", "fsdp")
 
+NEGLIGIBLE_LOSS = 0.0005  # it prints as 0.0%
 DEFAULT_SEQ_LEN = 4096
 DEFAULT_SEQUENCES_PER_GPU = 4
 _LAYOUT = "Layout (searched where left out)"
@@ -220,16 +222,43 @@ class StepTime(Columns):
     extrapolated = Column("switch", "True outside the measured range, where the bands are wider.")
 
 
-class StepDetail(Columns):
-    """What pages and other commands read, beside the answers."""
-
-    peak_tflops = Column("number", "The chip's dense peak in the job's precision.")
-    hbm_gib = Column("number", "The memory of one GPU.")
+class StepFacts(Columns, release=2):
+    job_nodes = Column("count", "Nodes of the job.")
+    hbm_gib = Column("number", "The memory of one GPU, which memory_gib must fit in.")
+    slowed_part = Column("text", "The part of the step that placement slows most, such as ep_s.")
     extrapolated_links = Column("switch", "No measured run has these groups on such a network.")
+
+
+class Advised(Columns, release=2):
+    nodes_in_racks = Column("text", "Nodes in each NVLink domain, such as 3 x 18, 10.")
+    advised_slice = Column("count", "The --segment to ask for; 1 is none. Blank when packed.")
+    advised_slice_loss = Column("share", "The throughput_loss that is left after that advice.")
+
+
+class Retuned(Columns, release=2):
+    model = MODEL
+    system = Hardware.system
+    gpus = GPUS
+    placement = Placement.placement
+    throughput_loss = Column("share", "Against packed, with the packed layout held.")
+    retuned_loss = Column("share", "The same with a layout that is tuned to this placement.")
+    worth_retuning = Column("switch", "Whether that wins back 2% of the throughput or more.")
+
+
+class StepDetail(Columns):
+    peak_tflops = Column("number", "The chip's dense peak in the job's precision.")
     traffic_s = Column("number", "A workload's transfers, if none of them hid.")
     packed_traffic_s = Column("number", "The same when packed.")
+    packed_as = Column("text", "The placement that is fastest for a workload's traffic.")
 
 
+STEP_PARTS: tuple[Column[Floats], ...] = tuple(c for c in StepTime if c.name in Step._fields)
+# Bytes and GPUs of each, innermost first: the order in which packing keeps their groups whole.
+WORKLOAD_COLLECTIVES = {
+    "all-to-all": (Traffic.all_to_all_bytes, Traffic.all_to_all_gpus),
+    "all-gather": (Traffic.all_gather_bytes, Traffic.all_gather_gpus),
+    "all-reduce": (Traffic.all_reduce_bytes, Traffic.all_reduce_gpus),
+}
 DEGREE_OPTIONS: tuple[Option[Floats], ...] = tuple(o for o in Parallel if o.name in DEGREES)
 OPTIONS = (
     MODEL,

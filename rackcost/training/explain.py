@@ -2,222 +2,177 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from rackcost.engine.rows import Rows
-from rackcost.formulas import compute, memory, step, transfers
-from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import BF16_BYTES, GIB, GIGA, TERA, Numbers
-from rackcost.formulas.collectives import Fabric
-from rackcost.formulas.placement import Span
-from rackcost.network.fabric import fabric_of
-from rackcost.network.placements import PACKED, spine_slowdown
-from rackcost.output.pages import Row, Steps, time_of, varying, working
+from rackcost.engine.calculator import Result
+from rackcost.engine.hardware import Priced
+from rackcost.engine.rows import Row
+from rackcost.formulas.arrays import GIB, GIGA, TERA
+from rackcost.formulas.memory import RUNTIME_BYTES
+from rackcost.formulas.step import Exchange, Step
+from rackcost.network.placements import Placement
+from rackcost.output.pages import time_of, varying, working
 from rackcost.output.terminal import Block, count, duration, number, percent, size, usd
-from rackcost.training import traffic
-from rackcost.training.calculator import CALCULATOR
-from rackcost.training.placed import Laid, Placed, lay_out, packed
+from rackcost.training.columns import (
+    GPUS,
+    OPTIONS,
+    PACKED_STEP_S,
+    WORKLOAD_COLLECTIVES,
+    Parallel,
+    StepDetail,
+    StepTime,
+    Traffic,
+)
 from rackcost.training.report import is_workload, job_title
-from rackcost.training.setup import given_layout, setup_of
+from rackcost.training.terms import COLLECTIVE_S, EXCHANGES, KERNELS, PREDICTED, SPANS, Terms
+
+_Steps = Iterator[tuple[str, str]]
+_EXCHANGES = {
+    "tp": "tp in a layer = exposed(all-gathers and reduce-scatters, compute)",
+    "etp": "etp in a layer = exposed(the same around the experts, nothing)",
+    "cp": "cp in a layer = exposed(keys and values round the ring, attention)",
+    "ep": "ep in a layer = exposed(dispatches and combines, compute)",
+    "pp": "pp in a micro-batch = exposed(hops of the activations, a stage)",
+    "dp": "dp in a round = exposed(passes of this GPU's {weights} of weights, compute)",
+}
 
 
-def explain_step(rows: Rows) -> list[Block]:
-    one_job = {option.name for option in varying(rows, CALCULATOR.options)} <= {"placement"}
-    one = rows.take(np.array([np.argmax(rows["step_time_s"]) if one_job else 0]))
-    row = one.row()
-    sections = _workload(one, row) if is_workload(row) else _model(one, row)
-    sections["Dollars"] = _dollars(row)
-    title = f"Working for {job_title(row)}, placement {row['placement']}:"
-    return [title, *(block for name, steps in sections.items() for block in working(name, steps))]
+def explain(result: Result[None]) -> list[Block]:
+    rows = result.rows
+    one_job = set(varying(rows, OPTIONS)) <= {Placement.placement}
+    row = rows.row(int(np.argmax(rows[StepTime.step_time_s])) if one_job else 0)
+    title = f"Working for {job_title(row)}, placement {row[Placement.placement]}:"
+    if is_workload(row):
+        sections = {"Traffic": _workload_traffic, "The step": _workload_step}
+    else:
+        sections = {
+            "One layer, for one micro-batch on one GPU": _layer,
+            "Traffic. exposed(t, cover) = t - overlap x min(t, cover)": _traffic,
+            "The step": _step,
+            "Memory of the fullest GPU": _memory,
+        }
+    sections["Dollars"] = _dollars
+    return [title, *(block for name, of in sections.items() for block in working(name, of(row)))]
 
 
-def _value(values: Numbers) -> float:
-    return float(np.ravel(values)[0])
+def _where(row: Row, group: str) -> str:
+    gpus, local, domains = (count(row[column]) for column in SPANS[group])
+    if domains == "1":
+        return f"{gpus} GPUs in one domain"
+    return f"{gpus} GPUs over {domains} domains, at worst {local} together"
 
 
-def _where(span: Span) -> str:
-    gpus, local, domains = map(_value, span)
-    if domains == 1:
-        return f"{count(gpus)} GPUs in one domain"
-    return f"{count(gpus)} GPUs over {count(domains)} domains, at worst {count(local)} together"
+def _exchange(row: Row, group: str) -> Exchange:
+    return Exchange._make(row[column] for column in EXCHANGES[group])
 
 
-def _model(one: Rows, row: Row) -> dict[str, Steps]:
-    laid = lay_out(setup_of(one), given_layout(one))
-    fabric = fabric_of(one, spine_slowdown(one))
-    is_packed = row["placement"] == PACKED
-    placed = packed(laid)[0] if is_packed else laid.under(one.labels("placement"), fabric)
-    return {
-        "One layer, for one micro-batch on one GPU": _layer(laid),
-        "Traffic. exposed(t, cover) = t - overlap x min(t, cover)": _traffic(laid, placed, fabric),
-        "The step": _step(laid, placed, row),
-        "Memory of the fullest GPU": _memory(laid, row),
-    }
-
-
-def _layer(laid: Laid) -> Steps:
-    job, layout, rates = laid.setup.job, laid.layout, laid.setup.rates
-    tokens = count(_value(grid.gpu_tokens(job, layout)))
-    matmul, attention, moved = (
-        _value(part(job, layout, rates))
-        for part in (compute.matmul_s, compute.attention_s, compute.traffic_s)
+def _layer(row: Row) -> _Steps:
+    repeats, *kernels, selective_s = (row[column] for column in KERNELS)
+    tokens, rate = count(row[Terms.gpu_tokens]), count(row[Terms.matmul_flops_s] / TERA)
+    yield (
+        "tokens = micro_batch x seq_len / (cp x tp)",
+        row.format("{micro_batch:,.0f} x {seq_len:,.0f} / ({cp:,.0f} x {tp:,.0f}) = ") + tokens,
     )
-    rate = _value(rates.matmul_flops_s)
-    weights = matmul * rate / (2 * compute.PASSES * _value(grid.gpu_tokens(job, layout)))
-    rest = _value(laid.work.layer_s) - matmul - attention - moved
-    return [
-        (
-            "tokens = micro_batch x seq_len / (cp x tp)",
-            f"{count(_value(layout.micro_batch))} x {count(_value(job.seq_len))} / "
-            f"({count(_value(layout.cp))} x {count(_value(layout.tp))}) = {tokens}",
-        ),
-        (
-            "multiplies = 6 x tokens x active weights / sustained rate",
-            f"6 x {tokens} x {count(weights)} / {count(rate / TERA)} TFLOPS = {duration(matmul)}",
-        ),
-        (
-            "layer = multiplies + attention + memory traffic + kernel tails and recompute",
-            " + ".join(map(duration, (matmul, attention, moved, rest)))
-            + f" = {time_of(laid.work.layer_s)}",
-        ),
-    ]
-
-
-def _traffic(laid: Laid, placed: Placed, fabric: Fabric) -> Steps:
-    job, habits, work, spans = laid.setup.job, laid.setup.habits, laid.work, placed.spans
-    links = (job, laid.layout, spans, fabric)
-    in_layer = (
-        (
-            "tp",
-            "all-gathers and reduce-scatters",
-            transfers.tp_layer_s,
-            work.layer_s - work.attention_s,
-            habits.tp_overlap,
-        ),
-        ("etp", "the same around the experts", transfers.etp_layer_s, work.layer_s, np.zeros(1)),
-        (
-            "cp",
-            "keys and values round the ring",
-            transfers.cp_layer_s,
-            work.attention_s,
-            habits.cp_overlap,
-        ),
-        ("ep", "dispatches and combines", transfers.ep_layer_s, work.layer_s, habits.ep_overlap),
+    weights = count(row[Terms.multiplied_weights])
+    yield (
+        "multiplies = 6 x tokens x active weights / sustained rate",
+        f"6 x {tokens} x {weights} / {rate} TFLOPS = {duration(kernels[0])}",
     )
-    steps = [
-        (
-            f"{name} in a layer = exposed({what}, compute); {_where(getattr(spans, name))}",
-            f"exposed({time_of(seconds(*links))}, {time_of(cover)}) "
-            f"at overlap {_value(overlap):.2f} = "
-            + time_of(step.exposed_s(seconds(*links), cover, overlap)),
-        )
-        for name, what, seconds, cover, overlap in in_layer
-        if _value(getattr(spans, name).gpus) > 1
-    ]
-    if _value(spans.pp.gpus) > 1:
-        steps.append(
-            (
-                f"pp hop = send-recv of the activations; {_where(spans.pp)}",
-                time_of(transfers.pp_hop_s(*links)),
+    formula = "multiplies + attention + memory traffic + kernel tails"
+    numbers = " + ".join(map(duration, kernels))
+    if row[Parallel.recompute] != "none":
+        formula = f"(1 + recomputed share / 3) x ({formula}) + selective recompute"
+        numbers = f"{number(repeats)} x ({numbers}) + {duration(selective_s)}"
+    yield f"layer = {formula}", f"{numbers} = {duration(row[Terms.layer_s])}"
+
+
+def _traffic(row: Row) -> _Steps:
+    nvlink, nic = row[Terms.scale_up_bytes_s] / GIGA, row[Terms.nic_bytes_s] / GIGA
+    yield (
+        "links of one GPU, one way (`rackcost collective` prices each transfer)",
+        f"NVLink {count(nvlink)} GB/s, NIC {number(nic)} GB/s",
+    )
+    for group, formula in _EXCHANGES.items():
+        sent = _exchange(row, group)
+        if sent.each_s > 0:
+            times = f"{sent.count:g} x " * bool(sent.count != 1)
+            yield (
+                f"{formula.format(weights=size(row[Terms.weight_bytes]))}; {_where(row, group)}",
+                f"exposed({times}{time_of(sent.each_s)}, {time_of(sent.cover_s)}) "
+                f"at overlap {sent.overlap:.2f} = {time_of(sent.waiting_s)}",
             )
-        )
-    weights = size(_value(memory.local_params(job, laid.layout).total) * BF16_BYTES)
-    steps.append(
-        (
-            f"dp pass = all-gather of this GPU's {weights} of weights; "
-            + _where(transfers.gradient_span(job, laid.layout, spans)),
-            f"{time_of(transfers.dp_pass_s(*links))}; "
-            f"in all, {time_of(placed.step.dp_s)} is exposed",
-        )
+
+
+def _step(row: Row) -> _Steps:
+    parts, hops = Step._make(row[column] for column in PREDICTED), _exchange(row, "pp")
+    micro_batches, stages = number(row[Terms.micro_batches]), row[Parallel.pp]
+    yield (
+        "compute_s = micro-batches x (layers x layer + head) / pp",
+        f"{micro_batches} x ({count(row[Terms.layers])} x {duration(row[Terms.layer_s])} + "
+        f"{duration(row[Terms.head_s])}) / {count(stages)} = {time_of(parts.compute_s)}",
     )
-    rates = (
-        f"NVLink {count(_value(fabric.scale_up_bytes_s) / GIGA)} GB/s, "
-        f"NIC {number(_value(fabric.nic_bytes_s) / GIGA)} GB/s"
+    if stages > 1:
+        yield (
+            "pp_s = bubble of (pp - 1) chunks and uneven stages + micro-batches x pp in each + "
+            "2 (pp - 1) hops",
+            f"{time_of(parts.bubble_s)} + {micro_batches} x {time_of(hops.waiting_s)} + "
+            f"{count(2 * (stages - 1))} x {time_of(hops.each_s)} = {time_of(parts.pp_s)}",
+        )
+    if (rounds := row[Terms.gradient_rounds]) > 1:
+        each = time_of(_exchange(row, "dp").waiting_s)
+        yield "dp_s = a round a micro-batch", f"{count(rounds)} x {each} = {time_of(parts.dp_s)}"
+    yield (
+        "step = compute_s + tp_s + cp_s + ep_s + pp_s + dp_s + other_s",
+        f"{' + '.join(number(float(part)) for part in parts[:-1])} = {time_of(parts.total_s)}",
     )
-    return [
-        ("links of one GPU, one way (`rackcost collective` prices each transfer)", rates),
-        *steps,
-    ]
-
-
-def _step(laid: Laid, placed: Placed, row: Row) -> Steps:
-    job, layout, parts = laid.setup.job, laid.layout, placed.step
-    micro_batches = number(_value(grid.micro_batches(job, layout)))
-    layers = count(_value(job.shape.layers + job.mtp_layers))
-    steps = [
-        (
-            "compute_s = micro-batches x (layers x layer + head) / pp",
-            f"{micro_batches} x ({layers} x {time_of(laid.work.layer_s)} + "
-            f"{time_of(laid.work.head_s)})"
-            f" / {count(row['pp'])} = {time_of(parts.compute_s)}",
-        ),
-        (
-            "pp_s = bubble of (pp - 1) chunks and uneven stages + exposed hops",
-            f"{time_of(parts.bubble_s)} + {time_of(parts.pp_s - parts.bubble_s)} "
-            f"= {time_of(parts.pp_s)}",
-        ),
-        (
-            "step = compute_s + tp_s + cp_s + ep_s + pp_s + dp_s + other_s",
-            f"{' + '.join(number(_value(part)) for part in parts[:-1])} = {time_of(parts.total_s)}",
-        ),
-    ]
-    if np.isfinite(row.get("packed_step_s", np.nan)):
-        delay = duration(row["step_time_s"] - row["packed_step_s"])
-        numbers = f"{duration(row['packed_step_s'])} + {delay} = {duration(row['step_time_s'])}"
-        steps.append(("anchored step = your packed step + the predicted delay", numbers))
-    return steps
-
-
-def _memory(laid: Laid, row: Row) -> Steps:
-    job, layout = laid.setup.job, laid.layout
-    states, saved = memory.state_bytes(job, layout), memory.activation_bytes(job, layout)
-    held = number(_value(memory.micro_batches_in_flight(job, layout)))
-    parts = " + ".join(number(_value(part) / GIB) for part in (states, saved, memory.RUNTIME_BYTES))
-    return [
-        (
-            f"weights, gradients and optimizer + activations of {held} micro-batches + runtime",
-            f"{parts} = {number(row['memory_gib'])} GiB",
+    if row.has(PACKED_STEP_S):
+        yield (
+            "anchored step = your packed step + this predicted step - the predicted packed step",
+            f"{duration(row[PACKED_STEP_S])} + {time_of(parts.total_s)} - "
+            f"{duration(row[Terms.predicted_packed_s])} = {duration(row[StepTime.step_time_s])}",
         )
-    ]
 
 
-def _workload(one: Rows, row: Row) -> dict[str, Steps]:
-    seconds, spans = traffic.transfers(one, one.labels("arrangement"))
-    transfers = [
-        (
-            f"{op.replace('_', '-')} of {size(row[f'{op}_bytes'])}; {_where(spans[op])}",
-            time_of(seconds[op]),
+def _memory(row: Row) -> _Steps:
+    held = number(row[Terms.micro_batches_in_flight])
+    parts = (row[Terms.state_bytes], row[Terms.activation_bytes], RUNTIME_BYTES)
+    summed = " + ".join(number(part / GIB) for part in parts)
+    yield (
+        f"weights, gradients and optimizer + activations of {held} micro-batches + runtime",
+        f"{summed} = {number(row[StepTime.memory_gib])} GiB",
+    )
+
+
+def _workload_traffic(row: Row) -> _Steps:
+    for op, (sent, _) in WORKLOAD_COLLECTIVES.items():
+        if row[sent]:
+            yield f"{op} of {size(row[sent])}; {_where(row, op)}", duration(row[COLLECTIVE_S[op]])
+
+
+def _workload_step(row: Row) -> _Steps:
+    compute, overlap = duration(row[StepTime.compute_s]), row[Traffic.overlap]
+    for name, traffic_s, step_s in (
+        ("packed step (yours, which fixes compute)", StepDetail.packed_traffic_s, PACKED_STEP_S),
+        ("step", StepDetail.traffic_s, StepTime.step_time_s),
+    ):
+        traffic, step = duration(row[traffic_s]), duration(row[step_s])
+        yield (
+            f"{name} = compute + traffic - overlap x min(traffic, compute)",
+            f"{compute} + {traffic} - {overlap:g} x min({traffic}, {compute}) = {step}",
         )
-        for op in traffic.OPS
-        if row[f"{op}_bytes"]
-    ]
-    compute_s, traffic_s = duration(row["compute_s"]), duration(row["traffic_s"])
-    steps = [
-        (
-            "compute = packed step - the packed traffic that is exposed",
-            f"{duration(row['packed_step_s'])} - "
-            f"{duration(row['packed_step_s'] - row['compute_s'])} = {compute_s}",
-        ),
-        (
-            "step = compute + traffic - overlap x min(traffic, compute)",
-            f"{compute_s} + {traffic_s} - {row['overlap']:g} x min({traffic_s}, {compute_s}) = "
-            + duration(row["step_time_s"]),
-        ),
-    ]
-    return {"Traffic": transfers, "The step": steps}
 
 
-def _dollars(row: Row) -> Steps:
-    loss = percent(row["throughput_loss"], 2)
-    steps = [
-        (
-            "throughput_loss = 1 - packed step / this step",
-            f"1 - {duration(row['packed_step_time_s'])} / {duration(row['step_time_s'])} = {loss}",
-        ),
-        (
+def _dollars(row: Row) -> _Steps:
+    loss, step = percent(row[StepTime.throughput_loss], 2), duration(row[StepTime.step_time_s])
+    yield (
+        "throughput_loss = 1 - packed step / this step",
+        f"1 - {duration(row[StepTime.packed_step_time_s])} / {step} = {loss}",
+    )
+    if row.has(Priced.usd_per_gpu_hour):
+        yield (
             "placement tax = gpus x price x 24 x loss",
-            f"{count(row['gpus'])} x {usd(row['usd_per_gpu_hour'])} x 24 x {loss} = "
-            f"{usd(row['placement_tax_usd_per_day'])} a day",
-        ),
-    ]
-    return steps if np.isfinite(row["usd_per_gpu_hour"]) else steps[:1]
+            f"{count(row[GPUS])} x {usd(row[Priced.usd_per_gpu_hour])} x 24 x {loss} = "
+            f"{usd(row[StepTime.placement_tax_usd_per_day])} a day",
+        )

@@ -19,12 +19,12 @@ from rackcost.network.placements import as_group, spans_under, whole
 from rackcost.training.setup import Setup
 
 
-class Placed(NamedTuple):
+class PlacedStep(NamedTuple):
     step: Step
     spans: ByGroup[Span]
 
 
-class Laid(NamedTuple):
+class ResolvedLayout(NamedTuple):
     """A setup with its layout, and what follows from them wherever the nodes land."""
 
     setup: Setup
@@ -35,43 +35,41 @@ class Laid(NamedTuple):
     node_gpus: Ints
     nodes_per_domain: Ints
 
-    def on(self, spans: ByGroup[Span], fabric: Fabric | None = None) -> Placed:
-        job, _, habits, packed_fabric = self.setup[:4]
-        return Placed(
-            step(job, self.layout, self.work, spans, fabric or packed_fabric, habits), spans
-        )
+    def on(self, spans: ByGroup[Span], fabric: Fabric | None = None) -> PlacedStep:
+        job, stack, fabric = self.setup.job, self.setup.stack, fabric or self.setup.fabric
+        return PlacedStep(step(job, self.layout, self.work, spans, fabric, stack), spans)
 
-    def under(self, labels: Labels, fabric: Fabric | None = None) -> Placed:
+    def under(self, labels: Labels, fabric: Fabric | None = None) -> PlacedStep:
         """Under each row's placement. For packed this is the aligned arrangement alone."""
         spans = spans_under(labels, self.gpus, self.node_gpus, self.nodes_per_domain, self.groups)
         return self.on(ByGroup(*spans), fabric)
 
 
-def lay_out(setup: Setup, layout: Layout) -> Laid:
+def resolve(setup: Setup, layout: Layout) -> ResolvedLayout:
     def column(values: Floats) -> Ints:
         return whole(np.broadcast_to(values, layout.tp.shape))
 
     groups = ByGroup(*(as_group(*pair) for pair in grid.strides_and_sizes(setup.job, layout)))
     work = compute.work(setup.job, layout, setup.rates)
     sizes = (setup.job.gpus, setup.node_gpus, setup.nodes_per_domain)
-    return Laid(setup, layout, work, groups, *map(column, sizes))
+    return ResolvedLayout(setup, layout, work, groups, *map(column, sizes))
 
 
-def packed(laid: Laid) -> tuple[Placed, Floats]:
+def packed(resolved: ResolvedLayout) -> tuple[PlacedStep, Floats]:
     """The fastest arrangement, and the nodes in its fullest domain."""
-    sizes = (laid.gpus, laid.node_gpus, laid.nodes_per_domain)
-    first, place = distinct_rows(*sizes, *(column for group in laid.groups for column in group))
+    sizes = (resolved.gpus, resolved.node_gpus, resolved.nodes_per_domain)
+    first, place = distinct_rows(*sizes, *(column for group in resolved.groups for column in group))
     gpus, node, nodes = (values[first] for values in sizes)
-    groups = take(laid.groups, first)
+    groups = take(resolved.groups, first)
     aligned = placement.aligned(gpus, node, node * nodes, groups)
     spans = ByGroup(*(placement.group_span(gpus, group, aligned) for group in groups))
-    best = laid.on(take(spans, place))
+    best = resolved.on(take(spans, place))
     fullest = packing.fullest_nodes(gpus, node, aligned)[place]
     owner, rivals, rival_spans = packing.rivals(gpus, node, nodes, groups, aligned, spans)
     if not len(owner):
         return best, fullest
     row, rival = packing.pair_up(place, owner)
-    tried = take(laid, row).on(take(ByGroup(*rival_spans), rival))
+    tried = take(resolved, row).on(take(ByGroup(*rival_spans), rival))
     winner = lowest_in_group(row, tried.step.total_s)
     winner = winner[tried.step.total_s[winner] < best.step.total_s[row[winner]]]
     fullest[row[winner]] = packing.fullest_nodes(gpus[owner], node[owner], rivals)[rival[winner]]

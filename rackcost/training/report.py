@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Result
+from rackcost.engine.hardware import Hardware
+from rackcost.engine.models import MODEL
+from rackcost.engine.rows import Row, Rows
 from rackcost.errors import listing
-from rackcost.formulas.layout import DEGREES
+from rackcost.formulas.arrays import Floats
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
-from rackcost.network.placements import IN_ORDER, PACKED, SCATTERED, domain_nodes
-from rackcost.output.pages import Field, Row, price_line, table, varying, yes_no
+from rackcost.inputs.options import Option
+from rackcost.network.placements import IN_ORDER, SCATTERED, Placement
+from rackcost.output.pages import Field, price_line, table, varying, yes_no
 from rackcost.output.terminal import (
     Block,
     Grid,
@@ -25,181 +29,155 @@ from rackcost.output.terminal import (
     short_usd,
     usd,
 )
-from rackcost.training.advice import NEGLIGIBLE_LOSS, remedies
-from rackcost.training.calculator import CALCULATOR
+from rackcost.training.columns import (
+    DEGREE_OPTIONS,
+    GPUS,
+    NEGLIGIBLE_LOSS,
+    OPTIONS,
+    Advised,
+    Parallel,
+    Retuned,
+    Search,
+    StepDetail,
+    StepFacts,
+    StepTime,
+    Traffic,
+    Training,
+)
 
 PARTS = {
-    "compute_s": "compute",
-    "tp_s": "tensor traffic (tp)",
-    "cp_s": "context traffic (cp)",
-    "ep_s": "expert traffic (ep)",
-    "pp_s": "pipeline waits (pp)",
-    "dp_s": "gradient traffic (dp)",
-    "other_s": "launches, optimizer",
+    StepTime.compute_s: "compute",
+    StepTime.tp_s: "tensor traffic (tp)",
+    StepTime.cp_s: "context traffic (cp)",
+    StepTime.ep_s: "expert traffic (ep)",
+    StepTime.pp_s: "pipeline waits (pp)",
+    StepTime.dp_s: "gradient traffic (dp)",
+    StepTime.other_s: "launches, optimizer",
 }
-WORKLOAD_PARTS = PARTS | {"ep_s": "all-to-all", "dp_s": "all-reduce, all-gather"}
+WORKLOAD_PARTS = PARTS | {StepTime.ep_s: "all-to-all", StepTime.dp_s: "all-reduce, all-gather"}
 _MOST_SIDE_BY_SIDE = 4
+_GRID = DEGREE_OPTIONS[:-1]  # all but the micro-batch
+_LAYOUT_WORDS = Column("text", name="layout_words")
 
 
-def report(rows: Rows) -> list[Block]:
-    ran = rows.ok()
-    swept = [option.name for option in varying(rows, CALCULATOR.options)]
-    if ran.size == rows.size <= _MOST_SIDE_BY_SIDE and set(swept) <= {"placement"}:
-        return _one_job(ran)
-    return _sweep(rows, ran, swept)
-
-
-def explain(rows: Rows) -> list[Block]:
-    from rackcost.training.explain import explain_step
-
-    return explain_step(rows)
-
-
-def is_workload(row: Row) -> bool:
-    return not math.isnan(row.get("traffic_s", math.nan))
-
-
-def job_title(row: Row) -> str:
-    name = "Your workload" if is_workload(row) else row["model"] or "Your model"
-    return f"{name} on {counted(row['gpus'], 'GPU')} of {row['system']}"
-
-
-def _one_job(rows: Rows) -> list[Block]:
+def report(result: Result[None]) -> list[Block]:
+    rows, ran = result.rows, result.rows.ok()
+    swept = varying(rows, OPTIONS)
+    if not ran.size == rows.size <= _MOST_SIDE_BY_SIDE or set(swept) - {Placement.placement}:
+        return _sweep(rows, ran, swept)
     each = [rows.row(index) for index in range(rows.size)]
-    first = each[0]
+    worst = max(each, key=lambda row: row[StepTime.throughput_loss])
     return [
-        "\n".join([_heading(first), *([] if is_workload(first) else _layout_lines(each))]),
-        Grid(["", *(row["placement"] for row in each)], _lines(each)),
-        " ".join([_conclusion(each), *remedies(rows)]),
+        "\n".join([_heading(each[0]), *([] if is_workload(worst) else _layout_lines(each))]),
+        Grid(["", *(row[Placement.placement] for row in each)], _lines(each)),
+        " ".join([_conclusion(worst, len(each) > 1), *_remedies(worst, result.table(Retuned))]),
         "\n".join([*_caveats(rows), price_line(rows)]),
     ]
 
 
+def is_workload(row: Row) -> bool:
+    return row.has(StepDetail.traffic_s)
+
+
+def part_titles(row: Row) -> dict[Column[Floats], str]:
+    return WORKLOAD_PARTS if is_workload(row) else PARTS
+
+
+def job_title(row: Row) -> str:
+    name = "Your workload" if is_workload(row) else row[MODEL] or "Your model"
+    return f"{name} on {counted(row[GPUS], 'GPU')} of {row[Hardware.system]}"
+
+
 def _heading(row: Row) -> str:
-    nodes = math.ceil(row["gpus"] / row["gpus_per_node"])
-    racks = f", up to {count(row['nodes_per_domain'])} in a rack" * (row["nodes_per_domain"] > 1)
-    where = f"{job_title(row)}: {counted(nodes, 'node')}{racks}."
+    most = row[Hardware.nodes_per_domain]
+    racks = f", up to {count(most)} in a rack" * (most > 1)
+    where = f"{job_title(row)}: {counted(row[StepFacts.job_nodes], 'node')}{racks}."
     if is_workload(row):
-        return f"{where} {percent(row['overlap'], 0)} of its traffic overlaps compute."
+        return f"{where} {percent(row[Traffic.overlap], 0)} of its traffic overlaps compute."
     return (
-        f"{where}\nA step is {counted(row['global_batch'], 'sequence')} of "
-        f"{counted(row['seq_len'], 'token')}, in {row['precision']} on {row['stack']}."
+        f"{where}\nA step is {counted(row[Training.global_batch], 'sequence')} of "
+        f"{counted(row[Training.seq_len], 'token')}, in {row.format('{precision} on {stack}')}."
     )
 
 
 def layout_words(row: Row) -> str:
     """The layout in flags' own names, without the degrees that are 1."""
-    degrees = [f"{name}{row[name]:.0f}" for name in DEGREES[:-1] if row[name] > 1]
-    return " ".join(degrees) or "dp only"
-
-
-def _recompute_words(row: Row) -> str:
-    if row["recompute"] != "full":
-        return f"{row['recompute']} recompute".replace("none", "no")
-    return f"full recompute of {counted(row['recompute_layers'], 'layer')} a stage"
+    return " ".join(f"{o.name}{row[o]:.0f}" for o in _GRID if row[o] > 1) or "dp only"
 
 
 def layout_sentence(row: Row) -> str:
-    grid = [f"{name} {row[name]:.0f}" for name in ("tp", "cp", "pp") if row[name] > 1]
+    dense = (Parallel.tp, Parallel.cp, Parallel.pp)
+    grid = [f"{option.name} {row[option]:.0f}" for option in dense if row[option] > 1]
+    recompute = f"{row[Parallel.recompute]} recompute".replace("none", "no")
+    if row[Parallel.recompute] == "full":
+        recompute += f" of {counted(row[Parallel.recompute_layers], 'layer')} a stage"
     parts = [
-        " x ".join([*grid, f"dp {row['dp']:.0f}"]),
-        *[f"experts spread over ep {row['ep']:.0f}"] * (row["ep"] > 1),
-        *[f"each expert split by etp {row['etp']:.0f}"] * (row["etp"] > 1),
-        *[f"{row['vpp']:.0f} chunks a stage"] * (row["vpp"] > 1),
-        f"micro-batch {row['micro_batch']:.0f}",
-        row["dp_mode"],
-        _recompute_words(row),
+        " x ".join([*grid, "dp {dp:.0f}"]),
+        *["experts spread over ep {ep:.0f}"] * (row[Parallel.ep] > 1),
+        *["each expert split by etp {etp:.0f}"] * (row[Parallel.etp] > 1),
+        *["{vpp:.0f} chunks a stage"] * (row[Parallel.vpp] > 1),
     ]
-    return ", ".join(parts)
+    return row.format(", ".join([*parts, "micro-batch {micro_batch:.0f}, {dp_mode}", recompute]))
 
 
 def _layout_lines(each: list[Row]) -> list[str]:
     row = each[0]
-    if row["retune"] and len(each) > 1:
-        return [f"Each placement has its own fastest layout, with {row['dp_mode']}."]
-    chosen = set(row["searched"].split()) - {"recompute"}
-    how = " (the fastest that fits)" if row["fits"] else " (the leanest)"
-    memory = f"{number(row['memory_gib'])} of {count(row['hbm_gib'])} GiB a GPU"
+    if row[Search.retune] and len(each) > 1:
+        return [f"Each placement has its own fastest layout, with {row[Parallel.dp_mode]}."]
+    chosen = set(row[Search.searched].split()) - {"recompute"}
+    how = " (the fastest that fits)" if row[StepTime.fits] else " (the leanest)"
+    memory = f"{number(row[StepTime.memory_gib])} of {count(row[StepFacts.hbm_gib])} GiB a GPU"
     return [f"Layout{how * bool(chosen)}: {layout_sentence(row)}; {memory}."]
 
 
 def _lines(each: list[Row]) -> list[list[str]]:
-    def line(title: str, cell: Callable[[Row], str], wanted: bool = True) -> list[list[str]]:
-        return [[title, *map(cell, each)]] if wanted else []
+    first, lines = each[0], []
+    scale, unit = (1e3, "ms") if first[StepTime.step_time_s] < 1 else (1, "s")
+    decimals = 2 if max(row[StepTime.step_time_s] for row in each) * scale < 100 else 1
 
-    def any_row(name: str) -> bool:
-        return any(row.get(name, 0) > 0 for row in each)
+    def add(title: str, column: Column, show: Callable[[Any], str] = str) -> None:
+        lines.append([title, *(show(row[column]) for row in each)])
 
-    first = each[0]
-    scale, unit = (1e3, "ms") if first["step_time_s"] < 1 else (1, "s")
-    decimals = 2 if max(row["step_time_s"] for row in each) * scale < 100 else 1
-    retuned, priced = bool(first["retune"]) and len(each) > 1, any_row("placement_tax_usd_per_day")
+    def add_band(title: str, low: Column, high: Column, show: Callable[[float], str]) -> None:
+        ends = [(row[low], row[high]) for row in each]
+        cells = (f"{show(a)}-{show(b).removeprefix('$')}" if b > a else "-" for a, b in ends)
+        lines.append([title, *cells])
 
-    def time(name: str) -> Callable[[Row], str]:
-        return lambda row: f"{row[name] * scale:,.{decimals}f}"
-
-    parts = WORKLOAD_PARTS if is_workload(first) else PARTS
-    return [
-        *line("nodes in each rack", nodes_in_racks, first["nodes_per_domain"] > 1),
-        *line(
-            "layout",
-            lambda row: layout_words(row).replace(" ", "\n"),
-            retuned and not is_workload(first),
-        ),
-        *line("groups off NVLink", lambda row: row["off_nvlink"].replace(" all", "\nall")),
-        *line(f"step time, {unit}", time("step_time_s")),
-        *(cells for name in parts for cells in line(f"  {parts[name]}", time(name), any_row(name))),
-        *line(
-            f"80% band, {unit}",
-            lambda row: _band(row, "step_time_{}_s", lambda s: number(s * scale)),
-        ),
-        *line(
-            "tokens/s a GPU", lambda row: count(row["tokens_per_s_per_gpu"]), not is_workload(first)
-        ),
-        *line("share of peak FLOPS", lambda row: percent(row["mfu"]), not is_workload(first)),
-        *line("throughput lost", lambda row: percent(row["throughput_loss"])),
-        *line("lost a day", lambda row: usd(row["placement_tax_usd_per_day"]), priced),
-        *line(
-            "80% band", lambda row: _band(row, "placement_tax_{}_usd_per_day", short_usd), priced
-        ),
-    ]
+    if first[Hardware.nodes_per_domain] > 1:
+        add("nodes in each rack", Advised.nodes_in_racks)
+    if first[Search.retune] and len(each) > 1 and not is_workload(first):
+        lines.append(["layout", *(layout_words(row).replace(" ", "\n") for row in each)])
+    add("groups off NVLink", StepTime.off_nvlink, lambda names: names.replace(" all", "\nall"))
+    parts = {part: f"  {title}" for part, title in part_titles(first).items()}
+    for column, title in {StepTime.step_time_s: f"step time, {unit}", **parts}.items():
+        if any(row[column] > 0 for row in each):
+            add(title, column, lambda seconds: f"{seconds * scale:,.{decimals}f}")
+    band = StepTime.step_time_low_s, StepTime.step_time_high_s
+    add_band(f"80% band, {unit}", *band, lambda seconds: number(seconds * scale))
+    if not is_workload(first):
+        add("tokens/s a GPU", StepTime.tokens_per_s_per_gpu, count)
+        add("share of peak FLOPS", StepTime.mfu, percent)
+    add("throughput lost", StepTime.throughput_loss, percent)
+    if any(row[StepTime.placement_tax_usd_per_day] > 0 for row in each):
+        add("lost a day", StepTime.placement_tax_usd_per_day, usd)
+        band = StepTime.placement_tax_low_usd_per_day, StepTime.placement_tax_high_usd_per_day
+        add_band("80% band", *band, short_usd)
+    return lines
 
 
-def _band(row: Row, column: str, show: Callable[[float], str]) -> str:
-    low, high = (row[column.format(end)] for end in ("low", "high"))
-    return f"{show(low)}-{show(high).removeprefix('$')}" if high > low else "-"
-
-
-def nodes_in_racks(row: Row) -> str:
-    """Such as "3 x 18, 10"."""
-    nodes, label = math.ceil(row["gpus"] / row["gpus_per_node"]), row["placement"]
-    named = {
-        PACKED: row["packed_nodes_per_domain"],
-        IN_ORDER: row["nodes_per_domain"],
-        SCATTERED: 1,
-    }
-    sizes = domain_nodes(label) or [int(named[label])]
-    if label == PACKED and nodes % sizes[0]:
-        return f"up to {sizes[0]}"
-    runs = [(len(list(same)), size) for size, same in groupby(sizes)]
-    if len(sizes) == 1:
-        runs = [(nodes // sizes[0], sizes[0]), (1, nodes % sizes[0])]
-    return ", ".join(f"{n} x {size}" if n > 1 else f"{size}" for n, size in runs if n and size)
-
-
-def _conclusion(each: list[Row]) -> str:
-    worst = max(each, key=lambda row: row["throughput_loss"])
-    job_usd = worst["job_usd_per_day"]
-    if worst["throughput_loss"] < NEGLIGIBLE_LOSS:
-        speed = f"A step takes {duration(worst['step_time_s'])}"
-        cost = f", and the job costs {usd(job_usd)} a day" * math.isfinite(job_usd)
-        return f"{speed}{cost}." + " Placement costs it nothing here." * (len(each) > 1)
-    cost = f", {usd(worst['placement_tax_usd_per_day'])} of the job's {usd(job_usd)} a day"
-    loss = percent(worst["throughput_loss"], 0 if worst["throughput_loss"] > 0.1 else 1)
-    return (
-        f"{_placed_as(worst['placement'])}, it loses {loss} of its packed throughput"
-        f"{cost * math.isfinite(job_usd)}{_cause(worst, each)}."
-    )
+def _conclusion(worst: Row, is_compared: bool) -> str:
+    loss, job_usd = worst[StepTime.throughput_loss], usd(worst[StepTime.job_usd_per_day])
+    is_priced = worst.has(StepTime.job_usd_per_day)
+    if loss < NEGLIGIBLE_LOSS:
+        speed = f"A step takes {duration(worst[StepTime.step_time_s])}"
+        cost = f", and the job costs {job_usd} a day" * is_priced
+        return f"{speed}{cost}." + " Placement costs it nothing here." * is_compared
+    cost = f", {usd(worst[StepTime.placement_tax_usd_per_day])} of the job's {job_usd} a day"
+    titles = {part.name: title.split(" (")[0] for part, title in part_titles(worst).items()}
+    cause = f", mostly to {titles[worst[StepFacts.slowed_part]]} over the network"
+    cause *= is_compared and not worst[Search.retune]
+    where, lost = _placed_as(worst[Placement.placement]), percent(loss, 0 if loss > 0.1 else 1)
+    return f"{where}, it loses {lost} of its packed throughput{cost * is_priced}{cause}."
 
 
 def _placed_as(label: str) -> str:
@@ -208,91 +186,90 @@ def _placed_as(label: str) -> str:
     return f"Split as {label}" if "+" in label else f"At {label} node{'s' * (label != '1')} a rack"
 
 
-def _cause(worst: Row, each: list[Row]) -> str:
-    best = min(each, key=lambda row: row["step_time_s"])
-    if best is worst or worst["retune"]:
-        return ""
-    parts = WORKLOAD_PARTS if is_workload(worst) else PARTS
-    name = max(parts, key=lambda part: worst[part] - best[part])
-    return f", mostly to {parts[name].split(' (')[0]} over the network"
+def _remedies(worst: Row, retuned: Rows) -> Iterator[str]:
+    segment, left = (
+        f"--segment {worst[Advised.advised_slice]:.0f}",
+        worst[Advised.advised_slice_loss],
+    )
+    if left < worst[StepTime.throughput_loss]:
+        if left < NEGLIGIBLE_LOSS:
+            yield f"For the packed speed, ask the scheduler for {segment}."
+        else:
+            yield f"Asking for {segment} cuts that to {percent(left)}."
+    for loss in retuned[Retuned.retuned_loss][retuned[Retuned.worth_retuning] == 1]:
+        yield f"With a layout tuned to where it landed (--retune), it would lose {percent(loss)}."
 
 
-def _caveats(rows: Rows) -> list[str]:
-    caveats = []
-    short = rows.take(rows["fits"] == 0)
-    if short.size:
-        caveats.append(_shortfall(short.row(), short.size if rows.size > _MOST_SIDE_BY_SIDE else 1))
-    small = rows.take(rows["nodes_per_domain"] == 1).labels("system").compact().values
-    if small:
-        caveats.append(
+def _caveats(rows: Rows) -> Iterator[str]:
+    if (short := rows.take(rows[StepTime.fits] == 0)).size:
+        yield _shortfall(short.row(), short.size if rows.size > _MOST_SIDE_BY_SIDE else 1)
+    if small := rows[Hardware.system][rows[Hardware.nodes_per_domain] == 1].compact().values:
+        yield (
             f"On {listing(map(str, small))} the node is the NVLink domain, so only "
             "--oversubscription separates the placements."
         )
-    cut = rows.take(rows["extrapolated_links"] == 1).labels("placement").compact().values
-    if cut:
+    if cut := rows[Placement.placement][rows[StepFacts.extrapolated_links] == 1].compact().values:
         which = listing(map(str, cut)) if len(cut) <= _MOST_SIDE_BY_SIDE else "some placements"
-        caveats.append(
+        yield (
             f"Extrapolated from measured collectives, with wider bands: {which}. No published "
             "training run moves only these groups onto such a network."
         )
-    if np.any(rows["ep"] > 1) and not rows.given("imbalance").any():
-        caveats.append("Routing is taken as balanced; real runs were 8-20% slower (--imbalance).")
-    return caveats
+    if np.any(rows[Parallel.ep] > 1) and not rows.given(Training.imbalance).any():
+        yield "Routing is taken as balanced; real runs were 8-20% slower (--imbalance)."
 
 
 def _shortfall(row: Row, rows: int) -> str:
     fix = "More tp, pp or ep, a smaller micro-batch or --dp-mode fsdp would need less."
-    if math.isfinite(row["gpus_to_fit"]):
-        fix = f"No layout fits on {count(row['gpus'])} GPUs; {count(row['gpus_to_fit'])} would do."
+    if row.has(StepTime.gpus_to_fit):
+        fix = row.format("No layout fits on {gpus:,.0f} GPUs; {gpus_to_fit:,.0f} would do.")
     which = "DOES NOT FIT: it" if rows == 1 else f"{rows:,} rows DO NOT FIT. The first"
-    return f"{which} needs {number(row['memory_shortfall_gib'])} GiB more on each GPU. {fix}"
+    return f"{which} needs {number(row[StepTime.memory_shortfall_gib])} GiB more on each GPU. {fix}"
 
 
-def _sweep(rows: Rows, ran: Rows, swept: list[str]) -> list[Block]:
-    layouts = Labels.of(
-        layout_words(row) if math.isfinite(row.get("dp", math.nan)) else ""
-        for row in map(rows.row, range(rows.size))
-    )
-    searched = set(" ".join(map(str, ran.labels("searched").compact().values)).split())
+def _sweep(rows: Rows, ran: Rows, swept: list[Option]) -> list[Block]:
+    each = map(rows.row, range(rows.size))
+    layouts = Labels.of(layout_words(row) if row.has(StepTime.dp) else "" for row in each)
+    searched = " ".join(map(str, ran[Search.searched].compact().values)).split()
+    batches = ran[Training.global_batch]
     fields = [
-        *[Field("global_batch", "global\nbatch", count)]
-        * (len(set(ran["global_batch"])) > 1 and not ran.blank("global_batch").any()),
-        Field("step_time_s", "step", duration),
-        *[Field("fits", "fits", yes_no)] * bool(np.any(ran["fits"] == 0)),
-        Field("throughput_loss", "lost", percent),
-        Field("placement_tax_usd_per_day", "lost\na day", usd),
-        Field("tokens_per_s_per_gpu", "tokens/s\na GPU", count),
-        *[Field("layout", "layout")] * bool(searched & set(DEGREES[:-1])),
-        Field("memory_gib", "GiB\na GPU", count),
-        Field("off_nvlink", "off\nNVLink"),
+        *[Field(Training.global_batch, "global\nbatch", count)] * bool(np.ptp(batches) > 0),
+        Field(StepTime.step_time_s, "step", duration),
+        *[Field(StepTime.fits, "fits", yes_no)] * bool(np.any(ran[StepTime.fits] == 0)),
+        Field(StepTime.throughput_loss, "lost", percent),
+        Field(StepTime.placement_tax_usd_per_day, "lost\na day", usd),
+        Field(StepTime.tokens_per_s_per_gpu, "tokens/s\na GPU", count),
+        *[Field(_LAYOUT_WORDS, "layout")] * any(option.name in searched for option in _GRID),
+        Field(StepTime.memory_gib, "GiB\na GPU", count),
+        Field(StepTime.off_nvlink, "off\nNVLink"),
     ]
-    fields = [
-        field for field in fields if field.name == "layout" or not ran.blank(field.name).all()
-    ]
+    rows = rows.copy().set({_LAYOUT_WORDS: layouts})
     return [
         _shared_inputs(ran, swept),
-        *table(rows.set(layout=layouts), CALCULATOR.options, fields),
-        _fastest(ran, swept),
+        *table(rows, OPTIONS, [field for field in fields if not rows.blank(field.column).all()]),
+        _largest_loss(ran, swept),
         "\n".join([*_caveats(ran), price_line(ran)]),
     ]
 
 
-def _shared_inputs(rows: Rows, swept: list[str]) -> str:
-    shown = ("model", "system", "gpus", "precision", "seq_len", "global_batch", "stack", "dp_mode")
-    columns = {
-        name: set(rows.columns[name].tolist()) for name in shown if not rows.blank(name).any()
-    }
-    same = [name for name, values in columns.items() if len(values) == 1 and name not in swept]
-    listed = rows.take(np.zeros(1, np.intp)).sentences(", ".join(f"{n} {{{n}}}" for n in same))
-    return f"In every row: {listed.at(0)}." if same else ""
+def _named_values(rows: Rows, options: list[Option]) -> str:
+    """Those of the first row."""
+    template = ", ".join(f"{option.name} {{{option.name}}}" for option in options)
+    return str(rows.take(np.zeros(1, np.intp)).sentences(template).at(0))
 
 
-def _fastest(rows: Rows, swept: list[str]) -> str:
-    worst = rows.take(np.argmax(rows["throughput_loss"], keepdims=True))
-    where = ", ".join(f"{name} {{{name}}}" for name in swept[:3])
-    if worst["throughput_loss"][0] < NEGLIGIBLE_LOSS or not swept:
+def _shared_inputs(rows: Rows, swept: list[Option]) -> str:
+    shown: list[Option] = [MODEL, Hardware.system, GPUS, Training.precision, Training.seq_len]
+    shown += [Training.global_batch, Training.stack, Parallel.dp_mode]
+    fixed = [option for option in shown if option not in swept and not rows.blank(option).any()]
+    same = [option for option in fixed if len(set(rows[option].tolist())) == 1]
+    return f"In every row: {_named_values(rows, same)}." if same else ""
+
+
+def _largest_loss(rows: Rows, swept: list[Option]) -> str:
+    worst = rows.take(np.argmax(rows[StepTime.throughput_loss], keepdims=True))
+    if worst[StepTime.throughput_loss][0] < NEGLIGIBLE_LOSS or not swept:
         return "--csv gives every column, with the layouts and the 80% bands."
     return (
-        f"The largest loss against packed is {percent(worst['throughput_loss'][0])}, at "
-        f"{worst.sentences(where).at(0)}. --csv gives every column, with the 80% bands."
+        f"The largest loss against packed is {percent(worst[StepTime.throughput_loss][0])}, at "
+        f"{_named_values(worst, swept[:3])}. --csv gives every column, with the 80% bands."
     )

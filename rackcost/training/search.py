@@ -21,7 +21,7 @@ from rackcost.formulas.arrays import (
 from rackcost.formulas.layout import DEGREES, FULL, NO_RECOMPUTE, SELECTIVE, Layout
 from rackcost.inputs.labels import Labels
 from rackcost.training.candidates import Candidates
-from rackcost.training.placed import lay_out
+from rackcost.training.placed import resolve
 from rackcost.training.setup import Setup
 
 _USUAL_CHOICES = {"tp": 6, "cp": 3, "pp": 8, "ep": 6, "etp": 2, "vpp": 2, "micro_batch": 3}
@@ -30,7 +30,7 @@ _FRONT_RUNNERS = 12
 _ROUNDING = 1e-9
 
 
-def settled(setup: Setup, given: Layout) -> Layout:
+def fill_forced_options(setup: Setup, given: Layout) -> Layout:
     """``given``, with the options filled in that have only one sensible value."""
     dense = setup.job.shape.experts == 0
     return given._replace(
@@ -79,7 +79,7 @@ def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
 
     With no placements it is only asked whether one fits. NaN stays where no layout exists.
     """
-    layout = settled(setup, given)
+    layout = fill_forced_options(setup, given)
     open_rows = np.flatnonzero(is_open(layout))
     if len(open_rows):
         open_setup, partial = take(setup, open_rows), take(layout, open_rows)
@@ -155,7 +155,7 @@ def _bound_s(setup: Setup, owner: Ints, grids: Layout, placements: Labels) -> Fl
         recompute=np.nan_to_num(grids.recompute, nan=NO_RECOMPUTE),
         recompute_layers=np.nan_to_num(grids.recompute_layers, nan=np.inf),
     )
-    step = lay_out(take(setup, owner), ideal).under(placements[owner]).step
+    step = resolve(take(setup, owner), ideal).under(placements[owner]).step
     return (step.total_s - step.pp_s + step.bubble_s) * (1 - _ROUNDING)
 
 
@@ -169,6 +169,6 @@ def _finish(
     shortfall = np.maximum(needed - owners_setup.hbm_bytes, 0)
     seconds = np.zeros(len(needed))
     if placements:
-        seconds = lay_out(owners_setup, layouts).under(placements[whole.owner]).step.total_s
+        seconds = resolve(owners_setup, layouts).under(placements[whole.owner]).step.total_s
     best = lowest_in_group(whole.owner, shortfall, seconds)
     return whole.owner[best], take(layouts, best), np.where(shortfall > 0, np.inf, seconds)[best]

@@ -5,29 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import isnan
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rackcost.catalog.constants import Constants
 from rackcost.catalog.records import Accelerator
 from rackcost.catalog.tables import Catalog
-from rackcost.engine.hardware import of_chip
-from rackcost.engine.models import shape_of
+from rackcost.engine.hardware import Hardware, of_chip
+from rackcost.engine.models import Recipe, shape_of
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import GIB, GIGA, TERA, Floats, distinct_rows, squeeze, take
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Rates
-from rackcost.formulas.layout import Job, Layout, RankOrder
-from rackcost.formulas.step import Habits
+from rackcost.formulas.layout import DEGREES, Job, Layout, RankOrder
+from rackcost.formulas.step import StackConstants
 from rackcost.inputs.labels import Labels
 from rackcost.network.fabric import fabric_of
 from rackcost.network.placements import PACKED, spine_slowdown
 from rackcost.training.columns import (
     DEFAULT_SEQ_LEN,
     DEFAULT_SEQUENCES_PER_GPU,
+    DEGREE_OPTIONS,
     DP_MODES,
+    GPUS,
     RECOMPUTE_LEVELS,
+    Parallel,
+    StepDetail,
+    Training,
 )
 
 STUDY = "training"
@@ -42,7 +47,7 @@ class Setup(NamedTuple):
 
     job: Job
     rates: Rates
-    habits: Habits
+    stack: StackConstants
     fabric: Fabric  # as a packed job sees it
     node_gpus: Floats
     nodes_per_domain: Floats
@@ -51,28 +56,26 @@ class Setup(NamedTuple):
 
 def with_job(rows: Rows) -> Rows:
     """Fill in the batch and check the job. Call it after with_system and with_model."""
-    rows, stacks = rows.look_up("stack", rows.catalog.stack)
-    rows.set(stack=rows.labels("stack").map(lambda name: stacks[name].name))
-    rows.fill(
-        seq_len=np.nan_to_num(rows["recipe_seq_len"], nan=DEFAULT_SEQ_LEN),
-        global_batch=default_batch(rows, rows["gpus"]),
-    )
-    rows.set(peak_tflops=peak_tflops(rows))
+    rows, stacks = rows.look_up(Training.stack, rows.catalog.stack)
+    rows[Training.stack] = rows[Training.stack].map(lambda name: stacks[name].name)
+    rows.fill({Training.seq_len: np.nan_to_num(rows[Recipe.seq_len], nan=DEFAULT_SEQ_LEN)})
+    rows.fill({Training.global_batch: default_batch(rows, rows[GPUS])})
+    rows[StepDetail.peak_tflops] = _peak_tflops(rows)
     return rows.refuse(
-        np.isnan(rows["peak_tflops"]),
+        np.isnan(rows[StepDetail.peak_tflops]),
         "the GPU of {system} has no {precision} units: use --precision {usual}, or another system",
         usual=Labels(np.isnan(of_chip(rows, lambda chip: chip.fp8_tflops)), ["fp8", "bf16"]),
     )
 
 
 def default_batch(rows: Rows, gpus: Floats) -> Floats:
-    recipe = rows["recipe_global_batch"]
+    recipe = rows[Recipe.global_batch]
     return np.where(np.isnan(recipe), DEFAULT_SEQUENCES_PER_GPU * gpus, np.maximum(recipe, gpus))
 
 
-def peak_tflops(rows: Rows) -> Floats:
+def _peak_tflops(rows: Rows) -> Floats:
     """The chip's dense peak in each row's precision."""
-    precision = rows.labels("precision")
+    precision = rows[Training.precision]
     return np.select(
         [precision.isin(name) for name in _PEAKS],
         [of_chip(rows, attrgetter(field)) for field in _PEAKS.values()],
@@ -81,124 +84,97 @@ def peak_tflops(rows: Rows) -> Floats:
 
 def check_layout(rows: Rows) -> Rows:
     """Refuse what cannot be laid out, whatever the search picks for the rest."""
-    rules: list[tuple[Callable[[dict[str, Floats]], Any], str]] = [
-        (
-            lambda v: v["heads"] % v["tp"] != 0,
-            "--tp {tp} does not divide the model's {heads} heads: use a divisor, or leave it out",
+    shape, gpus, given = shape_of(rows), rows[GPUS], given_layout(rows)
+    least = Layout._make(np.fmax(values, 1) for values in given)
+    replica = least.tp * least.cp * least.pp
+    replicas = np.where(np.isnan(given.tp + given.cp + given.pp), 1.0, gpus / replica)
+    faults = {
+        "--tp {tp} does not divide the model's {heads} heads: use a divisor, or leave it out": (
+            shape.heads % least.tp != 0
         ),
-        (
-            lambda v: v["gpus"] % v["replica"] != 0,
-            "tp x cp x pp = {tp} x {cp} x {pp} = {replica} does not divide {gpus} GPUs: "
-            "use a multiple of {replica} GPUs, or change one of the three",
+        "tp x cp x pp = {tp} x {cp} x {pp} = {replica} does not divide {gpus} GPUs: "
+        "use a multiple of {replica} GPUs, or change one of the three": gpus % replica != 0,
+        "--pp {pp} is more stages than the model's {layers} layers fill: use at most {layers}": (
+            least.pp > shape.layers + 2  # the embedding and the head may be stages
         ),
-        (
-            lambda v: v["pp"] > v["layers"] + 2,  # the embedding and the head may be stages
-            "--pp {pp} is more stages than the model's {layers} layers fill: use at most {layers}",
+        "--ep {ep} needs experts, and the model is dense: leave it out": (
+            (shape.experts == 0) & (least.ep > 1)
         ),
-        (
-            lambda v: (v["experts"] == 0) & (v["ep"] > 1),
-            "--ep {ep} needs experts, and the model is dense: leave it out",
+        "--ep {ep} is more than the model's {experts} experts: use at most {experts}": (
+            least.ep > np.maximum(shape.experts, 1)
         ),
-        (
-            lambda v: v["ep"] > np.maximum(v["experts"], 1),
-            "--ep {ep} is more than the model's {experts} experts: use at most {experts}",
+        "ep x etp x pp = {ep} x {etp} x {pp} does not divide {gpus} GPUs: "
+        "change one of the three, or the GPUs": (
+            (shape.experts > 0) & (gpus % (least.ep * least.etp * least.pp) != 0)
         ),
-        (
-            lambda v: (v["experts"] > 0) & (v["gpus"] % (v["ep"] * v["etp"] * v["pp"]) != 0),
-            "ep x etp x pp = {ep} x {etp} x {pp} does not divide {gpus} GPUs: "
-            "change one of the three, or the GPUs",
+        "--cp {cp} is more than the {seq_len} tokens of a sequence: lower it": (
+            least.cp > rows[Training.seq_len]
         ),
-        (
-            lambda v: v["cp"] > v["seq_len"],
-            "--cp {cp} is more than the {seq_len} tokens of a sequence: lower it",
+        "--global-batch {global_batch} is less than one micro-batch of {micro_batch} for each of "
+        "{replicas} replicas: raise it, or raise tp or pp, or lower --micro-batch": (
+            replicas * least.micro_batch > rows[Training.global_batch]
         ),
-        (
-            lambda v: v["known_replicas"] * v["micro_batch"] > v["global_batch"],
-            "--global-batch {global_batch} is less than one micro-batch of {micro_batch} for each "
-            "of {known_replicas} replicas: raise it, or raise tp or pp, or lower --micro-batch",
-        ),
-    ]
-    values = _layout_values(rows)
-    for is_broken, message in rules:
-        if (broken := is_broken(values)).any():
-            rows = rows.refuse(broken, message, **values)
-            values = _layout_values(rows)
-    return rows
-
-
-def _layout_values(rows: Rows) -> dict[str, Floats]:
-    shape = shape_of(rows)
-    degrees = ("tp", "cp", "pp", "ep", "etp", "micro_batch")
-    values = {name: np.fmax(rows[name], 1) for name in degrees}
-    replica = values["tp"] * values["cp"] * values["pp"]
-    is_settled = ~np.isnan(rows["tp"] + rows["cp"] + rows["pp"])
-    return values | {
-        "replica": replica,
-        "known_replicas": np.where(is_settled, rows["gpus"] / replica, 1.0),
-        **{name: rows[name] for name in ("gpus", "seq_len", "global_batch")},
-        **{name: getattr(shape, name) for name in ("heads", "layers", "experts")},
     }
+    fields = {name: getattr(least, name) for name in DEGREES} | shape._asdict()
+    fields |= {"replica": replica, "replicas": replicas}
+    for message, is_faulty in faults.items():
+        if is_faulty.any():
+            return check_layout(rows.refuse(is_faulty, message, **fields))
+    return rows
 
 
 def given_layout(rows: Rows) -> Layout:
     """The layout as far as the rows give it; NaN is left for the search."""
-    recompute = rows.labels("recompute").numbers(
+    recompute = rows[Parallel.recompute].numbers(
         lambda level: RECOMPUTE_LEVELS.index(level) if level else None
     )
-    return Layout(
-        **{name: rows[name] for name in Layout._fields if name != "recompute"}, recompute=recompute
-    )
+    degrees = [rows[option] for option in DEGREE_OPTIONS]
+    return Layout._make([*degrees, recompute, rows[Parallel.recompute_layers]])
 
 
 def setup_of(rows: Rows) -> Setup:
-    catalog = rows.catalog
-    order = rows.labels("rank_order")
+    catalog, order = rows.catalog, rows[Parallel.rank_order]
     job = Job(
         shape=shape_of(rows),
-        **{
-            name: rows[name]
-            for name in ("gpus", "seq_len", "global_batch", "mtp_layers", "imbalance")
-        },
-        dp_mode=rows.labels("dp_mode").numbers(DP_MODES.index),
-        matmul_bytes=rows.labels("precision").numbers(_MATMUL_BYTES.get),
-        flash_attention=rows.labels("stack").numbers(lambda n: catalog.stack(n).flash_attention),
-        selective_share=rows.labels("stack").numbers(lambda n: catalog.stack(n).selective_share),
+        gpus=rows[GPUS],
+        seq_len=rows[Training.seq_len],
+        global_batch=rows[Training.global_batch],
+        mtp_layers=rows[Training.mtp_layers],
+        imbalance=rows[Training.imbalance],
+        dp_mode=rows[Parallel.dp_mode].numbers(DP_MODES.index),
+        matmul_bytes=rows[Training.precision].numbers(_MATMUL_BYTES.get),
+        flash_attention=rows[Training.stack].numbers(lambda n: catalog.stack(n).flash_attention),
+        selective_share=rows[Training.stack].numbers(lambda n: catalog.stack(n).selective_share),
         order=RankOrder(*(order.numbers(_place_of(name)) for name in RankOrder._fields)),
     )
-    rates, habits = software_on_chips(rows, catalog)
-    slowdown = spine_slowdown(rows, Labels.repeat(PACKED, rows.size))
-    return squeeze(
-        Setup(
-            job,
-            rates,
-            habits,
-            fabric_of(rows, slowdown),
-            rows["gpus_per_node"],
-            rows["nodes_per_domain"],
-            of_chip(rows, lambda chip: chip.hbm_gib * GIB),
-        )
-    )
+    rates, stack = fitted_constants_of(rows, catalog)
+    fabric = fabric_of(rows, spine_slowdown(rows, Labels.repeat(PACKED, rows.size)))
+    sizes = rows[Hardware.gpus_per_node], rows[Hardware.nodes_per_domain]
+    hbm_bytes = of_chip(rows, lambda chip: chip.hbm_gib * GIB)
+    return squeeze(Setup(job, rates, stack, fabric, *sizes, hbm_bytes))
 
 
 def _place_of(dimension: str) -> Callable[[str], float]:
     return lambda order: order.split("-").index(dimension)
 
 
-def software_on_chips(rows: Rows, catalog: Catalog) -> tuple[Rates, Habits]:
+def fitted_constants_of(rows: Rows, catalog: Catalog) -> tuple[Rates, StackConstants]:
     """The fitted constants of each row's chip, stack and precision."""
-    system, stack, precision = (rows.labels(name) for name in ("system", "stack", "precision"))
+    system, stack, precision = rows[Hardware.system], rows[Training.stack], rows[Training.precision]
     first, place = distinct_rows(system.codes, stack.codes, precision.codes)
     constants = catalog.constants(STUDY)
-    rates, habits = [], []
+    rates, schedules = [], []
     for row in first.tolist():
         chip = catalog.chip(catalog.system(str(system.at(row))))
         software = catalog.stack(str(stack.at(row)))
         owner = software.before_blackwell if chip.family in _BEFORE_BLACKWELL else ""
         rates.append(_rates(constants, chip, owner or software.name, str(precision.at(row))))
-        habits.append(_habits(constants, chip, owner or software.name))
+        schedules.append(_stack_constants(constants, chip, owner or software.name))
     if len(first) == 1:
-        return Rates(*np.array(rates[0])), Habits(*np.array(habits[0]))
-    return take(Rates(*np.array(rates).T), place), take(Habits(*np.array(habits).T), place)
+        return Rates(*np.array(rates[0])), StackConstants(*np.array(schedules[0]))
+    return take(Rates(*np.array(rates).T), place), take(
+        StackConstants(*np.array(schedules).T), place
+    )
 
 
 def _rates(constants: Constants, chip: Accelerator, stack: str, precision: str) -> Rates:
@@ -224,9 +200,9 @@ def _rates(constants: Constants, chip: Accelerator, stack: str, precision: str) 
     return Rates(bf16 * speed_up, bf16, attention, chip.hbm_gb_s * GIGA, **overheads)
 
 
-def _habits(constants: Constants, chip: Accelerator, stack: str) -> tuple[float, ...]:
+def _stack_constants(constants: Constants, chip: Accelerator, stack: str) -> tuple[float, ...]:
     optimizer_s = constants.get("optimizer_bytes", stack) / (chip.hbm_gb_s * GIGA)
     return tuple(
         optimizer_s if name == "optimizer_s_per_param" else constants.get(name, stack)
-        for name in Habits._fields
+        for name in StackConstants._fields
     )

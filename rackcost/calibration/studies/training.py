@@ -12,10 +12,12 @@ from rackcost.catalog.tables import Catalog
 from rackcost.engine.models import shape_of
 from rackcost.formulas import compute
 from rackcost.formulas.arrays import Bools, Floats
+from rackcost.network.placements import Placement
 from rackcost.training.bands import DENSE, MOE
 from rackcost.training.calculator import CALCULATOR
-from rackcost.training.placed import lay_out
-from rackcost.training.setup import given_layout, setup_of, software_on_chips
+from rackcost.training.columns import StepTime
+from rackcost.training.placed import resolve
+from rackcost.training.setup import fitted_constants_of, given_layout, setup_of
 
 TABLE = "training"
 _NOISE = 0.03  # a dense run moves by 2% at the median from one software release to the next
@@ -28,16 +30,16 @@ def study() -> Study:
     runs = builtin_rows(f"measurements/{TABLE}")
     rows = answers(CALCULATOR, runs, Catalog())
     is_moe = shape_of(rows).experts > 0
-    laid = lay_out(setup_of(rows), given_layout(rows))
-    spans = laid.under(rows.labels("placement")).spans
+    resolved = resolve(setup_of(rows), given_layout(rows))
+    spans = resolved.under(rows[Placement.placement]).spans
     families = [run["family"] for run in runs]
     pairs = [f"{run['model']} on {run['system']}" for run in runs]
 
     def predict_quickly(catalog: Catalog) -> Floats:
-        rates, habits = software_on_chips(rows, catalog)
-        setup = laid.setup._replace(rates=rates, habits=habits)
-        work = compute.work(setup.job, laid.layout, rates)
-        return laid._replace(setup=setup, work=work).on(spans).step.total_s
+        rates, stack = fitted_constants_of(rows, catalog)
+        setup = resolved.setup._replace(rates=rates, stack=stack)
+        work = compute.work(setup.job, resolved.layout, rates)
+        return resolved._replace(setup=setup, work=work).on(spans).step.total_s
 
     return Study(
         measured=np.array([float(run["measured_step_time_s"]) for run in runs]),
@@ -49,7 +51,7 @@ def study() -> Study:
         weight=np.where(is_moe, _MOE_WEIGHT, _DENSE_WEIGHT),
         noise=_NOISE,
         scores=[Score(TABLE, DENSE, ~is_moe, 0.05, 0.12), Score(TABLE, MOE, is_moe, 0.10, 0.35)],
-        predict=lambda catalog: answers(CALCULATOR, runs, catalog)["step_time_s"],
+        predict=lambda catalog: answers(CALCULATOR, runs, catalog)[StepTime.step_time_s],
         predict_quickly=predict_quickly,
         unseen=lambda fold: np.equal(families, fold) | np.equal(pairs, fold),
     )
