@@ -12,6 +12,7 @@ from rackcost.engine.rows import Row, Rows
 from rackcost.formulas.arrays import Bools, Floats, distinct_rows
 from rackcost.inputs.columns import Values
 from rackcost.inputs.labels import Labels
+from rackcost.inputs.options import Option
 from rackcost.network.placements import IN_ORDER, PACKED, SCATTERED, Placement, domain_nodes
 from rackcost.training.calculator import CALCULATOR
 from rackcost.training.columns import (
@@ -57,10 +58,11 @@ def _loses_between_racks(rows: Rows) -> Bools:
 def _fastest_slice(rows: Rows) -> tuple[Floats, Floats]:
     """Of the sizes that divide the job, the largest that loses nothing, or else the one that loses
     least; and its loss. Each job is tried once, whatever placements its rows have."""
-    jobs = rows.only(o for o in OPTIONS if o != Placement.placement)
+    options: list[Option] = [o for o in OPTIONS if o in rows and o != Placement.placement]
+    jobs = rows.only(options)
     if rows[Search.retune].any():
         jobs = jobs.trial().branch(rows[Search.retune] == 1, without_searched, Rows.copy)
-    inputs: list[Values] = [jobs[option] for option in OPTIONS if option in jobs]
+    inputs: list[Values] = [jobs[option] for option in options]
     first, place = distinct_rows(*(v.codes if isinstance(v, Labels) else v for v in inputs))
     nodes, most = rows[StepFacts.job_nodes][first], rows[Hardware.nodes_per_domain][first]
     best, least = np.ones(len(first)), np.full(len(first), np.inf)

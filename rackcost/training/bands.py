@@ -10,12 +10,7 @@ from rackcost.formulas.arrays import Bools
 from rackcost.formulas.layout import ByGroup
 from rackcost.formulas.placement import Span
 from rackcost.network.placements import spine_slowdown
-from rackcost.training.columns import (
-    GPUS,
-    PACKED_STEP_S,
-    StepFacts,
-    StepTime,
-)
+from rackcost.training.columns import GPUS, PACKED_STEP_S, StepFacts, StepTime
 from rackcost.training.setup import STUDY
 
 DENSE, MOE = "dense step", "MoE step"

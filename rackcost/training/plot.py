@@ -12,10 +12,7 @@ from rackcost.errors import InputError
 from rackcost.output.figure import COLOURS
 from rackcost.output.pages import varying
 from rackcost.output.terminal import duration, percent, usd
-from rackcost.training.columns import (
-    OPTIONS,
-    StepTime,
-)
+from rackcost.training.columns import OPTIONS, StepTime
 from rackcost.training.report import PARTS, job_title, part_titles
 
 _MOST_BARS = 40

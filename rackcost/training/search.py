@@ -142,8 +142,7 @@ def _best(
 def _least_shortfall_bytes(setup: Setup, grids: Layout) -> Floats:
     """With no interleaving and every layer recomputed, as far as those are open."""
     leanest = grids._replace(
-        vpp=np.fmax(grids.vpp, 1),
-        recompute=np.nan_to_num(grids.recompute, nan=FULL),
+        vpp=np.fmax(grids.vpp, 1), recompute=np.nan_to_num(grids.recompute, nan=FULL)
     )
     return np.maximum(least_recompute(setup, leanest)[1] - setup.hbm_bytes, 0)
 

@@ -11,11 +11,7 @@ from rackcost.formulas.arrays import Floats
 from rackcost.formulas.placement import Span
 from rackcost.formulas.step import Step
 from rackcost.inputs.labels import Labels
-from rackcost.training.columns import (
-    GPUS,
-    STEP_PARTS,
-    StepTime,
-)
+from rackcost.training.columns import GPUS, STEP_PARTS, StepTime
 
 _ROUNDING = 1e-12  # a placement that equals packed must lose exactly nothing
 
