@@ -21,6 +21,7 @@ from rackcost.training.columns import (
     Advised,
     Retuned,
     Search,
+    StepDetail,
     StepFacts,
     StepTime,
 )
@@ -65,17 +66,18 @@ def _fastest_slice(rows: Rows) -> tuple[Floats, Floats]:
     inputs: list[Values] = [jobs[option] for option in options]
     first, place = distinct_rows(*(v.codes if isinstance(v, Labels) else v for v in inputs))
     nodes, most = rows[StepFacts.job_nodes][first], rows[Hardware.nodes_per_domain][first]
+    is_slice = (rows[StepDetail.packed_evenly] == 1) & (rows[Search.retune] == 0)
+    packed_size = np.where(is_slice, rows[StepTime.packed_nodes_per_domain], np.nan)[first]
     best, least = np.ones(len(first)), np.full(len(first), np.inf)
     for size in range(int(np.minimum(nodes, most).max()), 0, -1):
         # A slice is never faster than a multiple of itself.
         is_new = (least == np.inf) | (least >= NEGLIGIBLE_LOSS) & (best % size != 0)
-        if len(at := np.flatnonzero(is_new & (nodes % size == 0) & (size <= most))):
+        tried = is_new & (nodes % size == 0) & (size <= most)
+        loss = np.where(tried & (size == packed_size), 0.0, np.inf)
+        if len(at := np.flatnonzero(tried & (size != packed_size))):
             sliced = jobs.take(first[at]).trial().set({Placement.placement: str(size)})
-            loss = CALCULATOR.evaluate(sliced)[StepTime.throughput_loss]
-            best[at], least[at] = (
-                np.where(loss < least[at], size, best[at]),
-                np.fmin(loss, least[at]),
-            )
+            loss[at] = CALCULATOR.evaluate(sliced)[StepTime.throughput_loss]
+        best, least = np.where(loss < least, size, best), np.minimum(loss, least)
     return best[place], least[place]
 
 

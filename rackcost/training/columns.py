@@ -249,6 +249,7 @@ class StepDetail(Columns):
     peak_tflops = Column("number", "The chip's dense peak in the job's precision.")
     traffic_s = Column("number", "A workload's transfers, if none of them hid.")
     packed_traffic_s = Column("number", "The same when packed.")
+    packed_evenly = Column("switch", "Packed fills every domain alike, as a --segment does.")
     packed_as = Column("text", "The placement that is fastest for a workload's traffic.")
 
 

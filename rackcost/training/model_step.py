@@ -49,7 +49,7 @@ def model_step(rows: Rows) -> Rows:
     setup = setup_of(rows)
     layout, needed_bytes = least_recompute(setup, given_layout(rows))
     resolved = resolve(setup, layout)
-    best, fullest_nodes = packed(resolved)
+    best, fullest_nodes, rows[StepDetail.packed_evenly] = packed(resolved)
     placed = _as_placed(rows, resolved, best)
     reference = _faster(_faster(best.step, _retuned_packed(rows, best.step)), placed.step)
     step = _from_measured(rows, reference, placed.step)

@@ -103,15 +103,16 @@ def _with_packed(rows: Rows) -> Rows:
     gpus, node = whole(rows[GPUS]), whole(rows[Hardware.gpus_per_node])
     nodes, best = whole(rows[Hardware.nodes_per_domain]), Labels.repeat(PACKED, rows.size)
     best_s = sum(_transfers(rows, best)[0].values())
-    fullest = fullest_nodes(gpus, node, aligned(gpus, node, node * nodes, _groups(rows)))
+    first = aligned(gpus, node, node * nodes, _groups(rows))
+    fullest, is_even = fullest_nodes(gpus, node, first), first.units % first.parts == 0
     for fewer in range(min(int(nodes.max()), MOST_EVEN_FILLS)):
         fill = np.maximum(nodes - fewer, 1)
         labels = Labels(fill, [str(count) for count in range(int(fill.max()) + 1)]).compact()
         seconds = sum(_transfers(rows, labels)[0].values())
         wins = np.less(seconds, best_s)
         best, best_s = best.where(wins, labels), np.minimum(seconds, best_s)
-        fullest = np.where(wins, fill, fullest)
-    rows[StepTime.packed_nodes_per_domain] = fullest
+        fullest, is_even = np.where(wins, fill, fullest), is_even | wins
+    rows.set({StepTime.packed_nodes_per_domain: fullest, StepDetail.packed_evenly: is_even})
     return rows.set({StepDetail.packed_traffic_s: best_s, StepDetail.packed_as: best})
 
 

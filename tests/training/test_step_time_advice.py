@@ -92,7 +92,7 @@ def test_a_packed_job_has_nothing_to_retune(cli):
     [
         "--model deepseek-v3 --gpus 256 --recompute selective --pp 4 --packed-step-s 30",
         "--model llama3-70b --gpus 128 --pp 1 --dp-mode fsdp --recompute full --micro-batch 1",
-        "--gpus 64 --packed-step-s 1 --all-reduce-bytes 8GB --overlap 0.5",
+        "--gpus 64 --packed-step-s 1 --all-reduce-bytes 80GB --overlap 0.5",
     ],
 )
 def test_each_sum_that_explain_prints_comes_out(cli, flags):
