@@ -89,6 +89,7 @@ def step_time(
     all_to_all_gpus: Numbers | None = None,
     all_reduce_stride: Numbers | None = None,
     overlap: Numbers | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -166,6 +167,8 @@ def step_time(
         all_reduce_stride: Ranks between the members of an all-reduce group: the shard size in
             hybrid FSDP. Default: 1, as in the other groups.
         overlap: Share of the traffic that hides behind compute. Default: 0, all exposed.
+        table: A second table in place of the answers. "retune": What --retune would win back for
+            the row that loses most with a searched layout.
         data: A folder of your own tables.
     """
     return _answer("step-time", locals())
