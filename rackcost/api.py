@@ -223,6 +223,7 @@ def serve(
     correlation: Numbers | None = None,
     price: Numbers | None = None,
     placement: Names | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -307,6 +308,11 @@ def serve(
         placement: Where the nodes land: packed (the fastest arrangement), in-order (racks filled
             one after another), scattered (a node a rack), N nodes in each rack, or a split such as
             18+14. Default: packed,in-order,scattered. Also segment.
+        table: A second table in place of the answers. "comparison": The systems side by side. A
+            frontier is answered at a few round speeds. "better-buy": Replicas that cost less all-in
+            than the chosen ones. "peak": Each system's largest lead in tokens a GPU over the last,
+            and the speed that gives it. "frontier": The frontier that each scenario has without its
+            speed, batch and demand.
         data: A folder of your own tables.
     """
     return _answer("serve", locals())

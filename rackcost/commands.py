@@ -81,6 +81,7 @@ _COMMANDS = (
         "rackcost serve --model deepseek-r1 --system gb200-nvl72,dgx-b200 --precision fp4"
         " --mtp 3 --min-tokens-per-s-per-user 25,60,125,200",
         "throughput against interactivity",
+        advice_path="serving.advice",
     ),
     Command(
         "collective",

@@ -22,6 +22,7 @@ class Decoding(NamedTuple):
     prompt_share: Floats  # of the steps, those that also read prompts; 0 when disaggregated
     prompt_step_s: Floats
     tpot_s: Floats
+    life_s: Floats  # for which a request holds its place in the batch
     requests_per_s: Floats
 
 
@@ -129,4 +130,4 @@ def decode(replica: Replica, batch: Floats, aggregated: Bools) -> Decoding:
         share[aggregated], prompt_s[aggregated] = own[0], np.maximum(own[1], step_s[aggregated])
     tpot_s = (step_s + share * (prompt_s - step_s)) / per_step
     life_s = np.where(aggregated, prompt_s, tpot_s) + (work.output_len - 1) * tpot_s
-    return Decoding(step, per_step, share, prompt_s, tpot_s, batch / life_s)
+    return Decoding(step, per_step, share, prompt_s, tpot_s, life_s, batch / life_s)

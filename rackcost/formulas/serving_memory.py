@@ -136,16 +136,23 @@ def request_kv_bytes(work: Workload, tp: Floats, context_len: Floats) -> Floats:
     return cached_tokens(work.shape, context_len) * values * work.kv_bytes
 
 
-def memory_bytes(work: Workload, layout: Layout, rank_batch: Floats) -> Floats:
-    """Weights, one request at its full length, and the rank's others at their mean length.
+def cache_bytes(work: Workload, tp: Floats, rank_batch: Floats) -> Floats:
+    """One request at its full length, and the rank's others at their mean length.
 
-    >>> work, layout = example_workload(), example_layout()
-    >>> float(memory_bytes(work, layout, 3.0) - weights_bytes(work, layout)) / 2**17
+    >>> float(cache_bytes(example_workload(), 1.0, 3.0)) / 2**17  # 2000 + 2 x 1500 tokens
     5000.0
     """
-    longest = request_kv_bytes(work, layout.tp, work.input_len + work.output_len)
-    others = (rank_batch - 1) * request_kv_bytes(work, layout.tp, work.context_len)
-    return weights_bytes(work, layout) + longest + others
+    longest = request_kv_bytes(work, tp, work.input_len + work.output_len)
+    return longest + (rank_batch - 1) * request_kv_bytes(work, tp, work.context_len)
+
+
+def memory_bytes(work: Workload, layout: Layout, rank_batch: Floats) -> Floats:
+    """Weights and cache.
+
+    >>> round(float(memory_bytes(example_workload(), example_layout(), 3.0)) / 1e9, 2)
+    16.72
+    """
+    return weights_bytes(work, layout) + cache_bytes(work, layout.tp, rank_batch)
 
 
 def largest_rank_batch(work: Workload, layout: Layout, usable_bytes: Floats) -> Floats:

@@ -68,7 +68,7 @@ class Load(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """Seconds of one pass, by cause."""
+    """Seconds of one pass, by cause, and the terms behind them."""
 
     weights_s: Floats
     experts_s: Floats
@@ -77,10 +77,15 @@ class Pass(NamedTuple):
     latency_s: Floats
     tp_s: Floats
     ep_s: Floats
+    load: Load
+    experts_hit: Floats  # in a layer of the busiest group
+    expert_tokens: Floats
+    floor_s: Floats  # of all the layers
 
     @property
     def time_s(self) -> Floats:
-        return np.asarray(sum(self))
+        kernels_s = self.weights_s + self.experts_s + self.attention_s + self.activations_s
+        return np.asarray(kernels_s + self.latency_s + self.tp_s + self.ep_s)
 
 
 def example_replica(*, moe: bool = False, tp: int = 1, ep: int = 1, **kernels: float) -> Replica:
@@ -311,13 +316,18 @@ def forward_pass(replica: Replica, load: Load, *, decoding: bool) -> Pass:
     work, rates = replica.work, replica.kernels
     depth = 1 + (work.mtp if decoding else work.mtp > 0) / work.shape.layers
     hits, copies = busiest_experts(replica, load.replica_tokens)
+    floor_s = latency_s(replica)
     host_s = load.requests * rates.request_s + work.mtp * rates.draft_s
     return Pass(
         weights_s=depth * weights_s(replica, load) + head_s(replica, load),
         experts_s=depth * experts_s(replica, hits, copies),
         attention_s=depth * attention_s(replica, load),
         activations_s=depth * activations_s(replica, load, copies),
-        latency_s=depth * latency_s(replica) + host_s,
+        latency_s=depth * floor_s + host_s,
         tp_s=depth * tp_s(replica, load),
         ep_s=depth * ep_s(replica, load, low_latency=decoding),
+        load=load,
+        experts_hit=hits,
+        expert_tokens=copies,
+        floor_s=floor_s,
     )

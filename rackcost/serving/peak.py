@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from math import floor, log10
-from typing import NamedTuple
 
 import numpy as np
 
+from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import Floats, Ints
-from rackcost.serving.advice import whole_curves
+from rackcost.formulas.arrays import Floats
+from rackcost.network.placements import PACKED, Placement
+from rackcost.serving.columns import MIN_SPEED, MODE_AND_CHOSEN, RATE, SPEED, Choice
+from rackcost.serving.groups import ALONG_A_CURVE, as_given, group_numbers
+from rackcost.serving.operating_point import operating_point
+from rackcost.serving.replica import replica_of
+from rackcost.serving.search import whole_frontier
+from rackcost.serving.tables import Verdict
 
 _MOST_DIGITS = 8
 _CLEAR = 1e-8  # a target this far above a point's speed no longer admits it
@@ -17,29 +23,35 @@ _CLEAR = 1e-8  # a target this far above a point's speed no longer admits it
 Curve = tuple[Floats, Floats]  # speeds, ascending, and the tokens a GPU at each
 
 
-class Peak(NamedTuple):
-    ratio: float
-    speed: float
-    system: str
+def peaks(rows: Rows, against: str) -> Rows:
+    """Of ``rows``, one for each frontier: those that have a peak over the system ``against``."""
+    group = group_numbers(rows, Hardware.system, *ALONG_A_CURVE)
+    is_base, found = rows[Hardware.system].isin(against), np.full((rows.size, 2), np.nan)
+    for base in np.flatnonzero(is_base):  # one at a time: a curve has thousands of points
+        if (others := np.flatnonzero((group == group[base]) & ~is_base)).size:
+            base_curve, *curves = _curves(rows.take(np.r_[base, others]))
+            found[others] = [largest_ratio(curve, base_curve) for curve in curves]
+    ratio, speed = found.T
+    peak = rows.copy().set(
+        {Verdict.against: against, Verdict.throughput_ratio: ratio, MIN_SPEED: speed}
+    )
+    return peak.take(~np.isnan(ratio))
 
 
-def peak_of(frontiers: Rows, scenario: Ints, against: str) -> Peak | None:
-    """The largest ratio of tokens a GPU, over all speeds. ``frontiers`` has a row for each."""
-    peaks = []
-    for number in np.unique(scenario).tolist():  # one at a time: a curve has thousands of points
-        own = frontiers.take(scenario == number)
-        systems = list(map(str, own.labels("system").tolist()))
-        if against not in systems or len(set(systems)) < 2:
-            continue
-        points = whole_curves(own)
-        speed, rate = points["tokens_per_s_per_user"], points["output_tokens_per_s_per_gpu"]
-        curves = {
-            name: (speed[points.origin == row], rate[points.origin == row])
-            for row, name in enumerate(systems)
-        }
-        base = curves.pop(against)
-        peaks += [Peak(*largest_ratio(curve, base), name) for name, curve in curves.items()]
-    return max(peaks, default=None)
+def _curves(rows: Rows) -> list[Curve]:
+    """Every choice that some target speed leads to: the highest such target, and the tokens a GPU
+    of the choice under the row's own placement."""
+    asked = rows.trial().set({option: as_given(rows, option) for option in MODE_AND_CHOSEN})
+    placement = rows[Placement.placement]
+    searched_under = placement.where(rows[Choice.retune] == 0, PACKED)
+    points = whole_frontier(asked.set({MIN_SPEED: np.nan, Placement.placement: searched_under}))
+    rate = points[RATE]
+    if not placement.isin(PACKED).all():
+        points[Placement.placement] = placement[points.origin]
+        placed = operating_point(points, replica_of(points), points[Choice.batch])
+        rate = placed.output_tokens_per_s_per_gpu
+    own = (points.origin == row for row in range(rows.size))
+    return [(points[SPEED][mask], rate[mask]) for mask in own]
 
 
 def largest_ratio(curve: Curve, base: Curve) -> tuple[float, float]:

@@ -4,37 +4,32 @@ from __future__ import annotations
 
 import numpy as np
 
+from rackcost.engine.distinct import map_distinct_rows
 from rackcost.engine.rows import Rows
 from rackcost.formulas import serving
 from rackcost.formulas.arrays import lowest_in_group
 from rackcost.formulas.serving_memory import largest_rank_batch
-from rackcost.network.placements import PACKED
-from rackcost.serving.layouts import candidates, once_each, unpinned
-from rackcost.serving.replica import AGGREGATED, replica_of, usable_bytes
+from rackcost.network.placements import PACKED, Placement
+from rackcost.serving.columns import AGGREGATED, MIN_SPEED, Choice, Demand, Prefill, Serving, Target
+from rackcost.serving.layouts import candidates, unpinned
+from rackcost.serving.replica import replica_of, usable_bytes
 
 PASS_TOKENS = 8192  # on an attention rank: the usual limit of the engines' schedulers
-PREFILL_COLUMNS = (
-    "prefill_tp",
-    "prefill_attention_dp",
-    "prefill_ep",
-    "input_tokens_per_s_per_prefill_gpu",
-    "prefill_ttft_s",
-    "prefill_domains",
-)
 # The pool does not depend on these, so a sweep over them chooses it once.
-_DECODE_ONLY = ("batch", "min_tokens_per_s_per_user", "requests_per_s", "output_len")
+_DECODE_ONLY = (Choice.batch, MIN_SPEED, Demand.requests_per_s, Serving.output_len)
 
 
 def with_prefill(rows: Rows) -> Rows:
-    """Set the prefill columns, for the rows that are or may become disaggregated."""
-    needs_pool = ~rows.labels("mode").isin(AGGREGATED)
-    columns = {name: np.full(rows.size, np.nan) for name in PREFILL_COLUMNS}
-    if needs_pool.any():
-        asked = unpinned(rows.take(needs_pool)).set(placement=PACKED)
-        pools = once_each(asked.set(**dict.fromkeys(_DECODE_ONLY, 0)), _best_pool)
-        for name, values in columns.items():
-            values[needs_pool] = pools[name]
-    return rows.set(**columns)
+    """Set ``Prefill``, for the rows that are or may become disaggregated."""
+    return rows.branch(
+        rows[Choice.mode].isin(AGGREGATED), lambda r: r.with_blanks(Prefill), _with_pool
+    )
+
+
+def _with_pool(rows: Rows) -> Rows:
+    asked = unpinned(rows).set({Placement.placement: PACKED, **dict.fromkeys(_DECODE_ONLY, 0)})
+    pools = map_distinct_rows(asked, _best_pool)
+    return rows.set({column: pools[column] for column in Prefill})
 
 
 def _best_pool(rows: Rows) -> Rows:
@@ -45,12 +40,12 @@ def _best_pool(rows: Rows) -> Rows:
     each = candidates(rows)
     replica = replica_of(each)
     room = largest_rank_batch(replica.work, replica.layout, usable_bytes(each))
-    prompts = np.maximum(np.minimum(PASS_TOKENS // each["input_len"], room), 1)
+    prompts = np.maximum(np.minimum(PASS_TOKENS // each[Serving.input_len], room), 1)
     alone_s, full_s = serving.prefill_s(replica, 1.0), serving.prefill_s(replica, prompts)
     transfer_s = serving.kv_transfer_s(replica)
-    prompt_s = np.where(full_s + transfer_s > each["max_ttft_s"], alone_s, full_s / prompts)
-    rate, ttft_s = each["input_len"] / (prompt_s * replica.layout.tp), alone_s + transfer_s
+    prompt_s = np.where(full_s + transfer_s > each[Target.max_ttft_s], alone_s, full_s / prompts)
+    rate, ttft_s = each[Serving.input_len] / (prompt_s * replica.layout.tp), alone_s + transfer_s
     values = (*replica.layout, rate, ttft_s, replica.span.domains)
-    each.set(**dict(zip(PREFILL_COLUMNS, values, strict=True)))
-    late_s = np.where(ttft_s > each["max_ttft_s"], ttft_s, 0)
+    each.set(dict(zip(Prefill, values, strict=True)))
+    late_s = np.where(ttft_s > each[Target.max_ttft_s], ttft_s, 0)
     return each.take(lowest_in_group(each.origin, room < 1, late_s, -rate))

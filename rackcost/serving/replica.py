@@ -10,7 +10,7 @@ import numpy as np
 from rackcost.catalog.constants import Constants
 from rackcost.catalog.records import Accelerator
 from rackcost.catalog.tables import Catalog
-from rackcost.engine.hardware import of_chip
+from rackcost.engine.hardware import Hardware, of_chip
 from rackcost.engine.models import shape_of
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import (
@@ -27,13 +27,13 @@ from rackcost.formulas.serving_memory import USABLE_HBM_SHARE, Layout, Workload
 from rackcost.formulas.serving_pass import Kernels, Replica
 from rackcost.network.fabric import fabric_of
 from rackcost.network.placements import as_group, placed_spans, spine_slowdown
+from rackcost.serving.columns import LAYOUT, Internal, Serving
 
 STUDY = "serving"
-AGGREGATED, DISAGGREGATED = MODES = "aggregated", "disaggregated"
 
 
 class Format(NamedTuple):
-    """How weights are stored."""
+    """How weights or the KV cache are stored."""
 
     weight_bytes: float
     peak: str  # the chip's rate in this format; without one, arithmetic is in 16 bits
@@ -45,32 +45,19 @@ FORMATS = {
     "fp4": Format(0.5 + 1 / 16, "fp4_tflops"),  # an 8-bit scale for 16 weights
     "int4": Format(0.5 + 2 / 32, ""),  # a 16-bit scale for 32 weights
 }
-KV_BYTES = {"bf16": BF16_BYTES, "fp8": 1.0, "fp4": FORMATS["fp4"].weight_bytes}
+_PRECISIONS = (Serving.precision, Internal.attention_precision, Serving.kv_precision)
 # A family that was never measured runs the same kernels as its nearest relative.
 _RELATIVES = {"ampere": "hopper", "rubin": "blackwell", "cdna4": "cdna3"}
 
 
-def with_precisions(rows: Rows) -> Rows:
-    """Set attention_precision: 4-bit MoE checkpoints leave attention in 16 bits."""
-    precision = rows.labels("precision")
-    kept_wide = precision.isin("fp4", "int4") & (shape_of(rows).experts > 0)
-    return rows.set(attention_precision=precision.where(kept_wide, "bf16"))
-
-
 def workload_of(rows: Rows) -> Workload:
-    return Workload(
-        shape_of(rows),
-        rows.labels("precision").numbers(lambda name: FORMATS[name].weight_bytes),
-        rows.labels("attention_precision").numbers(lambda name: FORMATS[name].weight_bytes),
-        rows.labels("kv_precision").numbers(KV_BYTES.get),
-        rows["input_len"],
-        rows["output_len"],
-        rows["mtp"],
-    )
+    mlp, attention, kv = (rows[c].numbers(lambda n: FORMATS[n].weight_bytes) for c in _PRECISIONS)
+    lengths = rows[Serving.input_len], rows[Serving.output_len]
+    return Workload(shape_of(rows), mlp, attention, kv, *lengths, rows[Serving.mtp])
 
 
 def layout_of(rows: Rows) -> Layout:
-    return Layout(*(rows[name] for name in Layout._fields))
+    return Layout(*(rows[degree] for degree in LAYOUT))
 
 
 def usable_bytes(rows: Rows) -> Floats:
@@ -92,19 +79,18 @@ def replica_of(rows: Rows) -> Replica:
 
 def kernels_of(rows: Rows, catalog: Catalog) -> Kernels:
     """Worked out once for each distinct system, engine and precision."""
-    names = ("system", "engine", "precision", "attention_precision", "kv_precision")
-    keys = [rows.labels(name) for name in names]
+    keys = [rows[column] for column in (Hardware.system, Serving.engine, *_PRECISIONS)]
     first, place = distinct_rows(*(key.codes for key in keys))
     constants, each = catalog.constants(STUDY), []
     for row in first.tolist():
         system, *software = (str(key.at(row)) for key in keys)
         each.append(_kernels(constants, catalog.chip(catalog.system(system)), *software))
     kernels = Kernels(*(np.array([one[name] for one in each])[place] for name in Kernels._fields))
-    given = rows["draft_acceptance"]
+    given = rows[Serving.draft_acceptance]
     return kernels._replace(draft_acceptance=or_else(given, kernels.draft_acceptance))
 
 
-def native_tflops(chip: Accelerator, precision: str) -> float:
+def _native_tflops(chip: Accelerator, precision: str) -> float:
     """The chip's peak in a format, or NaN if it has to widen the weights first."""
     return getattr(chip, FORMATS[precision].peak, float("nan"))
 
@@ -121,13 +107,13 @@ def _kernels(
         return constants.get(name, engine, chip.family, _RELATIVES.get(chip.family, ""))
 
     def flops_s(stored: str) -> float:
-        peak = native_tflops(chip, stored)
+        peak = _native_tflops(chip, stored)
         widened = chip.bf16_tflops * fitted("dequantise_efficiency")
         return (widened if isnan(peak) else peak) * TERA * fitted("matmul_efficiency")
 
-    is_native = not isnan(native_tflops(chip, precision))
+    is_native = not isnan(_native_tflops(chip, precision))
     quantises = attention_precision != "bf16" and not isnan(
-        native_tflops(chip, attention_precision)
+        _native_tflops(chip, attention_precision)
     )
     floors_us = {
         name: fitted(f"{name}_us") for name in ("layer", "moe_layer", "mla_layer", "draft")

@@ -4,47 +4,72 @@ from __future__ import annotations
 
 import numpy as np
 
+from rackcost.engine.calculator import Result
+from rackcost.engine.hardware import Hardware
+from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Rows
 from rackcost.errors import listing
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
-from rackcost.network.placements import PACKED, PLACEMENT
+from rackcost.network.placements import Placement
 from rackcost.output.pages import Field, input_field, price_line, table, varying, yes_no
 from rackcost.output.terminal import Block, Grid, count, duration, number, percent, usd
-from rackcost.serving.columns import OPTIONS
-from rackcost.serving.explain import explain
-from rackcost.serving.layouts import misfit_sentences
-from rackcost.serving.lines import ALL_IN, RATE, SPEED, folds_placements, is_frontier, page_of
-from rackcost.serving.peak import Peak
-from rackcost.serving.replica import DISAGGREGATED
+from rackcost.reliability.columns import Rates
+from rackcost.serving.columns import (
+    ALL_IN,
+    DISAGGREGATED,
+    MIN_SPEED,
+    MODE_AND_CHOSEN,
+    OPTIONS,
+    RATE,
+    SPEED,
+    Choice,
+    Cost,
+    Demand,
+    Deployment,
+    Fleet,
+    Latency,
+    Memory,
+    Range,
+    Serving,
+    Tax,
+)
+from rackcost.serving.groups import (
+    folds_placements,
+    has_several_systems,
+    is_frontier,
+    leading_placements,
+)
+from rackcost.serving.lines import LOSSES, PLACEMENTS, Line, Scattered, lines_of
+from rackcost.serving.memory import misfit_sentences
+from rackcost.serving.tables import BetterBuy, Comparison, Verdict
+from rackcost.serving.verdicts import comparison
 
-__all__ = ["explain", "report"]
-
-_HAVE_OWN_FIELD = ("tp", "attention_dp", "ep", "mode", "batch", "system", SPEED)
+_HAVE_OWN_FIELD = (*MODE_AND_CHOSEN, Hardware.system, MIN_SPEED)
 _MOST_KEYS = 3
 _NOTICEABLE_LOSS = 0.005
-_MOST_LISTED = 5
 _ALL_IN = Field(ALL_IN, "all-in", usd)
-_BARE = Field("usd_per_million_output_tokens", "$ per\n1M\noutput", usd)
+_BARE = Field(Cost.usd_per_million_output_tokens, "$ per\n1M\noutput", usd)
 _RATE = Field(RATE, "output\ntok/s\na GPU", number)
-_SETTINGS = (
-    ("model", "{}"),
-    ("system", "on {}"),
-    ("engine", "with {}"),
-    ("precision", "{} weights"),
-    ("kv_precision", "{} KV cache"),
-    ("input_len", "{} tokens in"),
-    ("output_len", "{} out"),
-    ("mtp", "{} drafts a step"),
-)
+_SETTINGS: dict[Option, str] = {
+    MODEL: "{}",
+    Hardware.system: "on {}",
+    Serving.engine: "with {}",
+    Serving.precision: "{} weights",
+    Serving.kv_precision: "{} KV cache",
+    Serving.input_len: "{} tokens in",
+    Serving.output_len: "{} out",
+    Serving.mtp: "{} drafts a step",
+}
 
 
-def report(rows: Rows) -> list[Block]:
-    lines, better_buys, peak = page_of(rows)
+def report(result: Result[None]) -> list[Block]:
+    rows = result.rows
+    lines, better_buys = lines_of(result.table(Comparison), result.table(BetterBuy), rows)
     keys = _keys(lines, better_buys)
     ran = lines.ok()
     main, buying = table(lines, keys, _fields(lines)), _purchase(ran, keys)
-    conclusion = [_reach(rows), _comparison(ran, peak) or _summary(ran), _misfits(ran)]
+    conclusion = [_reach(rows), comparison(result, ran) or _summary(ran), _misfits(ran)]
     return [
         _heading(ran),
         *main,
@@ -60,55 +85,55 @@ def report(rows: Rows) -> list[Block]:
 def _keys(lines: Rows, better_buys: Rows) -> list[Option]:
     """The inputs that tell the lines apart. Where they would crowd out the answers, as in a
     sheet of unrelated runs, the model stands for them and ``row`` numbers the scenarios."""
-    keys = [option for option in varying(lines, OPTIONS) if option.name not in _HAVE_OWN_FIELD]
+    keys = [option for option in varying(lines, OPTIONS) if option not in _HAVE_OWN_FIELD]
     if len(keys) <= _MOST_KEYS:
         return keys
-    rows_a_scenario = len(PLACEMENT.flag_default) if folds_placements(lines) else 1
+    rows_a_scenario = PLACEMENTS if folds_placements(lines) else 1
     for shown in (lines, better_buys):
-        shown.set(row=shown.origin // rows_a_scenario + 1)
-    return [option for option in keys if option.name == "model"]
+        shown[Line.row] = shown.origin // rows_a_scenario + 1
+    return [option for option in keys if option == MODEL]
 
 
 def _heading(rows: Rows) -> str:
     """The settings that all lines share, and the defaults that differ between them."""
-    shown = {option.name for option in varying(rows, OPTIONS)}
+    shown = varying(rows, OPTIONS)
     parts = []
-    for name, words in _SETTINGS:
-        values = list(dict.fromkeys(map(plain, rows.columns[name].tolist())))
-        if name not in shown and values != [""]:
+    for option, words in _SETTINGS.items():
+        values = list(dict.fromkeys(map(plain, rows[option].tolist())))
+        if option not in shown and values != [""]:
             parts.append(words.format(listing(values, "or")) + " by default" * (len(values) > 1))
     text = ", ".join(parts).replace(", on ", " on ").replace(", with ", " with ")
     return f"Serving {text}." if text else ""
 
 
 def _leading_fields(lines: Rows) -> list[Field]:
-    speed = [] if lines.blank(SPEED).all() else [Field(SPEED, "min\ntok/s\na user")]
-    several = len(lines.labels("system").compact().values) > 1
-    row = [] if lines.blank("row").all() else [Field("row", "row", count)]
-    return [*row, *speed, *([Field("system", "system")] if several else [])]
+    wanted = [
+        (Field(Line.row, "row", count), Line.row in lines),
+        (Field(MIN_SPEED, "min\ntok/s\na user"), not lines.blank(MIN_SPEED).all()),
+        (Field(Hardware.system, "system"), has_several_systems(lines)),
+    ]
+    return [field for field, is_wanted in wanted if is_wanted]
 
 
 def _fields(lines: Rows) -> list[Field]:
-    has_target, has_ratio = not lines.blank(SPEED).all(), not lines.blank("ratio").all()
+    has_target = not lines.blank(MIN_SPEED).all()
+    has_ratio = not lines.blank(Verdict.throughput_ratio).all()
     folded, one_system = folds_placements(lines), not has_ratio
-    has_loss = (lines["throughput_loss"] > 0).any()
-    is_crowded = has_target and has_ratio and has_loss and not lines.given("batch").any()
+    has_loss = (lines[Tax.throughput_loss] > 0).any()
+    is_crowded = has_target and has_ratio and has_loss and not lines.given(Choice.batch).any()
     wanted = [
-        (Field("replica", "replica"), True),
-        (Field("batch", "batch", count), not is_crowded),
-        (Field("fits", "fits", yes_no), (lines["fits"] == 0).any()),
-        (
-            Field("tokens_per_s_per_user", "tok/s\na user", number),
-            not has_target or one_system,
-        ),
+        (Field(Line.replica, "replica"), True),
+        (Field(Choice.batch, "batch", count), not is_crowded),
+        (Field(Memory.fits, "fits", yes_no), (lines[Memory.fits] == 0).any()),
+        (Field(SPEED, "tok/s\na user", number), not has_target or one_system),
         (_RATE, True),
-        (Field("ratio", "ratio", lambda ratio: f"{ratio:.2f}x"), has_ratio),
-        (Field("throughput_loss", "loss", _whole_percent), has_loss),
+        (Field(Verdict.throughput_ratio, "ratio", lambda ratio: f"{ratio:.2f}x"), has_ratio),
+        (Field(Tax.throughput_loss, "loss", _whole_percent), has_loss),
         (_BARE, True),
-        (_ALL_IN, lines.blank("requests_per_s").any()),
-        (Field("scattered_throughput_loss", "scatter\nloss", _whole_percent), folded),
-        (Field("ttft_s", "first\ntoken", duration), one_system),
-        (Field("memory_gib", "GiB a\nGPU", count), one_system),
+        (_ALL_IN, lines.blank(Demand.requests_per_s).any()),
+        (Field(Scattered.loss, "scatter\nloss", _whole_percent), folded),
+        (Field(Latency.ttft_s, "first\ntoken", duration), one_system),
+        (Field(Memory.memory_gib, "GiB a\nGPU", count), one_system),
     ]
     return [*_leading_fields(lines), *(field for field, is_wanted in wanted if is_wanted)]
 
@@ -123,11 +148,11 @@ def _has_all_in(blocks: list[Block]) -> bool:
 
 
 def _legend(rows: Rows, *, has_all_in: bool) -> str:
-    down = rows["unavailability"]
+    down = rows[Rates.unavailability]
     shares = " to ".join(dict.fromkeys(map(percent, (down.min(), down.max()))))
     all_in = f"All-in adds the GPUs left over and the nodes that are down ({shares})."
     prefill = "+P: with prefill GPUs, which the figures count."
-    has_prefill = rows.labels("mode").isin(DISAGGREGATED).any()
+    has_prefill = rows[Choice.mode].isin(DISAGGREGATED).any()
     return " ".join([all_in] * has_all_in + [prefill] * bool(has_prefill))
 
 
@@ -137,11 +162,11 @@ def _better_buys(buys: Rows, lines: Rows, keys: list[Option]) -> list[Block]:
     fields = [
         *map(input_field, keys),  # named here, since they may not vary among so few rows
         *_leading_fields(lines),
-        Field("replica", "replica"),
+        Field(Line.replica, "replica"),
         _ALL_IN,
         _BARE,
         _RATE,
-        Field("batch", "batch", count),
+        Field(Choice.batch, "batch", count),
     ]
     these = "These replicas leave" if buys.size > 1 else "This replica leaves"
     return [
@@ -152,21 +177,21 @@ def _better_buys(buys: Rows, lines: Rows, keys: list[Option]) -> list[Block]:
 
 
 def _purchase(rows: Rows, keys: list[Option]) -> list[Block]:
-    buying = rows.take(~rows.blank("requests_per_s"))
+    buying = rows.take(~rows.blank(Demand.requests_per_s))
     if not buying.size:
         return []
-    in_racks = set((buying["nodes_per_domain"] > 1).tolist())
+    in_racks = set((buying[Hardware.nodes_per_domain] > 1).tolist())
     unit = "racks or\nnodes" if len(in_racks) > 1 else "racks" if True in in_racks else "nodes"
     fields = [
         *_leading_fields(buying),
-        Field("racks_needed", unit, count),
-        Field("gpus_needed", "GPUs", count),
-        Field("power_kw", "kW", count),
+        Field(Fleet.racks_needed, unit, count),
+        Field(Fleet.gpus_needed, "GPUs", count),
+        Field(Fleet.power_kw, "kW", count),
         _ALL_IN._replace(header="all-in\n$ per 1M"),
-        Field("total_usd_per_day", "$ a day", usd),
-        Field("replicas_needed", "replicas", count),
+        Field(Fleet.total_usd_per_day, "$ a day", usd),
+        Field(Fleet.replicas_needed, "replicas", count),
     ]
-    demands = np.unique(buying["requests_per_s"])
+    demands = np.unique(buying[Demand.requests_per_s])
     demand = f"{plain(float(demands[0]))} requests/s" if len(demands) == 1 else "the demand"
     return [f"To serve {demand}:", *table(buying, keys, fields)]
 
@@ -176,7 +201,7 @@ def _reach(rows: Rows) -> str:
     if not is_frontier(rows):
         return ""
     ran = rows.ok()
-    systems, speed = ran.labels("system"), ran["tokens_per_s_per_user"]
+    systems, speed = ran[Hardware.system], ran[SPEED]
     fastest = [
         f"{number(speed[systems.isin(name)].max())} on {name}" for name in systems.compact().values
     ]
@@ -186,67 +211,27 @@ def _reach(rows: Rows) -> str:
     )
 
 
-def _comparison(rows: Rows, peak: Peak | None) -> str:
-    compared = rows.take(~rows.blank("ratio"))
-    if not compared.size:
-        return ""
-    row = compared.row(int(compared["ratio"].argmax()))
-    best, scope = Peak(row["ratio"], row[SPEED], row["system"]), ""
-    for_demand = not compared.blank("requests_per_s").all()
-    if peak:  # a demand picks other replicas than the frontier's, so its lines may miss the peak
-        best = peak if for_demand else best
-        scope = f"At its peak over all speeds{', whatever the demand' * for_demand}, "
-    elif compared.size > 1:
-        listed = "speeds" if len(np.unique(compared[SPEED])) > 1 else "cases"
-        scope = f"At best among the {listed} listed, "
-    where = f" at {plain(best.speed)} tokens/s a user" if best.speed == best.speed else ""
-    bought = ", in the replicas that this demand buys" * (for_demand and not peak)
-    own = compared.take(compared.labels("system").isin(best.system))
-    return (
-        f"{scope}{best.system} delivers {best.ratio:.2f}x the tokens a GPU of {row['against']}"
-        f"{where}{bought}.{_cheaper(rows, own)}"
-    )
-
-
-def _cheaper(rows: Rows, own: Rows) -> str:
-    """Where the system of ``own`` beats the last one, each at its lowest all-in price."""
-    against = rows.take(rows.labels("system").isin(own.row()["against"]))
-    prices = dict(zip(against["scenario"].tolist(), against["lowest_all_in"].tolist(), strict=True))
-    saving = np.array([prices[each] for each in own["scenario"].tolist()]) - own["lowest_all_in"]
-    if np.isnan(saving).any():
-        return ""
-    wins, speeds = saving > 0, own[SPEED]
-    if wins.all() or not wins.any():
-        verdict = f"{'cheaper' if wins.all() else 'dearer'}{' throughout' * (own.size > 1)}"
-    elif len(np.unique(speeds)) == own.size and wins.sum() <= _MOST_LISTED:
-        verdict = f"cheaper at {listing(map(plain, speeds[wins].tolist()))} tokens/s"
-    else:
-        verdict = f"cheaper in {wins.sum()} of {own.size} cases"
-    below = ", with the better buys below" * bool((rows["lowest_all_in"] < rows[ALL_IN]).any())
-    return f" All-in{below}, it is {verdict}."
-
-
 def _summary(rows: Rows) -> str:
     """The only line, or the cheapest, in words."""
-    fitting = rows.take((rows["fits"] == 1) & (rows["meets_targets"] == 1))
+    fitting = rows.take((rows[Memory.fits] == 1) & (rows[Latency.meets_targets] == 1))
     if not fitting.size:
         return ""
-    prices = fitting["usd_per_million_output_tokens"]
+    prices = fitting[Cost.usd_per_million_output_tokens]
     row = fitting.row(int(np.lexsort((-fitting[RATE], prices))[0]))
-    gpus = f"{count(row['replica_gpus'])} GPU{'s' * (row['replica_gpus'] > 1)}"
-    if row["prefill_gpus"]:
-        gpus += f", fed by {number(row['prefill_gpus'], 2)} prefill GPUs,"
-    price = row["usd_per_million_output_tokens"]
+    gpus = f"{count(row[Deployment.replica_gpus])} GPU{'s' * (row[Deployment.replica_gpus] > 1)}"
+    if row[Deployment.prefill_gpus]:
+        gpus += f", fed by {number(row[Deployment.prefill_gpus], 2)} prefill GPUs,"
+    price = row[Cost.usd_per_million_output_tokens]
     dollars = f", for {usd(price)} a million output tokens ({usd(row[ALL_IN])} all-in)"
     return (
         f"{'On the cheapest line, a' if rows.size > 1 else 'A'} replica of {gpus} gives each user "
-        f"a token every {duration(row['tpot_s'])}, the first after {duration(row['ttft_s'])}"
-        f"{dollars if price == price else ''}."
+        f"a token every {duration(row[Latency.tpot_s])}, the first after "
+        f"{duration(row[Latency.ttft_s])}{dollars * row.has(ALL_IN)}."
     )
 
 
 def _misfits(rows: Rows) -> str:
-    first = rows.take(np.flatnonzero(rows["fits"] == 0)[:1])
+    first = rows.take(np.flatnonzero(rows[Memory.fits] == 0)[:1])
     if not first.size:
         return ""
     which = "Lines that do not fit are a what-if. First," if rows.size > 1 else "This cannot run:"
@@ -255,17 +240,17 @@ def _misfits(rows: Rows) -> str:
 
 def _placement(rows: Rows) -> str:
     folded = folds_placements(rows)
-    if folded and (rows["replica_gpus"] <= rows["gpus_per_node"]).all():
+    if folded and (rows[Deployment.replica_gpus] <= rows[Hardware.gpus_per_node]).all():
         return "A replica sits in one node, so placement costs it nothing."
-    sentences = [_worst_loss(rows, "scattered_" if folded else "")]
-    if (rows["meets_targets"] == 0).any():
+    sentences = [_worst_loss(rows, folded=folded)]
+    if (rows[Latency.meets_targets] == 0).any():
         sentences.append(
             "The targets are met when packed, and that layout is held, so some lines miss them: "
             "--retune searches again."
         )
-    one_node = rows["nodes_per_domain"] == 1
+    one_node = rows[Hardware.nodes_per_domain] == 1
     if one_node.any() and (folded or not rows.context.from_sheet):
-        systems = listing(map(str, rows.labels("system")[one_node].compact().values))
+        systems = listing(map(str, rows[Hardware.system][one_node].compact().values))
         sentences.append(
             f"On {systems} the node is the NVLink domain, so only --oversubscription separates "
             "placements."
@@ -273,30 +258,31 @@ def _placement(rows: Rows) -> str:
     return " ".join(sentences).strip()
 
 
-def _worst_loss(rows: Rows, prefix: str) -> str:
-    loss = np.nan_to_num(rows[f"{prefix}throughput_loss"])
+def _worst_loss(rows: Rows, *, folded: bool) -> str:
+    loss_column, tax_column, speed_column = Scattered if folded else LOSSES
+    loss = np.nan_to_num(rows[loss_column])
     if loss.max() < _NOTICEABLE_LOSS:
         return ""
     row = rows.row(int(loss.argmax()))
-    how = "Scattered a node a rack" if prefix else f"With --placement {row['placement']}"
-    tax, speed = row[f"{prefix}placement_tax_usd_per_day"], row[f"{prefix}tokens_per_s_per_user"]
+    how = "Scattered a node a rack" if folded else f"With --placement {row[Placement.placement]}"
+    tax, speed = row[tax_column], row[speed_column]
     dollars = f", or {usd(tax)} a day," if tax == tax else ""
     lost = f"{'up to ' if (loss > 0).sum() > 1 else ''}{_whole_percent(loss.max())}"
-    if row["retune"]:
+    if row[Choice.retune]:
         return f"{how}, the best layout gives {lost} fewer tokens a decode GPU than packed."
     return (
-        f"{how}, a replica of {row['replica_gpus']:.0f} GPUs loses {lost} of its throughput"
-        f"{dollars} and users get {number(speed)} tokens/s. That is extrapolated."
+        f"{how}, a replica of {row[Deployment.replica_gpus]:.0f} GPUs loses {lost} of its "
+        f"throughput{dollars} and users get {number(speed)} tokens/s. That is extrapolated."
     )
 
 
 def _trust(rows: Rows) -> str:
-    shown = rows.take(rows.labels("placement").isin(PACKED)) if folds_placements(rows) else rows
-    row = shown.row(int(shown["extrapolated"].argmin()))
-    factors = (round(row[f"tpot_{end}_s"] / row["tpot_s"], 6) for end in ("low", "high"))
-    low, high = (percent(factor - 1, 0, signed=True) for factor in factors)
-    reasons = [str(why) for why in shown.labels("unmeasured").compact().values if why]
+    shown = leading_placements(rows)
+    row = shown.row(int(shown[Range.extrapolated].argmin()))
+    tpot_s, ends_s = row[Latency.tpot_s], (row[Latency.tpot_low_s], row[Latency.tpot_high_s])
+    low, high = (percent(round(end_s / tpot_s, 6) - 1, 0, signed=True) for end_s in ends_s)
+    reasons = [str(why) for why in shown[Range.unmeasured].compact().values if why]
     beyond = f" Extrapolated in part: no published run has {listing(reasons, 'or')}."
-    if shown["extrapolated"].all():
+    if shown[Range.extrapolated].all():
         beyond = beyond.replace(" in part", "")
     return f"Time per token: {low} to {high} (80% band).{beyond * bool(reasons)}"

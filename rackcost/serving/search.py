@@ -4,28 +4,36 @@ from __future__ import annotations
 
 import numpy as np
 
+from rackcost.engine.distinct import map_distinct_rows
 from rackcost.engine.rows import Rows
-from rackcost.formulas import serving_fleet
 from rackcost.formulas.arrays import Bools, Floats, Ints, lowest_in_group, ragged_range, take
 from rackcost.formulas.serving_memory import memory_bytes
 from rackcost.formulas.serving_pass import Replica
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
-from rackcost.serving.layouts import (
-    LARGEST_RANK_BATCH,
-    candidates,
-    most_requests,
-    once_each,
+from rackcost.serving.columns import (
+    MIN_SPEED,
+    MODE_AND_CHOSEN,
+    MODES,
+    RATE,
+    SPEED,
+    Cheapest,
+    Choice,
+    Demand,
+    Internal,
+    Latency,
+    Target,
 )
-from rackcost.serving.operating_point import Point, operate, pools, too_late, too_slow
-from rackcost.serving.replica import MODES, replica_of, usable_bytes
+from rackcost.serving.layouts import LARGEST_RANK_BATCH, candidates, most_requests
+from rackcost.serving.operating_point import Point, operating_point, racks_paid, too_late, too_slow
+from rackcost.serving.replica import replica_of, usable_bytes
 
 _FRONTIER_BATCHES = np.unique(np.round(2 ** np.arange(0, np.log2(LARGEST_RANK_BATCH) + 0.1, 0.25)))
-CHOSEN = ("tp", "attention_dp", "ep", "batch")
-BEST_BUY = "buy:"  # prefix of the hidden columns that hold the choice with the lowest all-in price
+_LADDER = Column("count", "Which layout and mode a batch belongs to.", name="ladder")
 
 
 def wants_frontier(rows: Rows) -> Bools:
-    return rows.blank("batch") & rows.blank("min_tokens_per_s_per_user")
+    return rows.blank(Choice.batch) & rows.blank(MIN_SPEED)
 
 
 def search(rows: Rows) -> Rows:
@@ -33,28 +41,31 @@ def search(rows: Rows) -> Rows:
 
     A row that nothing satisfies gets its nearest miss, for the refusal to quote, and a row whose
     pins admit no layout gets no answer. Beside the choices, the answers have memory_bytes,
-    tokens_per_s_per_user and ttft_s, and the choices again under ``BEST_BUY``.
+    tokens_per_s_per_user and ttft_s, and ``Cheapest``.
     """
-    return once_each(rows, _search)
+    return map_distinct_rows(rows, _search)
 
 
 def _search(rows: Rows) -> Rows:
     each = _in_each_mode(candidates(rows))
     if not each.size:
         return each
-    each, replica = _with_batches(each.set(frontier=wants_frontier(each)))
-    on_frontier = each["frontier"] == 1
+    each, replica = _with_batches(each.set({Internal.on_frontier: wants_frontier(each)}))
+    on_frontier = each[Internal.on_frontier] == 1
     point, misses = _tried(each, replica)
     speed, throughput = point.tokens_per_s_per_user, point.output_tokens_per_s_per_gpu
-    best_buy = lowest_in_group(each.origin, *misses, _racks(each, replica, point), -throughput)
+    racks = np.zeros(each.size)
+    if not on_frontier.all():
+        racks = np.where(on_frontier, 0, racks_paid(each, replica, point)[0])
+    cheapest = lowest_in_group(each.origin, *misses, racks, -throughput)
     most_tokens = lowest_in_group(each.origin, *misses, -throughput)
-    best = np.where(each.blank("requests_per_s")[best_buy], most_tokens, best_buy)
+    best = np.where(each.blank(Demand.requests_per_s)[cheapest], most_tokens, cheapest)
     on_offer = np.flatnonzero(on_frontier & (sum(misses) == 0))
     frontier = on_offer[pareto(each.origin[on_offer], speed[on_offer], throughput[on_offer])]
     chosen = np.concatenate([best[~np.isin(each.origin[best], each.origin[frontier])], frontier])
     answers = each.take(chosen[np.lexsort((speed[chosen], each.origin[chosen]))])
-    buy = best_buy[np.searchsorted(each.origin[best_buy], answers.origin)]
-    return answers.set(**{BEST_BUY + name: each.columns[name][buy] for name in (*CHOSEN, "mode")})
+    buy = cheapest[np.searchsorted(each.origin[cheapest], answers.origin)]
+    return answers.set({to: each[c][buy] for to, c in zip(Cheapest, MODE_AND_CHOSEN, strict=True)})
 
 
 def whole_frontier(rows: Rows) -> Rows:
@@ -64,23 +75,24 @@ def whole_frontier(rows: Rows) -> Rows:
     only the gaps whose corner no rung beats are filled in.
     """
     layouts = _in_each_mode(candidates(rows))
-    rungs, replica = _with_batches(layouts.set(ladder=np.arange(layouts.size)))
+    rungs, replica = _with_batches(layouts.set({_LADDER: np.arange(layouts.size)}))
     point, misses = _tried(rungs, replica)
-    is_top = np.diff(rungs["ladder"], append=-1) != 0
+    is_top = np.diff(rungs[_LADDER], append=-1) != 0
     lower = np.flatnonzero(sum(misses) == 0)
     upper = np.where(is_top[lower], lower, lower + 1)
     speed, throughput = point.tokens_per_s_per_user, point.output_tokens_per_s_per_gpu
     twice, corners = np.r_[lower, lower], np.arange(len(lower))
     unbeaten = pareto(rungs.origin[twice], speed[twice], throughput[np.r_[upper, lower]], corners)
     gaps = unbeaten[unbeaten < len(lower)]
-    requests = rungs["batch"] / rungs["attention_dp"]
+    requests = rungs[Choice.batch] / rungs[Choice.attention_dp]
     gap, step = ragged_range(np.maximum(requests[upper] - requests[lower], 1)[gaps].astype(np.intp))
     start = lower[gaps][gap]
     each = rungs.take(start)
-    each.set(batch=each["batch"] + step * each["attention_dp"])
-    point = operate(each, take(replica, start), each["batch"])
+    each[Choice.batch] = each[Choice.batch] + step * each[Choice.attention_dp]
+    point = operating_point(each, take(replica, start), each[Choice.batch])
     speed, throughput = point.tokens_per_s_per_user, point.output_tokens_per_s_per_gpu
-    each.set(tokens_per_s_per_user=speed, output_tokens_per_s_per_gpu=throughput)
+    each[SPEED] = speed
+    each[RATE] = throughput
     return each.take(pareto(each.origin, speed, throughput)[::-1])
 
 
@@ -103,11 +115,13 @@ def pareto(group: Ints, speed: Floats, throughput: Floats, harmless: Ints | None
 
 def _tried(rows: Rows, replica: Replica) -> tuple[Point, tuple[Floats, ...]]:
     """Each candidate's point, and its misses in memory, first token and speed: 0 for none."""
-    point = operate(rows, replica, rows["batch"])
-    requests = np.ceil(rows["batch"] / rows["attention_dp"])
+    point = operating_point(rows, replica, rows[Choice.batch])
+    requests = np.ceil(rows[Choice.batch] / rows[Choice.attention_dp])
     needed = memory_bytes(replica.work, replica.layout, requests)
     speed = point.tokens_per_s_per_user
-    rows.set(memory_bytes=needed, tokens_per_s_per_user=speed, ttft_s=point.ttft_s)
+    rows[Internal.memory_bytes] = needed
+    rows[SPEED] = speed
+    rows[Latency.ttft_s] = point.ttft_s
     return point, (
         np.where(needed > usable_bytes(rows), needed, 0),
         np.where(too_late(rows, point.ttft_s), point.ttft_s, 0),
@@ -115,38 +129,27 @@ def _tried(rows: Rows, replica: Replica) -> tuple[Point, tuple[Floats, ...]]:
     )
 
 
-def _racks(rows: Rows, replica: Replica, point: Point) -> Floats:
-    """What the all-in price pays for: whole racks for a demand, else racks a request a second."""
-    if (rows["frontier"] == 1).all():
-        return np.zeros(rows.size)
-    buys = ~rows.blank("requests_per_s")
-    decode, prefill = pools(rows, replica, point, np.where(buys, rows["requests_per_s"], 1.0))
-    endless = decode.paid_racks + prefill.paid_racks
-    racks = np.where(buys, serving_fleet.racks_needed(decode, prefill), endless)
-    return np.where(rows["frontier"] == 1, 0, racks)
-
-
 def _in_each_mode(rows: Rows) -> Rows:
-    free = rows.blank("mode")
+    free = rows.blank(Choice.mode)
     row, position = ragged_range(np.where(free, len(MODES), 1))
     each = rows.take(row)
-    return each.set(mode=each.labels("mode").where(free[row], Labels(position, MODES)))
+    return each.set({Choice.mode: each[Choice.mode].where(free[row], Labels(position, MODES))})
 
 
 def _with_batches(rows: Rows) -> tuple[Rows, Replica]:
     """The batches to try: the given one, the largest that meets the targets, or a ladder."""
     most, replica = most_requests(rows), replica_of(rows)
-    limited = rows.blank("batch") & ~(
-        rows.blank("min_tokens_per_s_per_user") & rows.blank("max_ttft_s")
-    )
+    limited = rows.blank(Choice.batch) & ~(rows.blank(MIN_SPEED) & rows.blank(Target.max_ttft_s))
     if limited.any():
         most[limited] = _bisect(rows.take(limited), take(replica, limited), most[limited])
     rungs = np.where(wants_frontier(rows), np.searchsorted(_FRONTIER_BATCHES, most) + 1, 1)
     row, position = ragged_range(rungs)
     requests = np.where(position == rungs[row] - 1, most[row], _FRONTIER_BATCHES[position])
     each = rows.take(row)
-    batch = np.where(each.blank("batch"), requests * each["attention_dp"], each["batch"])
-    return each.set(batch=batch), take(replica, row)
+    batch = np.where(
+        each.blank(Choice.batch), requests * each[Choice.attention_dp], each[Choice.batch]
+    )
+    return each.set({Choice.batch: batch}), take(replica, row)
 
 
 def _bisect(rows: Rows, replica: Replica, most: Floats) -> Floats:
@@ -154,10 +157,8 @@ def _bisect(rows: Rows, replica: Replica, most: Floats) -> Floats:
     low, high = np.ones(rows.size), most
     while (low < high).any():
         middle = np.ceil((low + high) / 2)
-        point = operate(rows, replica, middle * replica.layout.attention_dp)
+        point = operating_point(rows, replica, middle * replica.layout.attention_dp)
         misses = too_slow(rows, point.tokens_per_s_per_user) | too_late(rows, point.ttft_s)
-        low, high = (
-            np.where(misses, low, middle),
-            np.where(misses, np.maximum(middle - 1, low), high),
-        )
+        high = np.where(misses, np.maximum(middle - 1, low), high)
+        low = np.where(misses, low, middle)
     return low

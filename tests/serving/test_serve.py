@@ -280,7 +280,7 @@ def test_a_swept_row_equals_the_same_row_alone(answers):
     line = "serve --precision fp8 --model {} --system {} --min-tokens-per-s-per-user {}"
     for row in answers(line.format("llama3-70b,gpt-oss-120b", "gb300,mi355x", "20,70"))[::3]:
         alone = line.format(row["model"], row["system"], row["min_tokens_per_s_per_user"])
-        assert answers(alone) == [pytest.approx(row)]
+        assert answers(alone) == [pytest.approx(row | {"recommended": True})]  # it has no rival
 
 
 def test_the_published_runs_go_through_as_they_are_and_fit_in_memory(answers):
@@ -391,8 +391,8 @@ def test_all_in_is_explained_only_under_its_column(cli):
 def test_a_lone_point_is_drawn_over_its_frontier(cli, answers, tmp_path, monkeypatch):
     drawn, draw = [], serve_plot.draw
 
-    def record(rows, figure):
-        draw(rows, figure)
+    def record(result, figure):
+        draw(result, figure)
         drawn.extend(line.get_ydata() for line in figure.axes[0].lines)
 
     monkeypatch.setattr(serve_plot, "draw", record)

@@ -12,20 +12,20 @@ from rackcost.catalog.files import builtin_rows
 from rackcost.catalog.tables import Catalog
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Floats
+from rackcost.inputs.columns import Column
 from rackcost.serving.answers import TPOT_SCORE
 from rackcost.serving.calculator import CALCULATOR
-from rackcost.serving.columns import OPTIONS
+from rackcost.serving.columns import AGGREGATED, DISAGGREGATED, Choice, Latency, Rate, Serving
 from rackcost.serving.layouts import most_requests
-from rackcost.serving.operating_point import operate
+from rackcost.serving.operating_point import operating_point
 from rackcost.serving.prefill import PASS_TOKENS
-from rackcost.serving.replica import AGGREGATED, DISAGGREGATED, kernels_of, replica_of
+from rackcost.serving.replica import kernels_of, replica_of
 
 _LATENCY, _THROUGHPUT = "serving", "serving_throughput"
 _TTFT_SCORE, _THROUGHPUT_SCORE = "time to first token, light load", "throughput"
 # Most throughputs come without their batch, and first-token times include the client's bursts.
 _WEIGHTS = {TPOT_SCORE: 1.0, _THROUGHPUT_SCORE: 0.5, _TTFT_SCORE: 0.0}
 _LIGHT_LOAD_REQUESTS = 8  # at higher loads a published first-token time is mostly queueing
-_ENGINES = next(option.choices for option in OPTIONS if option.name == "engine")
 
 
 class Figure(NamedTuple):
@@ -34,32 +34,32 @@ class Figure(NamedTuple):
     table: str
     score: str
     run: Mapping[str, str]
-    column: str
+    column: Column[Floats]
     measured: float
 
 
 def study() -> Study:
     figures = [*_latency_figures(), *map(_throughput_figure, _runs(_THROUGHPUT))]
     runs = _at_full_load([dict(figure.run) for figure in figures])
-    columns, scores = (np.array([getattr(f, key) for f in figures]) for key in ("column", "score"))
+    scores = np.array([figure.score for figure in figures])
+    predicts = {c: np.array([f.column == c for f in figures]) for c in {f.column for f in figures}}
     resolved = answers(CALCULATOR, runs, Catalog())
     replica = replica_of(resolved)
+    input_len, output_len = replica.work.input_len, replica.work.output_len
 
-    def pick(values: Mapping[str, Floats] | Rows) -> Floats:
-        names = np.unique(columns).tolist()
-        return np.select([columns == name for name in names], [values[name] for name in names])
+    def pick(values: Mapping[Column, Floats] | Rows) -> Floats:
+        return np.select(list(predicts.values()), [values[column] for column in predicts])
 
     def predict_quickly(catalog: Catalog) -> Floats:
         refitted = replica._replace(kernels=kernels_of(resolved, catalog))
-        point = operate(resolved, refitted, resolved["batch"])
+        point = operating_point(resolved, refitted, resolved[Choice.batch])
         rate = point.decoding.requests_per_s / replica.layout.gpus
         return pick(
             {
-                "tpot_s": point.decoding.tpot_s,
-                "ttft_s": point.ttft_s,
-                "output_tokens_per_s_per_decode_gpu": rate * resolved["output_len"],
-                "total_tokens_per_s_per_gpu": rate
-                * (resolved["input_len"] + resolved["output_len"]),
+                Latency.tpot_s: point.decoding.tpot_s,
+                Latency.ttft_s: point.ttft_s,
+                Rate.output_tokens_per_s_per_decode_gpu: rate * output_len,
+                Rate.total_tokens_per_s_per_gpu: rate * (input_len + output_len),
             }
         )
 
@@ -96,10 +96,10 @@ def _latency_figures() -> list[Figure]:
         and int(run["run_concurrency"]) <= _LIGHT_LOAD_REQUESTS
     ]
     return [
-        Figure(_LATENCY, score, run, column, float(run[f"measured_{column}"]))
+        Figure(_LATENCY, score, run, column, float(run[f"measured_{column.name}"]))
         for score, column, members in (
-            (TPOT_SCORE, "tpot_s", runs),
-            (_TTFT_SCORE, "ttft_s", lightly_loaded),
+            (TPOT_SCORE, Latency.tpot_s, runs),
+            (_TTFT_SCORE, Latency.ttft_s, lightly_loaded),
         )
         for run in members
     ]
@@ -109,24 +109,26 @@ def _throughput_figure(published: Mapping[str, str]) -> Figure:
     """A pool that only prefills is a replica whose answers are one token long. A pool that only
     decodes is a disaggregated one; where it gives no output length, its input is its context."""
     run = {**published, "batch": published["run_concurrency"]}
-    run["engine"] = run["engine"] if run["engine"] in _ENGINES else "other"
+    run["engine"] = run["engine"] if run["engine"] in Serving.engine.choices else "other"
     run["output_len"] = run["output_len"] or "1"
     if published["mode"] == "prefill-only":
         batch = int(run["ep"]) * (PASS_TOKENS // int(run["input_len"]))
         run |= {"mode": AGGREGATED, "tp": "1", "attention_dp": run["ep"], "batch": str(batch)}
-        column = "total_tokens_per_s_per_gpu"
-        return Figure(_THROUGHPUT, _THROUGHPUT_SCORE, run, column, float(run[f"measured_{column}"]))
+        column = Rate.total_tokens_per_s_per_gpu
+        return Figure(
+            _THROUGHPUT, _THROUGHPUT_SCORE, run, column, float(run[f"measured_{column.name}"])
+        )
     if published["mode"] == "decode-only":
         run["mode"] = DISAGGREGATED
     measured = float(run["measured_output_tokens_per_s_per_gpu"])
-    column = "output_tokens_per_s_per_decode_gpu"
+    column = Rate.output_tokens_per_s_per_decode_gpu
     return Figure(_THROUGHPUT, _THROUGHPUT_SCORE, run, column, measured)
 
 
 def _at_full_load(runs: list[dict[str, str]]) -> list[dict[str, str]]:
     """A run with no stated batch held as many requests as its memory does."""
     rows = answers(CALCULATOR, [run | {"batch": "1"} for run in runs], Catalog())
-    full = (most_requests(rows) * rows["attention_dp"]).tolist()
+    full = (most_requests(rows) * rows[Choice.attention_dp]).tolist()
     return [
         run | {"batch": run["batch"] or f"{batch:.0f}"}
         for run, batch in zip(runs, full, strict=True)

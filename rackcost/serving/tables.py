@@ -1,0 +1,32 @@
+"""The columns of the advice of ``serve``, and of its second tables."""
+
+from rackcost.engine.hardware import Hardware
+from rackcost.inputs.columns import Column, Columns
+from rackcost.network.placements import Placement
+from rackcost.serving.columns import ALL_IN, MIN_SPEED, MODE_AND_CHOSEN, RATE, SPEED, Cost, Tax
+
+
+class Verdict(Columns, release=2):
+    recommended = Column(
+        "switch",
+        "True if the row fits, meets its targets, and no other system is cheaper all-in for the "
+        "same work, each with its better buy. Blank without a price.",
+    )
+    systems_compared = Column("count", "The systems that have a price for the same work.")
+    lowest_all_in_usd_per_million_output_tokens = Column("usd", "Its own, or its better buy's.")
+    throughput_ratio = Column("number", "Its output tokens a GPU over those of against.")
+    against = Column("text", "The system that was named last.")
+    scenario = Column("text", "The other inputs that differ between the rows.")
+
+
+def _table(name: str, *columns: Column) -> type[Columns]:
+    """Most of a table's columns are declared elsewhere."""
+    shown = (Hardware.system, *columns, Placement.placement, Verdict.scenario)
+    return type(name, (Columns,), {column.name: column for column in shown})
+
+
+_POINT = (*MODE_AND_CHOSEN, SPEED, RATE, Cost.usd_per_million_output_tokens, ALL_IN)
+Comparison = _table("Comparison", MIN_SPEED, *_POINT, *Tax, *Verdict)
+BetterBuy = _table("BetterBuy", MIN_SPEED, *_POINT)
+Peak = _table("Peak", Verdict.against, Verdict.throughput_ratio, MIN_SPEED)
+Frontier = _table("Frontier", *_POINT)
