@@ -1,5 +1,6 @@
 """Array types and unit factors. Counts travel as floats too, so that NaN can mean "left out"."""
 
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -43,16 +44,18 @@ def take(record: Record, index: "Ints | Bools") -> Record:
     >>> take(namedtuple("Pair", "a b")(np.array([1, 2]), 5), np.array([1, 1]))
     Pair(a=array([2, 2]), b=5)
     """
-    return type(record)(
-        *(
-            take(field, index)
-            if isinstance(field, tuple)
-            else field[index]
-            if np.ndim(field)
-            else field
-            for field in record
-        )
-    )
+
+    def taken(field: Any) -> Any:
+        if isinstance(field, tuple):
+            return take(field, index)
+        if not getattr(field, "ndim", 0):
+            return field
+        return repeated(field[0]) if is_repeated(field) else field[index]
+
+    size = (int(np.count_nonzero(index)),) if index.dtype == bool else index.shape
+    # Most sizes of a shape are one repeated 0, so those share one array.
+    repeated = lru_cache(typed=True)(lambda value: np.broadcast_to(value, size))
+    return type(record)(*map(taken, record))
 
 
 def put(record: Record, index: Ints, rows: Record) -> Record:
@@ -74,9 +77,9 @@ def squeeze(record: Record) -> Record:
     def squeezed(field: Any) -> Any:
         if isinstance(field, tuple):
             return squeeze(field)
-        if not np.ndim(field) or not (is_repeated(field) or (field == field[0]).all()):
+        if not getattr(field, "ndim", 0) or not len(field):
             return field
-        return field[0]
+        return field[0] if is_repeated(field) or (field == field[0]).all() else field
 
     return type(record)(*map(squeezed, record))
 
