@@ -61,7 +61,7 @@ def complete_shape(base: Shape, given: Mapping[str, Floats]) -> Shape:
     """``base`` with the ``given`` values in it (NaN is not given), and the rest derived."""
 
     def unless_given(name: str, derived: Floats | float) -> Floats:
-        return or_else(given.get(name, np.array(np.nan)), derived)
+        return or_else(given[name], derived) if name in given else np.asarray(derived)
 
     new = Shape(*(unless_given(name, old) for name, old in base._asdict().items()))
     ratio = PLAIN_MLP_RATIO * 2 / (2 + new.gated)

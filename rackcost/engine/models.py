@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cache
 
 import numpy as np
 
@@ -77,9 +78,11 @@ def with_model(rows: Rows) -> Rows:
     rows, models = rows.look_up(MODEL, lambda name: find_model(rows, name) if name else Model())
     names = rows[MODEL].compact()
 
+    repeated = cache(lambda value: np.broadcast_to(value, rows.size))
+
     def field(name: str) -> np.ndarray:
-        values = np.array([getattr(models[value], name) for value in names.values], float)
-        return values[names.codes] if len(values) > 1 else np.broadcast_to(values[0], rows.size)
+        values = [float(getattr(models[value], name)) for value in names.values]
+        return repeated(values[0]) if len(set(values)) == 1 else np.array(values)[names.codes]
 
     shape = Shape(*map(field, Shape._fields))
     rows[MODEL] = names.map(lambda name: models[name].name or name)

@@ -11,15 +11,17 @@ import numpy as np
 
 from rackcost.formulas import layout as grid
 from rackcost.formulas import memory, transformer
-from rackcost.formulas.arrays import Floats, Numbers
+from rackcost.formulas.arrays import BF16_BYTES, Floats, Numbers
+from rackcost.formulas.attention import Attention, attended_keys
 from rackcost.formulas.layout import SELECTIVE, Job, Layout
+from rackcost.formulas.transformer import layer_mean
 
 PASSES = 3.0  # backward costs two forward passes
 _FLASH_PASSES = 3.5  # flash attention computes the scores again on the way back
 _TILE = 256.0  # tensor-core kernels work in tiles this wide, and a part tile costs a whole one
 _LARGE_EXPERT_WIDTH = 8192.0  # from about here an expert runs like a dense MLP
 _EXPERTS_THAT_DOUBLE_LAUNCHES = 16.0  # without graphs, each local expert has launches of its own
-_RESIDUAL_READS = 4  # hidden-size tensors in a layer: into and out of attention and the MLP
+_RESIDUAL_READS = 2  # hidden-size tensors in a block, attention or MLP: into it and out of it
 
 
 class Rates(NamedTuple):
@@ -82,10 +84,12 @@ def multiplied_weights(job: Job, layout: Layout) -> Floats:
     >>> float(multiplied_weights(job, grid.example_layout()))
     10000000.0
     """
-    shape, width = job.shape, memory.dense_width(job.shape)
-    dense = transformer.attention_params(shape) + transformer.mlp_params(shape, width)
-    routed = memory.moe_share(shape) * shape.top_k * transformer.mlp_params(shape, shape.expert_ffn)
-    routed = routed * tile_waste(shape.hidden, shape.expert_ffn / layout.etp)
+    shape, moe_share = job.shape, memory.moe_share(job.shape)
+    dense = layer_mean(shape, lambda kind: kind.params)
+    dense = dense + transformer.mlp_params(shape, memory.dense_width(shape))
+    dense = dense + moe_share * transformer.latent_moe_params(shape)
+    routed = moe_share * shape.routed_top_k * transformer.expert_params(shape)
+    routed = routed * tile_waste(shape.routed_hidden, shape.expert_ffn / layout.etp)
     return dense + routed * grid.expert_load(job, layout)
 
 
@@ -105,20 +109,25 @@ def attention_s(job: Job, layout: Layout, rates: Rates) -> Floats:
 
     Flash attention: 3.5 passes over the causal half, slowed at the edges of short rows (once for
     each CP shard) and by narrow heads. Otherwise 3 passes over all scores, which go to memory.
+    A recurrence takes 3 passes of its arithmetic and of its memory traffic.
 
     >>> job = grid.example_job(transformer.example_shape())  # 3.5 x 4096 x 2048 x 16,384 / 1e15
     >>> round(float(attention_s(job, grid.example_layout(), Rates(*[1e15] * 4))), 6)
     0.000481
     """
-    shape = job.shape
-    flops_per_key = transformer.attention_flops_per_key(shape)
-    keys = transformer.attended_keys(shape, job.seq_len) + rates.attention_edge_keys * layout.cp
-    narrow = 1 + rates.attention_edge_dim / (shape.head_dim + shape.rope_head_dim / 2)
-    flash_s = keys * (_FLASH_PASSES * flops_per_key * narrow / rates.attention_flops_s)
-    score_s = PASSES * flops_per_key / rates.bf16_flops_s
-    score_s = score_s + shape.heads * rates.score_bytes / rates.hbm_bytes_s
-    per_token_s = np.where(job.flash_attention > 0, flash_s, job.seq_len * score_s)
-    return grid.gpu_tokens(job, layout) * per_token_s
+
+    def token_s(kind: Attention) -> Floats:
+        if kind.kind == "recurrent":
+            scan_s = BF16_BYTES * kind.scan_values / rates.hbm_bytes_s
+            return np.asarray(PASSES * (kind.flops_per_token / rates.attention_flops_s + scan_s))
+        keys = attended_keys(kind, job.seq_len) + rates.attention_edge_keys * layout.cp
+        narrow = 1 + rates.attention_edge_dim / kind.head_dim
+        flash_s = keys * (_FLASH_PASSES * kind.flops_per_key * narrow / rates.attention_flops_s)
+        score_s = PASSES * kind.flops_per_key / rates.bf16_flops_s
+        score_s = score_s + kind.heads * rates.score_bytes / rates.hbm_bytes_s
+        return np.where(job.flash_attention > 0, flash_s, job.seq_len * score_s)
+
+    return grid.gpu_tokens(job, layout) * layer_mean(job.shape, token_s)
 
 
 def traffic_s(job: Job, layout: Layout, rates: Rates) -> Floats:
@@ -131,16 +140,17 @@ def traffic_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     >>> round(float(traffic_s(job, grid.example_layout(), rates)) * 1e12 / 4096)
     69632
     """
-    shape, residual = job.shape, _RESIDUAL_READS * job.shape.hidden
-    values = residual + memory.qkv_values(shape) + shape.heads * shape.head_dim
+    shape = job.shape
+    residual = _RESIDUAL_READS * shape.blocks / shape.layers * shape.residual
+    values = residual + memory.attention_values(shape)
     values = values + memory.dense_width(shape) * (2 + shape.gated)
     token_bytes = values * rates.activation_bytes + (layout.tp - 1) * (residual * rates.shard_bytes)
     if np.any(shape.experts > 0):
         smallness = 1 / (1 + (shape.expert_ffn / _LARGE_EXPERT_WIDTH) ** 4)
         inner_bytes = rates.activation_bytes + smallness * rates.small_expert_bytes
         copy_bytes = shape.expert_ffn * (2 + shape.gated) * inner_bytes
-        copy_bytes = copy_bytes + layout.etp * (2 * shape.hidden * rates.activation_bytes)
-        copies = memory.moe_share(shape) * shape.top_k * grid.expert_load(job, layout)
+        copy_bytes = copy_bytes + layout.etp * (2 * shape.routed_hidden * rates.activation_bytes)
+        copies = memory.moe_share(shape) * shape.routed_top_k * grid.expert_load(job, layout)
         token_bytes = token_bytes + copies * copy_bytes
     weight_bytes = memory.layer_params(job, layout).total * rates.weight_bytes
     return (grid.gpu_tokens(job, layout) * token_bytes + weight_bytes) / rates.hbm_bytes_s
@@ -170,9 +180,7 @@ def selective_s(job: Job, layout: Layout, rates: Rates, attention: Floats) -> Fl
     >>> round(float(seconds), 6)  # 2 x 1000 tokens x 100 x 3000 / 1e9 + 3 / 3
     1.6
     """
-    shape = job.shape
-    queries = shape.q_lora_rank * (shape.head_dim + shape.rope_head_dim)
-    flops = 2 * shape.heads * (queries + shape.kv_lora_rank * 2 * shape.head_dim)
+    flops = 2 * layer_mean(job.shape, lambda kind: kind.rebuilt_params)
     up_s = grid.gpu_tokens(job, layout) * (flops / rates.matmul_flops_s)
     return up_s + (1 - job.flash_attention) / PASSES * attention
 
@@ -193,7 +201,7 @@ def kernels(job: Job, layout: Layout, rates: Rates) -> Kernels:
         matmul_s=matmul_s(job, layout, rates),
         attention_s=attention,
         traffic_s=traffic_s(job, layout, rates),
-        floor_s=rates.layer_floor_s,
+        floor_s=job.shape.blocks / (2 * job.shape.layers) * rates.layer_floor_s,
         selective_s=selective * selective_s(job, layout, rates, attention),
     )
 
@@ -209,5 +217,6 @@ def work(job: Job, layout: Layout, rates: Rates) -> Work:
     repeats, matmul, attention, traffic, floor, selective = kernels(job, layout, rates)
     layer = repeats * (matmul + attention + traffic + floor) + selective
     experts = 1 + grid.local_experts(job, layout) / _EXPERTS_THAT_DOUBLE_LAUNCHES
-    launch = rates.launch_s + memory.moe_share(job.shape) * rates.moe_launch_s * experts
+    launch = job.shape.blocks / (2 * job.shape.layers) * rates.launch_s
+    launch = launch + memory.moe_share(job.shape) * rates.moe_launch_s * experts
     return Work(layer, repeats * attention, repeats * launch, head_s(job, layout, rates))

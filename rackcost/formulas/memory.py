@@ -14,7 +14,7 @@ from rackcost.formulas import layout as grid
 from rackcost.formulas import transformer
 from rackcost.formulas.arrays import BF16_BYTES, GIB, Floats
 from rackcost.formulas.layout import FSDP, FULL, NO_RECOMPUTE, SELECTIVE, Job, Layout
-from rackcost.formulas.transformer import Shape
+from rackcost.formulas.transformer import Shape, layer_mean
 
 OPTIMIZER_BYTES = 12.0  # an fp32 copy of the weight, and Adam's two moments
 RUNTIME_BYTES = 2 * GIB  # the CUDA context and communication buffers
@@ -50,22 +50,23 @@ def dense_width(shape: Shape) -> Floats:
     >>> float(dense_width(half))  # (3000 + 1000) / 2
     2000.0
     """
-    share = moe_share(shape)
-    return (1 - share) * shape.ffn + share * shape.shared_experts * shape.expert_ffn
+    shared = shape.shared_experts * shape.expert_ffn
+    return (shape.dense_layers * shape.ffn + shape.moe_layers * shared) / shape.layers
 
 
 def layer_params(job: Job, layout: Layout) -> LocalParams:
-    """One GPU's weights in a mean layer. TP does not split MLA's latents or the router.
+    """One GPU's weights in a mean layer. TP does not split latents or the router.
 
     >>> job = grid.example_job(transformer.example_shape())
     >>> float(layer_params(job, grid.example_layout(tp=8)).dense)
     27262976.0
     """
     shape = job.shape
-    whole = transformer.latent_params(shape) + moe_share(shape) * shape.hidden * shape.experts
-    split = transformer.attention_params(shape) - transformer.latent_params(shape)
+    routing = transformer.router_params(shape) + transformer.latent_moe_params(shape)
+    whole = layer_mean(shape, lambda kind: kind.replicated_params) + moe_share(shape) * routing
+    split = layer_mean(shape, lambda kind: kind.params - kind.replicated_params)
     split = split + transformer.mlp_params(shape, dense_width(shape))
-    expert = moe_share(shape) * transformer.mlp_params(shape, shape.expert_ffn)
+    expert = moe_share(shape) * transformer.expert_params(shape)
     return LocalParams(
         whole + split / layout.tp, expert * grid.local_experts(job, layout) / layout.etp
     )
@@ -83,7 +84,8 @@ def local_params(job: Job, layout: Layout) -> LocalParams:
     shape, alone = job.shape, layout.pp == 1
     layer = layer_params(job, layout)
     layers = grid.stage_layers(job, layout) + alone * job.mtp_layers
-    tables = np.where(alone, transformer.embedding_params(shape), shape.vocab * shape.hidden)
+    first_tables = shape.vocab * shape.hidden + shape.table_params
+    tables = np.where(alone, transformer.embedding_params(shape), first_tables)
     return LocalParams(layers * layer.dense + tables / layout.tp, layers * layer.expert)
 
 
@@ -122,15 +124,13 @@ def state_bytes(job: Job, layout: Layout) -> Floats:
     return np.where(job.dp_mode == FSDP, sharded, replicated)
 
 
-def qkv_values(shape: Shape) -> Floats:
-    """Queries, keys and values of one token, as the attention kernel gets them.
+def attention_values(shape: Shape) -> Floats:
+    """What the attention kernel of a mean layer takes and gives, for one token.
 
-    >>> float(qkv_values(transformer.example_shape()))  # (32 + 8 + 8) heads x 128
-    6144.0
+    >>> float(attention_values(transformer.example_shape()))  # (32 + 8 + 8 + 32) heads x 128
+    10240.0
     """
-    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
-    key_dim = shape.head_dim + shape.rope_head_dim
-    return shape.heads * key_dim + kv_heads * (key_dim + shape.head_dim)
+    return layer_mean(shape, lambda kind: kind.input_values + kind.output_values)
 
 
 def saved_bytes_per_token(job: Job, layout: Layout, recompute: Floats) -> Floats:
@@ -146,21 +146,23 @@ def saved_bytes_per_token(job: Job, layout: Layout, recompute: Floats) -> Floats
     """
     shape, stored = job.shape, np.maximum(job.matmul_bytes, 1)  # FP4 keeps a copy for each way
     load = grid.expert_load(job, layout) if np.any(shape.experts > 0) else 1.0
-    routed = moe_share(shape) * shape.top_k * load
-    dropout_masks = 2 * shape.hidden * (1 - shape.gated)  # GPT-style models train with dropout
-    latent_qkv = (shape.kv_lora_rank > 0) * BF16_BYTES * qkv_values(shape)
-    norms_and_inputs = 2 * shape.hidden * (BF16_BYTES + stored) + dropout_masks
-    attention = BF16_BYTES * (qkv_values(shape) + shape.heads * shape.head_dim)
-    attention = attention + BF16_BYTES * (shape.q_lora_rank + shape.kv_lora_rank)
+    routed = moe_share(shape) * shape.routed_top_k * load
+    dropout_masks = shape.hidden * (1 - shape.gated)  # GPT-style models train with dropout
+    latent_qkv = BF16_BYTES * layer_mean(shape, lambda kind: kind.rebuilt_values)
+    block = BF16_BYTES * shape.residual + stored * shape.hidden + dropout_masks
+    norms_and_inputs = shape.blocks / shape.layers * block
+    latents = layer_mean(shape, lambda kind: kind.latent_values)
+    attention = BF16_BYTES * (attention_values(shape) + latents)
     mlp_bytes_per_width = BF16_BYTES * (1 + shape.gated) + stored
     mlp = dense_width(shape) * mlp_bytes_per_width
-    experts = routed * (stored * shape.hidden + shape.expert_ffn * mlp_bytes_per_width)
-    scores = (1 - job.flash_attention) * _SCORE_BYTES * shape.heads * job.seq_len
+    experts = routed * (stored * shape.routed_hidden + shape.expert_ffn * mlp_bytes_per_width)
+    heads = layer_mean(shape, lambda kind: kind.heads)
+    scores = (1 - job.flash_attention) * _SCORE_BYTES * heads * job.seq_len
     selective = norms_and_inputs + attention + mlp + experts
     selective = selective - latent_qkv - routed * shape.expert_ffn * stored
     everything = norms_and_inputs + attention + mlp + experts + scores
     partial = np.where(recompute == NO_RECOMPUTE, everything, selective)
-    return np.where(recompute == FULL, BF16_BYTES * shape.hidden, partial)
+    return np.where(recompute == FULL, BF16_BYTES * shape.residual, partial)
 
 
 def micro_batches_in_flight(job: Job, layout: Layout) -> Floats:

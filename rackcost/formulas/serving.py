@@ -53,7 +53,7 @@ def prompt_pass_s(replica: Replica, load: Load) -> Floats:
     >>> float(prompt_pass_s(example_replica(launch_s=1e-3), load))  # max(2.35 ms, 10 x 1 ms)
     0.01
     """
-    launch_s = replica.work.shape.layers * replica.kernels.launch_s
+    launch_s = replica.work.shape.blocks / 2 * replica.kernels.launch_s
     return np.maximum(forward_pass(replica, load, decoding=False).time_s, launch_s)
 
 

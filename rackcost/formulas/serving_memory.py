@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas import transformer
+from rackcost.formulas import attention, transformer
 from rackcost.formulas.arrays import BF16_BYTES, Floats
+from rackcost.formulas.attention import Attention
 from rackcost.formulas.transformer import Shape
 
 USABLE_HBM_SHARE = 0.9  # what engines give to weights and cache; activations take the rest
@@ -57,25 +58,19 @@ def example_layout(tp: float = 1, attention_dp: float = 1, ep: float = 1) -> Lay
     return Layout(*np.array([tp, attention_dp, ep], float))
 
 
-def kv_share(shape: Shape, tp: Floats) -> Floats:
-    """A GPU's share of a token's cache: whole KV heads with GQA, and all of MLA's latent.
+def projection_weights(shape: Shape, tp: Floats) -> Floats:
+    """A GPU's projections, in all layers. TP repeats latents, and KV heads beyond their count.
 
-    >>> float(kv_share(transformer.example_shape(), 16.0))  # 8 KV heads
-    0.125
+    >>> float(projection_weights(transformer.toy_shape(), 2.0))
+    20000000.0
     """
-    return np.where(shape.kv_lora_rank > 0, 1.0, np.ceil(shape.kv_heads / tp) / shape.kv_heads)
 
+    def weights(kind: Attention) -> Floats:
+        split = kind.params - kind.replicated_params - kind.kv_params
+        return kind.replicated_params + kind.kv_params * attention.kv_share(kind, tp) + split / tp
 
-def attention_weights(shape: Shape, tp: Floats) -> Floats:
-    """A GPU's projections in one layer. TP repeats MLA's latents, and KV heads beyond their count.
-
-    >>> float(attention_weights(transformer.example_shape(), 8.0)) * 8
-    41943040.0
-    """
-    latent = transformer.latent_params(shape)
-    key_value = (shape.kv_lora_rank == 0) * 2 * shape.hidden * shape.kv_heads * shape.head_dim
-    split = transformer.attention_params(shape) - latent - key_value
-    return np.asarray(latent + key_value * kv_share(shape, tp) + split / tp)
+    latent_moe = shape.moe_layers * transformer.latent_moe_params(shape)
+    return attention.total(shape.attention, weights) + latent_moe
 
 
 def unrouted_width(shape: Shape) -> Floats:
@@ -104,36 +99,27 @@ def weights_bytes(work: Workload, layout: Layout) -> Floats:
     16.06
     """
     shape = work.shape
-    routed_width = shape.moe_layers * local_experts(shape, layout) * shape.expert_ffn
-    width = unrouted_width(shape) / layout.tp + routed_width / layout.expert_tp
+    experts = shape.moe_layers * local_experts(shape, layout) / layout.expert_tp
+    mlps = transformer.mlp_params(shape, unrouted_width(shape)) / layout.tp
     layers = (
-        shape.layers * attention_weights(shape, layout.tp) * work.attention_bytes
-        + transformer.mlp_params(shape, width) * work.mlp_bytes
-        + shape.moe_layers * shape.hidden * shape.experts * BF16_BYTES
+        projection_weights(shape, layout.tp) * work.attention_bytes
+        + (mlps + experts * transformer.expert_params(shape)) * work.mlp_bytes
+        + shape.moe_layers * transformer.router_params(shape) * BF16_BYTES
     )
     ends = (transformer.embedding_params(shape) + shape.extra_params) / layout.tp * BF16_BYTES
     return np.asarray(layers * (1 + (work.mtp > 0) / shape.layers) + ends)
 
 
-def cached_tokens(shape: Shape, context_len: Floats) -> Floats:
-    """A request's cached tokens, summed over the layers. A sliding layer keeps only its window.
-
-    >>> half = transformer.example_shape(sliding_window=128, sliding_layers=16)
-    >>> float(cached_tokens(half, 1000.0))
-    18048.0
-    """
-    window = np.minimum(shape.sliding_window, context_len)
-    return (shape.layers - shape.sliding_layers) * context_len + shape.sliding_layers * window
-
-
 def request_kv_bytes(work: Workload, tp: Floats, context_len: Floats) -> Floats:
-    """One request's cache on one GPU.
+    """One request's cache and state on one GPU. A sliding layer keeps only its window.
 
     >>> float(request_kv_bytes(example_workload(), 1.0, 1.0)) / 1024
     128.0
     """
-    values = transformer.kv_values_per_layer(work.shape) * kv_share(work.shape, tp)
-    return cached_tokens(work.shape, context_len) * values * work.kv_bytes
+    return attention.total(
+        work.shape.attention,
+        lambda kind: attention.held_bytes(kind, context_len, work.kv_bytes, tp),
+    )
 
 
 def cache_bytes(work: Workload, tp: Floats, rank_batch: Floats) -> Floats:

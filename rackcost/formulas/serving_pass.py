@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas import collectives, dispatch, serving_experts, transformer
+from rackcost.formulas import attention, collectives, dispatch, serving_experts, transformer
 from rackcost.formulas import serving_memory as memory
 from rackcost.formulas.arrays import BF16_BYTES, Floats, Numbers
+from rackcost.formulas.attention import Attention
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.placement import Span
 from rackcost.formulas.serving_memory import Layout, Workload
@@ -135,7 +136,7 @@ def weights_s(replica: Replica, load: Load) -> Floats:
     0.00025
     """
     work, rates, tp = replica.work, replica.kernels, replica.layout.tp
-    projections = work.shape.layers * memory.attention_weights(work.shape, tp)
+    projections = memory.projection_weights(work.shape, tp)
     mlps = transformer.mlp_params(work.shape, memory.unrouted_width(work.shape)) / tp
 
     def multiply_s(weights: Floats, weight_bytes: Floats, flops_s: Floats) -> Floats:
@@ -169,11 +170,11 @@ def busiest_experts(replica: Replica, tokens: Floats) -> tuple[Floats, Floats]:
     """
     shape, rates, ep = replica.work.shape, replica.kernels, replica.layout.ep
     local = memory.local_experts(shape, replica.layout)
-    chance = shape.top_k / np.maximum(shape.experts, 1)
+    chance = shape.routed_top_k / np.maximum(shape.experts, 1)
     share = serving_experts.hit_share(tokens, chance, rates.routing_skew)
     return (
         serving_experts.busiest_hits(local, share, ep),
-        serving_experts.busiest_copies(tokens * shape.top_k, local, ep, rates.load_spread),
+        serving_experts.busiest_copies(tokens * shape.routed_top_k, local, ep, rates.load_spread),
     )
 
 
@@ -186,7 +187,7 @@ def experts_s(replica: Replica, hits: Floats, copies: Floats) -> Floats:
     0.0001
     """
     work, rates = replica.work, replica.kernels
-    expert = transformer.mlp_params(work.shape, work.shape.expert_ffn) / replica.layout.expert_tp
+    expert = transformer.expert_params(work.shape) / replica.layout.expert_tp
     read_s = hits * work.mlp_bytes / rates.hbm_bytes_s
     return work.shape.moe_layers * expert * roofline_s(read_s, 2 * copies / rates.expert_flops_s)
 
@@ -194,26 +195,30 @@ def experts_s(replica: Replica, hits: Floats, copies: Floats) -> Floats:
 def attention_s(replica: Replica, load: Load) -> Floats:
     """Decoding reads each request's cache once, drafts included; a prompt meets its own keys.
 
-    requests x roofline(cache / rate, FLOPs / rate) + prompts x their causal FLOPs / rate.
-    MLA decodes in its latent space: 2 heads (2 rank + rope) FLOPs a key.
+    In each layer, requests x roofline(cache and state / rate, FLOPs / rate) + prompts x (their
+    causal FLOPs / rate + a recurrence's traffic / rate).
 
     >>> load = Load(1, 1, 1001, 1001)  # a cache of 60 MB, and 10 x 1000 x 500 keys x 4000 FLOPs
     >>> round(float(attention_s(example_replica(), load)), 6)  # 60 + 200 us
     0.00026
     """
     work, rates, tp = replica.work, replica.kernels, replica.layout.tp
-    shape = work.shape
-    flops_per_key = transformer.attention_flops_per_key(shape)
-    latent_flops = 2 * shape.heads * (2 * shape.kv_lora_rank + shape.rope_head_dim)
-    decode_flops = np.where(shape.kv_lora_rank > 0, latent_flops, flops_per_key) * (1 + work.mtp)
-    decode_flops = decode_flops * memory.cached_tokens(shape, work.context_len)
-    request_s = roofline_s(
-        memory.request_kv_bytes(work, tp, work.context_len) / rates.kv_bytes_s,
-        decode_flops / tp / rates.attention_flops_s,
-    )
-    keys = shape.layers * work.input_len * transformer.attended_keys(shape, work.input_len)
-    prompt_s = keys * flops_per_key / tp / rates.attention_flops_s
-    return load.requests * request_s + load.prompts * prompt_s
+    kinds, context_len = work.shape.attention, work.context_len
+
+    def flops_s(kind: Attention) -> Floats:
+        return np.asarray(np.minimum(tp, kind.query_shards) * rates.attention_flops_s)
+
+    def request_s(kind: Attention) -> Floats:
+        read_s = attention.read_bytes(kind, context_len, work.kv_bytes, tp) / rates.kv_bytes_s
+        flops = attention.decode_flops(kind, context_len) * (1 + work.mtp)
+        return roofline_s(read_s, flops / flops_s(kind))
+
+    def prompt_token_s(kind: Attention) -> Floats:
+        scan_s = BF16_BYTES * kind.scan_values / rates.hbm_bytes_s / tp
+        return attention.causal_flops(kind, work.input_len) / flops_s(kind) + scan_s
+
+    prompt_s = work.input_len * attention.total(kinds, prompt_token_s)
+    return load.requests * attention.total(kinds, request_s) + load.prompts * prompt_s
 
 
 def activations_s(replica: Replica, load: Load, copies: Floats) -> Floats:
@@ -227,9 +232,10 @@ def activations_s(replica: Replica, load: Load, copies: Floats) -> Floats:
     9e-06
     """
     shape, layout, rates = replica.work.shape, replica.layout, replica.kernels
-    split = shape.layers * shape.heads * shape.head_dim + memory.unrouted_width(shape)
-    values = load.tokens * (2 * shape.layers * shape.hidden + split / layout.tp)
-    routed = copies * shape.moe_layers * (shape.hidden + shape.expert_ffn / layout.expert_tp)
+    split = attention.total(shape.attention, lambda kind: kind.output_values)
+    split = split + memory.unrouted_width(shape)
+    values = load.tokens * (shape.blocks * shape.residual + split / layout.tp)
+    routed = copies * shape.moe_layers * (shape.routed_hidden + shape.expert_ffn / layout.expert_tp)
     return (values + routed) * BF16_BYTES * rates.activation_passes / rates.hbm_bytes_s
 
 
@@ -240,8 +246,8 @@ def latency_s(replica: Replica) -> Floats:
     30.0
     """
     shape, rates = replica.work.shape, replica.kernels
-    layer_s = rates.layer_s + (shape.kv_lora_rank > 0) * rates.mla_layer_s
-    return np.asarray(shape.layers * layer_s + shape.moe_layers * rates.moe_layer_s)
+    chains_s = shape.blocks / 2 * rates.layer_s + shape.moe_layers * rates.moe_layer_s
+    return np.asarray(chains_s + attention.layers_of(shape.attention, "latent") * rates.mla_layer_s)
 
 
 def tp_s(replica: Replica, load: Load) -> Floats:
@@ -258,7 +264,7 @@ def tp_s(replica: Replica, load: Load) -> Floats:
     gpus = np.minimum(span.gpus, _CUSTOM_ALL_REDUCE_GPUS)
     fixed_s = collectives.all_reduce_s(1.0, _one_domain(gpus), fabric)
     saved_s = (span.domains == 1) * (1 - replica.kernels.all_reduce_latency) * fixed_s
-    return np.asarray(2 * shape.layers * (nccl_s - saved_s))
+    return np.asarray(shape.blocks * (nccl_s - saved_s))
 
 
 def exchange_s(replica: Replica, load: Load, *, low_latency: bool) -> Floats:
@@ -273,12 +279,13 @@ def exchange_s(replica: Replica, load: Load, *, low_latency: bool) -> Floats:
     """
     shape, layout = replica.work.shape, replica.layout
     links = replica.span, replica.fabric
-    out_bytes, back_bytes = shape.hidden * replica.kernels.dispatch_bytes, shape.hidden * BF16_BYTES
+    out_bytes = shape.routed_hidden * replica.kernels.dispatch_bytes
+    back_bytes = shape.routed_hidden * BF16_BYTES
     all_tokens = load.tokens * layout.attention_dp
     gathered_s = collectives.all_gather_s(all_tokens * out_bytes, *links)
     gathered_s = gathered_s + collectives.reduce_scatter_s(all_tokens * back_bytes, *links)
     reach = np.where(shape.top_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1)
-    tokens, top_k = load.tokens / layout.tp, np.maximum(shape.top_k, 1)
+    tokens, top_k = load.tokens / layout.tp, np.maximum(shape.routed_top_k, 1)
     routed_s = dispatch.dispatch_s(
         tokens, out_bytes, top_k, *links, reach=reach, low_latency=low_latency
     ) + dispatch.combine_s(tokens, back_bytes, top_k, *links, reach=reach, low_latency=low_latency)

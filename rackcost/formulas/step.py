@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas import compute, memory, transfers, transformer
+from rackcost.formulas import attention, compute, memory, transfers, transformer
 from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import BF16_BYTES, Bools, Floats, Numbers
 from rackcost.formulas.collectives import Fabric
@@ -270,8 +270,10 @@ def model_flops(job: Job) -> Floats:
     shape = job.shape
     table = shape.vocab * shape.hidden
     in_layers = transformer.active_params(shape) - transformer.embedding_params(shape)
-    keys = transformer.attended_keys(shape, job.seq_len)
-    layers = 2 * in_layers + shape.layers * keys * transformer.attention_flops_per_key(shape)
+    mixing = attention.total(
+        shape.attention, lambda kind: attention.causal_flops(kind, job.seq_len)
+    )
+    layers = 2 * in_layers + mixing
     per_token = layers * (1 + job.mtp_layers / shape.layers) + 2 * table * (1 + job.mtp_layers)
     return compute.PASSES * per_token * job.seq_len * job.global_batch
 

@@ -13,6 +13,7 @@ import numpy as np
 from rackcost.formulas import collectives, dispatch, memory, transformer
 from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import BF16_BYTES, Floats
+from rackcost.formulas.attention import Attention
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.layout import ByGroup, Job, Layout
 from rackcost.formulas.placement import Span
@@ -47,7 +48,9 @@ def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     """
     shape = job.shape
     size_bytes = grid.gpu_tokens(job, layout) * layout.tp * shape.hidden * BF16_BYTES
-    blocks: Floats = 2 - memory.moe_share(shape) * (shape.shared_experts == 0)
+    blocks: Floats = shape.blocks / shape.layers - memory.moe_share(shape) * (
+        shape.shared_experts == 0
+    )
     return _both_ways(job, layout) * blocks * _gather_and_scatter_s(size_bytes, spans.tp, fabric)
 
 
@@ -59,7 +62,8 @@ def etp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) 
     0.008
     """
     shape = job.shape
-    size_bytes = grid.gpu_tokens(job, layout) * layout.etp * shape.top_k * shape.hidden * BF16_BYTES
+    token_bytes = shape.routed_top_k * shape.routed_hidden * BF16_BYTES
+    size_bytes = grid.gpu_tokens(job, layout) * layout.etp * token_bytes
     pair_s = _gather_and_scatter_s(size_bytes, spans.etp, fabric)
     return _both_ways(job, layout) * memory.moe_share(shape) * pair_s
 
@@ -67,15 +71,19 @@ def etp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) 
 def cp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
     """Keys and values go round the ring each way, and their gradients come back once.
 
-    (ways + 1) x all_gather(b s x the key and value widths of a TP shard).
+    (ways + 1) x all_gather(b s x the key and value widths of a TP shard). A recurrence trades its
+    tokens for heads instead, which moves 1 / cp as much for each value.
 
     >>> round(float(cp_layer_s(*example_links(cp=2))), 6)  # 3 x half of 1000 x 2000 x 2 bytes
     0.006
     """
-    shape = job.shape
-    queries = shape.heads * (shape.head_dim + shape.rope_head_dim)
-    kv_heads = np.where(shape.kv_lora_rank > 0, shape.heads, shape.kv_heads)
-    values = (memory.qkv_values(shape) - queries) / np.minimum(layout.tp, kv_heads)
+
+    def sent_values(kind: Attention) -> Floats:
+        if kind.kind == "recurrent":
+            return kind.swapped_values / (layout.tp * layout.cp)
+        return np.asarray(kind.ring_values / np.minimum(layout.tp, kind.ring_shards))
+
+    values = transformer.layer_mean(job.shape, sent_values)
     size_bytes = layout.micro_batch * job.seq_len * values * BF16_BYTES
     return (_both_ways(job, layout) + 1) * collectives.all_gather_s(size_bytes, spans.cp, fabric)
 
@@ -83,7 +91,7 @@ def cp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
 def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
     """A dispatch and a combine each way. Dispatch is in FP8 when the job's precision allows.
 
-    ways x (dispatch + combine) of the busiest GPU's tokens, h values each.
+    ways x (dispatch + combine) of the busiest GPU's tokens, h values each or a latent MoE's fewer.
 
     >>> links = example_links(moe=True, ep=2)  # at top 2, 1 - 1/2^2 of the tokens cross
     >>> round(float(ep_layer_s(*links)), 6)  # 2 x 2 x 3/4 of 2 MB
@@ -94,10 +102,10 @@ def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     reach = np.where(
         shape.expert_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1.0
     )
-    out_bytes = shape.hidden * np.maximum(job.matmul_bytes, 1)
-    out_s = dispatch.dispatch_s(tokens, out_bytes, shape.top_k, spans.ep, fabric, reach=reach)
-    back_bytes = shape.hidden * BF16_BYTES
-    back_s = dispatch.combine_s(tokens, back_bytes, shape.top_k, spans.ep, fabric, reach=reach)
+    top_k, out_bytes = shape.routed_top_k, shape.routed_hidden * np.maximum(job.matmul_bytes, 1)
+    out_s = dispatch.dispatch_s(tokens, out_bytes, top_k, spans.ep, fabric, reach=reach)
+    back_bytes = shape.routed_hidden * BF16_BYTES
+    back_s = dispatch.combine_s(tokens, back_bytes, top_k, spans.ep, fabric, reach=reach)
     return _both_ways(job, layout) * memory.moe_share(shape) * (out_s + back_s)
 
 
@@ -107,7 +115,7 @@ def pp_hop_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> 
     >>> float(pp_hop_s(*example_links(pp=2)))  # 1000 x 1000 x 2 bytes
     0.002
     """
-    size_bytes = grid.gpu_tokens(job, layout) * job.shape.hidden * BF16_BYTES
+    size_bytes = grid.gpu_tokens(job, layout) * job.shape.residual * BF16_BYTES
     neighbours = spans.pp._replace(gpus=np.minimum(layout.pp, 2))
     return collectives.send_recv_s(size_bytes, neighbours, fabric)
 

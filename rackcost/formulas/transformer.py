@@ -1,53 +1,61 @@
-"""What a decoder-only transformer holds: weights and KV cache, counted from its shape.
+"""What a decoder-only model holds: its weights and cache, counted from its shape.
 
-These are exact counts of the matrices, for GQA (Ainslie et al., arXiv 2305.13245) and MLA
-(DeepSeek-V2, arXiv 2405.04434). They hold for any shape whose layers are all attention plus MLP.
+These are exact counts of the matrices. layers.py has those of each kind of attention.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
-from rackcost.formulas.arrays import Floats
+from rackcost.formulas import attention, layers
+from rackcost.formulas.arrays import BF16_BYTES, Floats, Numbers, squeeze
+from rackcost.formulas.attention import Attention
+from rackcost.formulas.layers import Dimensions
 
 
-class Shape(NamedTuple):
-    """A model's dimensions. ``kv_lora_rank`` above 0 means MLA, ``experts`` above 0 means MoE."""
+class Shape(Dimensions):
+    """A model's dimensions, and what follows from them. ``experts`` above 0 means MoE."""
 
-    layers: Floats
-    hidden: Floats
-    heads: Floats
-    kv_heads: Floats
-    head_dim: Floats
-    ffn: Floats
-    vocab: Floats
-    gated: Floats
-    tied: Floats
-    experts: Floats
-    top_k: Floats
-    expert_ffn: Floats
-    shared_experts: Floats
-    dense_layers: Floats
-    q_lora_rank: Floats
-    kv_lora_rank: Floats
-    rope_head_dim: Floats
-    sliding_window: Floats
-    sliding_layers: Floats
-    expert_groups: Floats
-    top_groups: Floats
-    extra_params: Floats
+    @cached_property
+    def _sizes(self) -> Dimensions:
+        """A size that all rows share is worked on once."""
+        return squeeze(Dimensions(*map(np.asarray, self)))
 
-    @property
+    @cached_property
+    def attention(self) -> tuple[Attention, ...]:
+        return layers.kinds_of(self._sizes)
+
+    @cached_property
     def moe_layers(self) -> Floats:
-        return self.layers - self.dense_layers
+        return self.layers - (self._sizes.dense_layers + self._sizes.no_mlp_layers)
+
+    @cached_property
+    def blocks(self) -> Floats:
+        """Attention and MLP blocks: two in most layers, each with a norm and a residual."""
+        size = self._sizes
+        return 2 * size.layers - size.no_attention_layers - size.no_mlp_layers
+
+    @cached_property
+    def residual(self) -> Floats:
+        """Values that a token carries from layer to layer."""
+        return self._sizes.hidden * np.maximum(self._sizes.residual_streams, 1)
+
+    @cached_property
+    def routed_hidden(self) -> Floats:
+        """Values that a token takes to an expert; fewer than hidden in a latent MoE."""
+        return layers.or_same(self._sizes.expert_hidden, self._sizes.hidden)
+
+    @cached_property
+    def routed_top_k(self) -> Floats:
+        """Picks that go to real experts, if zero-compute ones get their share."""
+        size = self._sizes
+        return size.top_k * size.experts / np.maximum(size.experts + size.zero_experts, 1)
 
 
 def example_shape(**changes: float) -> Shape:
     """Llama 3 8B, for the worked examples."""
-    zeros = dict.fromkeys(Shape._fields, 0.0)
-    llama = {"layers": 32, "dense_layers": 32, "hidden": 4096, "heads": 32, "kv_heads": 8}
-    llama |= {"head_dim": 128, "ffn": 14336, "vocab": 128256, "gated": 1}
-    return Shape(**{name: np.array(float(v)) for name, v in (zeros | llama | changes).items()})
+    return Shape(*layers.example_dimensions(**changes))
 
 
 def toy_shape(*, moe: bool = False, **changes: float) -> Shape:
@@ -63,35 +71,17 @@ def toy_shape(*, moe: bool = False, **changes: float) -> Shape:
     return example_shape(**(toy | changes))
 
 
-def latent_params(shape: Shape) -> Floats:
-    """MLA's down-projections in one layer, which TP does not split: h (q_rank + kv_rank + rope).
-
-    >>> float(latent_params(example_shape(q_lora_rank=1536, kv_lora_rank=512, rope_head_dim=64)))
-    8650752.0
-    """
-    return shape.hidden * (shape.q_lora_rank + shape.kv_lora_rank + shape.rope_head_dim)
-
-
 def attention_params(shape: Shape) -> Floats:
-    """Weights of the query, key, value and output projections in one layer.
+    """Weights of attention, or of what stands in for it, in all layers.
 
-    GQA: 2 h d (heads + kv_heads). MLA makes queries, keys and values from its latents instead.
-
-    >>> float(attention_params(example_shape()))
-    41943040.0
+    >>> float(attention_params(toy_shape()))
+    40000000.0
     """
-    query_source = np.where(shape.q_lora_rank > 0, shape.q_lora_rank, shape.hidden)
-    query = query_source * shape.heads * (shape.head_dim + shape.rope_head_dim)
-    key_value_source = np.where(
-        shape.kv_lora_rank > 0, shape.kv_lora_rank * shape.heads, shape.hidden * shape.kv_heads
-    )
-    output = shape.heads * shape.head_dim * shape.hidden
-    key_value: Floats = 2 * key_value_source * shape.head_dim
-    return np.asarray(latent_params(shape) + query + key_value + output)
+    return attention.total(shape.attention, lambda kind: kind.params)
 
 
 def mlp_params(shape: Shape, width: Floats) -> Floats:
-    """Weights of one MLP or expert: 2 h width, or 3 h width when gated.
+    """Weights of one dense MLP or shared expert: 2 h width, or 3 h width when gated.
 
     >>> float(mlp_params(example_shape(), 14336))
     176160768.0
@@ -99,13 +89,41 @@ def mlp_params(shape: Shape, width: Floats) -> Floats:
     return (2 + shape.gated) * shape.hidden * width
 
 
+def expert_params(shape: Shape) -> Floats:
+    """Weights of one routed expert: an MLP on the values that it gets.
+
+    >>> float(expert_params(toy_shape(moe=True, expert_hidden=250)))  # 2 x 250 x 1000
+    500000.0
+    """
+    return (2 + shape.gated) * shape.routed_hidden * shape.expert_ffn
+
+
+def router_params(shape: Shape) -> Floats:
+    """One MoE layer's router: h for each expert, zero-compute ones too.
+
+    >>> float(router_params(toy_shape(moe=True, zero_experts=2)))
+    6000.0
+    """
+    return shape.hidden * (shape.experts + shape.zero_experts)
+
+
+def latent_moe_params(shape: Shape) -> Floats:
+    """One MoE layer's projections to its experts' latent and back, if it has one: 2 h l.
+
+    >>> float(latent_moe_params(toy_shape(moe=True, expert_hidden=250)))
+    500000.0
+    """
+    return 2 * shape.hidden * shape.expert_hidden
+
+
 def embedding_params(shape: Shape) -> Floats:
-    """The input table, and the output head unless it is tied: vocab h (2 - tied).
+    """The input table, and the output head unless it is tied: vocab h (2 - tied), and any other
+    tables that a token is looked up in.
 
     >>> float(embedding_params(example_shape()))
     1050673152.0
     """
-    return shape.vocab * shape.hidden * (2 - shape.tied)
+    return shape.vocab * shape.hidden * (2 - shape.tied) + shape.table_params
 
 
 def routed_params(shape: Shape) -> Floats:
@@ -114,7 +132,7 @@ def routed_params(shape: Shape) -> Floats:
     >>> float(routed_params(example_shape(dense_layers=31, experts=2, expert_ffn=1000)))
     24576000.0
     """
-    return shape.moe_layers * shape.experts * mlp_params(shape, shape.expert_ffn)
+    return shape.moe_layers * shape.experts * expert_params(shape)
 
 
 def unrouted_params(shape: Shape) -> Floats:
@@ -126,9 +144,10 @@ def unrouted_params(shape: Shape) -> Floats:
     """
     shared = shape.shared_experts * mlp_params(shape, shape.expert_ffn)
     return (
-        shape.layers * (attention_params(shape) + 2 * shape.hidden)
+        attention_params(shape)
+        + shape.blocks * shape.hidden
         + shape.dense_layers * mlp_params(shape, shape.ffn)
-        + shape.moe_layers * (shape.hidden * shape.experts + shared)
+        + shape.moe_layers * (router_params(shape) + latent_moe_params(shape) + shared)
         + embedding_params(shape)
         + shape.hidden
         + shape.extra_params
@@ -151,38 +170,38 @@ def active_params(shape: Shape) -> Floats:
     >>> float(active_params(moe))  # Mixtral 8x7B
     12879925248.0
     """
-    return unrouted_params(shape) + routed_params(shape) * shape.top_k / np.maximum(
-        shape.experts, 1
-    )
+    return unrouted_params(shape) + shape.moe_layers * shape.routed_top_k * expert_params(shape)
 
 
-def kv_values_per_layer(shape: Shape) -> Floats:
-    """Cached values a token in one layer: 2 kv_heads d, or MLA's latent and rope key.
+def kv_bytes_per_token(shape: Shape, *, growing: bool = False) -> Floats:
+    """A token's cache in bf16, in every layer that keeps one, or only in those that never drop it.
 
-    >>> float(kv_values_per_layer(example_shape(kv_lora_rank=512, rope_head_dim=64)))
-    576.0
+    >>> half = example_shape(sliding_window=128, sliding_layers=16)
+    >>> float(kv_bytes_per_token(half)) / 1024, float(kv_bytes_per_token(half, growing=True)) / 1024
+    (128.0, 64.0)
     """
-    latent = shape.kv_lora_rank + shape.rope_head_dim
-    return np.where(shape.kv_lora_rank > 0, latent, 2 * shape.kv_heads * shape.head_dim)
+
+    def values(kind: Attention) -> Floats:
+        keeps = np.isinf(kind.window) if growing else np.greater(kind.window, 0)
+        return np.asarray(keeps * kind.kv_values_per_token)
+
+    return BF16_BYTES * attention.total(shape.attention, values)
 
 
-def attended_keys(shape: Shape, seq_len: Floats) -> Floats:
-    """Keys that a query meets in a causal pass, averaged over positions and layers.
+def state_bytes_per_sequence(shape: Shape) -> Floats:
+    """What the recurrent layers keep for a sequence of any length.
 
-    s / 2 in a full layer; w (1 - w / 2s) in one with a sliding window of w <= s.
-
-    >>> float(attended_keys(example_shape(sliding_window=1024, sliding_layers=16), 4096.0))
-    1472.0
+    >>> hybrid = toy_shape(lightning_layers=5, state_heads=10, state_head_dim=100)
+    >>> float(state_bytes_per_sequence(hybrid))  # 5 x 10 x 100 x 100 in fp32
+    2000000.0
     """
-    window = np.minimum(shape.sliding_window, seq_len)
-    sliding_share = shape.sliding_layers / shape.layers
-    return (1 - sliding_share) * seq_len / 2 + sliding_share * window * (1 - window / (2 * seq_len))
+    return attention.total(shape.attention, lambda kind: kind.state_bytes)
 
 
-def attention_flops_per_key(shape: Shape) -> Floats:
-    """Forward FLOPs of scores and weighted values for one query and key: 2 heads (d_qk + d_v).
+def layer_mean(shape: Shape, each: Callable[[Attention], Numbers]) -> Floats:
+    """What ``each`` gives for a layer's attention, as a mean over the layers.
 
-    >>> float(attention_flops_per_key(example_shape()))
-    16384.0
+    >>> float(layer_mean(toy_shape(no_attention_layers=5), lambda kind: kind.params))
+    2000000.0
     """
-    return 2 * shape.heads * (2 * shape.head_dim + shape.rope_head_dim)
+    return attention.total(shape.attention, each) / shape.layers

@@ -11,7 +11,6 @@ from rackcost.engine.models import find_model
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
 from rackcost.formulas import transformer
-from rackcost.formulas.arrays import BF16_BYTES
 from rackcost.inputs.columns import Column
 from rackcost.show.columns import (
     MODEL_COLUMNS,
@@ -49,11 +48,10 @@ def _models(rows: Rows) -> Listed:
 def _model(rows: Rows, name: str) -> dict[str, Any]:
     model = find_model(rows, name)
     shape = model_shape(model)
-    kv_values = transformer.kv_values_per_layer(shape) * shape.layers
     return model._replace(name=model.name or name)._asdict() | {
         Sizes.params.name: np.round(transformer.total_params(shape)),
         Sizes.active_params.name: np.round(transformer.active_params(shape)),
-        Sizes.kv_bytes_per_token.name: kv_values * BF16_BYTES,
+        Sizes.kv_bytes_per_token.name: transformer.kv_bytes_per_token(shape),
     }
 
 

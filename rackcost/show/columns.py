@@ -63,6 +63,7 @@ class Stacks(Columns):
 _SHAPE = [
     Column("number" if name == "shared_experts" else "count", "As in models.csv.", name=name)
     for name in Shape._fields
+    if name not in Shape._field_defaults
 ]
 SYSTEM_COLUMNS = (Entry.name, *Systems, Entry.aliases, Entry.source, Entry.note)
 MODEL_COLUMNS = (Entry.name, *Sizes, *_SHAPE, *Models, Entry.aliases, Entry.source, Entry.note)
