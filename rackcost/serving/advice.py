@@ -17,6 +17,7 @@ from rackcost.inputs.labels import Labels
 from rackcost.inputs.quantities import plain
 from rackcost.network.placements import PACKED, Placement
 from rackcost.output.pages import SHEET_LABEL, varying
+from rackcost.serving import recommend
 from rackcost.serving.calculator import CALCULATOR
 from rackcost.serving.columns import ALL_IN, MIN_SPEED, OPTIONS, RATE, SPEED, Choice, Memory
 from rackcost.serving.groups import (
@@ -30,7 +31,6 @@ from rackcost.serving.groups import (
     shown_placements,
 )
 from rackcost.serving.peak import peaks
-from rackcost.serving.recommend import better_buys, lowest_all_in, same_work, with_recommendation
 from rackcost.serving.tables import BetterBuy, Comparison, Frontier, Peak, Verdict
 
 _ROUND_STEPS = np.array([1, 2, 2.5, 5, 10])
@@ -38,9 +38,11 @@ _MOST_STEPS = 7
 
 
 def _comparison(rows: Rows) -> Rows:
-    lines = with_recommendation(rows.context.once(_lines, rows).copy())
-    lines[Verdict.lowest_all_in_usd_per_million_output_tokens] = lowest_all_in(lines)
-    work, systems = same_work(lines), lines[Hardware.system].compact()
+    lines = rows.context.once(_lines, rows).copy()
+    lowest_usd = recommend.lowest_all_in(lines)
+    lines[Verdict.lowest_all_in_usd_per_million_output_tokens] = lowest_usd
+    recommend.with_recommendation(lines, lowest_usd)
+    work, systems = recommend.same_work(lines), lines[Hardware.system].compact()
     priced = np.flatnonzero(~lines.blank(ALL_IN))
     offers = priced[distinct_rows(work[priced], systems.codes[priced])[0]]
     lines[Verdict.systems_compared] = np.bincount(work[offers], minlength=lines.size)[work]
@@ -54,7 +56,7 @@ def _comparison(rows: Rows) -> Rows:
 
 def _better_buy(rows: Rows) -> Rows:
     lines = leading_placements(rows.context.once(_lines, rows))
-    buys = better_buys(lines)
+    buys = recommend.better_buys(lines)
     return buys.with_origin(lines.origin[buys.origin])
 
 
@@ -157,7 +159,7 @@ _TABLES = (
 )
 ADVICE = Advice(
     (Verdict.recommended,),
-    with_recommendation,
+    recommend.advise,
     _TABLES,
     compares=lambda rows: Hardware.system.name in rows.context.swept,
 )

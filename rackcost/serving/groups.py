@@ -12,7 +12,16 @@ from rackcost.inputs.columns import Column, Values
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.network.placements import IN_ORDER, PACKED, Placement
-from rackcost.serving.columns import MIN_SPEED, OPTIONS, Choice, Demand, Internal, Serving, Target
+from rackcost.serving.columns import (
+    MIN_SPEED,
+    OPTIONS,
+    SPEED,
+    Choice,
+    Demand,
+    Internal,
+    Serving,
+    Target,
+)
 
 # What is to be served, as against the means. No default of these depends on the system.
 WORK = {*MODEL_OPTIONS, *Serving, *Target, *Demand, Choice.retune, Placement.placement}
@@ -47,13 +56,13 @@ def has_several_systems(rows: Rows) -> bool:
 
 
 def is_frontier(rows: Rows) -> bool:
-    return bool((rows.ok()[Internal.on_frontier] == 1).all())
+    return bool(rows[Internal.on_frontier][~rows.blank(SPEED)].all())
 
 
 def folds_placements(rows: Rows) -> bool:
     """The default placements share a layout, so a line shows packed and what scattering loses."""
     asked = rows.supplied(Placement.placement) or rows.context.from_sheet
-    packed_ran = rows.ok()[Placement.placement].isin(PACKED).any()
+    packed_ran = rows[Placement.placement].isin(PACKED)[~rows.blank(SPEED)].any()
     return bool(not asked and not (rows[Choice.retune] == 1).any() and packed_ran)
 
 

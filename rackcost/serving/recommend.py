@@ -22,7 +22,7 @@ from rackcost.serving.columns import (
     Latency,
     Memory,
 )
-from rackcost.serving.groups import WORK, group_numbers
+from rackcost.serving.groups import WORK, group_numbers, has_several_systems
 from rackcost.serving.search import pareto
 from rackcost.serving.tables import Verdict
 
@@ -45,14 +45,20 @@ def better_buys(rows: Rows) -> Rows:
     return others.take(saves & (others[Latency.meets_targets] == 1))
 
 
-def with_recommendation(rows: Rows) -> Rows:
+def advise(rows: Rows) -> Rows:
+    return with_recommendation(
+        rows, lowest_all_in(rows) if has_several_systems(rows) else rows[ALL_IN]
+    )
+
+
+def with_recommendation(rows: Rows, lowest_usd: Floats) -> Rows:
     """A point of a frontier has no target speed, so only points at least as fast can beat it."""
     priced, systems = ~rows.blank(ALL_IN), rows[Hardware.system].compact()
     wins = priced & (rows[Memory.fits] == 1) & (rows[Latency.meets_targets] == 1)
     if len(systems.values) > 1:
         able = np.flatnonzero(wins)
         speed = np.where(rows[Internal.on_frontier] == 1, rows[SPEED], 0)
-        keys = same_work(rows)[able], speed[able], -lowest_all_in(rows)[able]
+        keys = same_work(rows)[able], speed[able], -lowest_usd[able]
         for code in range(len(systems.values)):
             own = np.flatnonzero(systems.codes[able] == code)
             wins[able[own]] = np.isin(own, pareto(*keys, harmless=own))

@@ -47,8 +47,8 @@ def _cheapest(lines: Rows, leader: str) -> str:
         return ""
     lowest = rivals[Verdict.lowest_all_in_usd_per_million_output_tokens]
     all_in = "All-in" + ", with the better buys below" * bool((lowest < rivals[ALL_IN]).any())
-    all_able = (rivals[Memory.fits] * rivals[Latency.meets_targets]).all()
-    if leader in systems.values and len(systems.values) == 2 and all_able:
+    all_fit, all_meet = rivals[Memory.fits].all(), rivals[Latency.meets_targets].all()
+    if leader in systems.values and len(systems.values) == 2 and all_fit and all_meet:
         own = rivals.take(systems.isin(leader))
         won = own[Verdict.recommended] == 1
         if not won.any():
@@ -57,7 +57,7 @@ def _cheapest(lines: Rows, leader: str) -> str:
     best = rivals.take(wins)
     winners = best[Hardware.system].compact()
     each = [f"{name}{_where(best, winners.isin(name))}" for name in winners.values]
-    among = " that meets the targets" * (not all_able)
+    among = " that meets the targets" if not all_meet else " that fits" * (not all_fit)
     scope = " of the lines with a price and a rival," * (rivals.size < lines.size)
     return f"{all_in},{scope} the cheapest{among} is {'; '.join(each)}."
 
