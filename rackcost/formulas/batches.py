@@ -31,20 +31,27 @@ def in_batches(
     return [np.concatenate(parts)[place] for parts in zip(*answers, strict=True)]
 
 
-def least_count(is_enough: Callable[[Ints, Floats], Bools], low: Floats, most: float) -> Floats:
+def least_count(
+    is_enough: Callable[[Ints, Floats], Bools], low: Floats, guess: Floats, most: float
+) -> Floats:
     """For each row, the least count from ``low`` up that is enough; NaN if ``most`` is not.
 
-    ``is_enough(rows, counts)`` must not fall as a count rises. Steps double, and then halve.
+    ``is_enough(rows, counts)`` must not fall as a count rises. Steps away from the guess double,
+    and then halve, so a right guess takes two calls.
 
-    >>> least_count(lambda rows, n: n**2 >= np.array([50, 1e9])[rows], np.ones(2), 100).tolist()
-    [8.0, nan]
+    >>> is_enough = lambda rows, n: n**2 >= np.array([50, 50, 1e9])[rows]
+    >>> least_count(is_enough, np.ones(3), np.array([2, 90, 5]), 100).tolist()
+    [8.0, 8.0, nan]
     """
     short, enough = low - 1.0, np.full(len(low), np.inf)
+    counts, step = np.minimum(np.fmax(guess, low), most), 1
     while (rows := np.flatnonzero((enough - short > 1) & (short < most))).size:
-        doubled = np.minimum(2 * short - low + 2, most)
-        counts = np.where(np.isinf(enough), doubled, np.floor((short + enough) / 2))[rows]
-        passed = is_enough(rows, counts)
-        enough[rows[passed]], short[rows[~passed]] = counts[passed], counts[~passed]
+        passed = is_enough(rows, counts[rows])
+        enough[rows[passed]], short[rows[~passed]] = counts[rows[passed]], counts[rows[~passed]]
+        middle = np.floor((short + enough) / 2)
+        upwards = np.minimum(np.minimum(short + step, middle), most)
+        counts = np.where(enough <= guess, np.maximum(enough - step, middle), upwards)
+        step *= 2
     return np.where(np.isinf(enough), np.nan, enough)
 
 

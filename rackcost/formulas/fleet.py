@@ -55,8 +55,11 @@ def racks_needed(rack: Rack, slices: Floats, availability: Floats) -> Floats:
         return short <= 1 - availability[rows] + TIE
 
     if_healthy = np.ceil(slices / (rack.nodes // rack.slice_nodes))
-    low = np.maximum(if_healthy, markov_bound(slices, mean, availability))
-    return least_count(is_enough, low, MOST_RACKS)
+    low = np.maximum(if_healthy, _markov_bound(slices, mean, availability))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        margin = _normal_quantile(availability) * np.sqrt(slices / mean * variance)
+        guess = np.ceil((slices - 0.5 + margin) / mean)
+    return least_count(is_enough, low, guess, MOST_RACKS)
 
 
 def p_enough_slices(rack: Rack, racks: Floats, slices: Floats) -> Floats:
@@ -82,10 +85,10 @@ def most_productive_slices(rack: Rack, racks: Floats) -> Floats:
     return np.maximum(best, 1)
 
 
-def markov_bound(wanted: Floats, mean_each: Floats, availability: Floats) -> Floats:
+def _markov_bound(wanted: Floats, mean_each: Floats, availability: Floats) -> Floats:
     """Fewer racks than this cannot do, since P(sum >= wanted) <= N mean / wanted.
 
-    >>> float(markov_bound(np.array(100.0), np.array(0.25), np.array(0.5)))
+    >>> float(_markov_bound(np.array(100.0), np.array(0.25), np.array(0.5)))
     200.0
     """
     with np.errstate(divide="ignore"):
@@ -109,6 +112,11 @@ def shortfalls_per_day(
     width = _window(rack, racks, variance)
     by_node, by_rack = in_batches(_exposure, width, racks, slices, mean, *rack)
     return racks * rack.up_share * (by_node / mtbf_days + by_rack * rack_faults_per_day)
+
+
+def _normal_quantile(chance: Floats) -> Floats:
+    """Tukey's lambda approximation, which is close enough to start a search."""
+    return np.asarray(4.91 * (chance**0.14 - (1 - chance) ** 0.14))
 
 
 def _states(rack: Rack) -> tuple[Floats, Floats]:

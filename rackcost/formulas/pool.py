@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats, Ints
-from rackcost.formulas.batches import in_batches, least_count, power_of_two
-from rackcost.formulas.fleet import MOST_RACKS, TIE, Rack, markov_bound
+from rackcost.formulas.arrays import Floats
+from rackcost.formulas.batches import in_batches, power_of_two
+from rackcost.formulas.fleet import MOST_RACKS, TIE, Rack
 from rackcost.formulas.spares import (
     down_distribution,
     failures_per_mtbf,
@@ -48,16 +48,21 @@ def nodes_needed(
 ) -> Floats:
     """The fewest nodes for which P(up >= working) >= availability; NaN if too many.
 
+    Taking nodes one by one, the count j that are down before the k-th that is up is beta negative
+    binomial: P(j + 1) / P(j) = (k + j)(u + j t) / ((j + 1)(1 + (k + j) t)), t = rho / (1 - rho).
+
     >>> nodes_needed(*np.array([[128], [0.02], [0], [0.99]])).tolist()
     [135.0]
     """
-
-    def is_enough(rows: Ints, nodes: Floats) -> Bools:
-        columns = (nodes, unavailability[rows], correlation[rows], availability[rows])
-        return spares_needed(*columns) <= nodes - working[rows]
-
-    low = np.maximum(working, markov_bound(working, 1 - unavailability, availability))
-    return least_count(is_enough, low, MOST_RACKS)
+    spread = correlation / (1 - correlation)
+    terms = power_of_two(np.where(spread > 0, working, 1))
+    (log_none,) = in_batches(_log_p_none_down, terms, working, unavailability, spread)
+    columns = (working, unavailability, spread, availability, log_none)
+    spares, width = np.full(len(working), np.nan), power_of_two(working * unavailability + 32)
+    while (rows := np.flatnonzero(np.isnan(spares) & (width < 2 * MOST_RACKS))).size:
+        (spares[rows],) = in_batches(_down_on_the_way, width[rows], *(c[rows] for c in columns))
+        width = 2 * width
+    return np.where(working + spares <= MOST_RACKS, working + spares, np.nan)
 
 
 def spares_needed(
@@ -94,6 +99,27 @@ def _states(nodes: Floats, spares: Floats, unavailability: Floats, correlation: 
     mean = nodes * unavailability
     reach = np.maximum(mean + _TAIL_DEVIATIONS * np.sqrt(mean), spares) + _TAIL_NODES
     return power_of_two(np.where(correlation > 0, nodes, np.minimum(nodes, reach)) + 1)
+
+
+def _log_p_none_down(
+    terms: int, working: Floats, unavailability: Floats, spread: Floats
+) -> tuple[Floats]:
+    """After i nodes that are up, the next is down with chance u / (1 + i t)."""
+    before = np.arange(terms)
+    logs = np.log1p(-per_state(unavailability) / (1 + before * per_state(spread)))
+    return (total(logs * (before < per_state(working))) * np.where(spread > 0, 1, working),)
+
+
+def _down_on_the_way(states: int, *columns: Floats) -> tuple[Floats]:
+    """The quantile of the count of nodes down; NaN if it lies beyond ``states``."""
+    working, unavailability, spread, availability, log_none = map(per_state, columns)
+    down = np.arange(states - 1)
+    taken = working + down
+    ratio = taken * (unavailability + down * spread) / ((down + 1) * (1 + taken * spread))
+    with np.errstate(divide="ignore"):
+        logs = log_none + np.cumsum(np.log(np.insert(ratio, 0, 1.0, axis=-1)), axis=-1)
+    too_few = np.cumsum(np.exp(logs), axis=-1) < availability - TIE
+    return (np.where(too_few[:, -1], np.nan, too_few.sum(axis=-1)),)
 
 
 def _quantile(
