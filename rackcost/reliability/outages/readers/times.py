@@ -4,7 +4,7 @@ import datetime
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import partial
 from typing import Literal, NamedTuple
 
 from rackcost.errors import InputError, listing, quote
@@ -21,14 +21,11 @@ Clock = Literal["local", "utc", "elapsed", "bare"]
 _YEARS = range(1990, 2101)  # outside them is a placeholder or a slip
 _UNIX_SECONDS = (1e9, 4.1e9)  # 2001 to 2099
 _LONGEST_DAYS = 100_000  # above a spreadsheet's serial dates
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_IDLE_WORDS = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b")
-_CLOCK = re.compile(
-    r"(?:t|\bat )?(?<!\d)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\b\.?)?"
-    r"\s*(z\b|utc|gmt)?\s*(?:([+-])(\d\d):?(\d\d)?)?",
-    re.ASCII,
+_NUMERIC_DATE = re.compile(
+    r"(?<![\d:.-])(\d\d?)[./ -] ?(\d\d?)[./ -] ?(\d{4}|\d\d)(?![\d:])", re.ASCII
 )
-_NUMERIC_DATE = re.compile(r"(?<![\d:.-])(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)(?!\d)", re.ASCII)
+# What dateutil refuses or misreads: it takes GMT+2 for two hours behind UTC.
+_IDLE_TEXT = re.compile(r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?:UTC|GMT)(?= ?[+-]\d)|[_年月日]")
 _LONGEST_TEXT = 60
 
 
@@ -73,13 +70,12 @@ def read_time(cell: object, order: str, unit: str = "", decimal: str = ".") -> T
     """
     text = str(cell).strip()
     if len(text) <= _LONGEST_TEXT:
-        if re.fullmatch(r"(?:19|20)\d{6}", text) and not unit:
-            text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
-        if ":" not in text and (number := read_number(text)):
+        is_compact_date = re.fullmatch(r"(?:19|20)\d{6}", text) and not unit
+        if ":" not in text and not is_compact_date and (number := read_number(text)):
             mark = decimal if isinstance(cell, str) else "."
             return _from_number(_digits(text, number.readings, mark), number.suffix or unit)
         with suppress(ValueError, OverflowError):
-            moment = _parse_moment(text, order)
+            moment = _read_date(text, order)
             if moment.year in _YEARS:
                 utc = moment.replace(tzinfo=None) - (moment.utcoffset() or datetime.timedelta())
                 days = (utc - EPOCH).total_seconds() / SECONDS_PER_DAY
@@ -113,39 +109,32 @@ def _from_number(digits: str, unit: str) -> Time:
     return Time(days, "elapsed" if unit else "bare")
 
 
-def _parse_moment(text: str, order: str) -> datetime.datetime:
-    if re.match(r"\d{4}-?\d\d-?\d\d(?:$|[T ])", text):
-        with suppress(ValueError):
-            return datetime.datetime.fromisoformat(text)
-    text = " ".join(text.lower().split())
-    if not (clock := _CLOCK.search(text)):
-        return datetime.datetime.combine(_parse_date(text, order), datetime.time())
-    hour, minute, second, half, utc, sign, zone_hours, zone_minutes = clock.groups()
-    if half and int(hour) > 12:
+def _read_date(text: str, order: str) -> datetime.datetime:
+    """``order`` is for dates such as 01/02/2026 alone: dateutil would also swap ISO dates."""
+    from dateutil.parser import parse
+
+    numeric = _NUMERIC_DATE.search(text)
+    if numeric and not _in_order(numeric.groups(), order):  # dateutil would try another order
         raise ValueError(text)
-    offset = datetime.timedelta(hours=int(zone_hours or 0), minutes=int(zone_minutes or 0))
-    time = datetime.time(
-        int(hour) % 12 + 12 * (half == "p") if half else int(hour),
-        int(minute),
-        int((second or "0")[:2]),
-        tzinfo=datetime.timezone(-offset if sign == "-" else offset) if utc or sign else None,
+    read = partial(
+        parse,
+        _IDLE_TEXT.sub(" ", text.upper().replace(".M", "M")),
+        dayfirst=bool(numeric) and order == "dmy",
+        yearfirst=bool(numeric) and order == "ymd",
+        tzinfos=_zone,
     )
-    date = _parse_date(f"{text[: clock.start()]} {text[clock.end() :]}", order)
-    return datetime.datetime.combine(date, time)
+    # What the text lacks comes from the default, so a whole date reads the same under another.
+    moment = read(default=datetime.datetime(1, 1, 1))
+    if 1 in (moment.month, moment.day) and moment != read(default=datetime.datetime(2, 2, 2)):
+        raise ValueError(text)
+    return moment
 
 
-@lru_cache(maxsize=4096)
-def _parse_date(text: str, order: str) -> datetime.date:
-    fields = re.findall(r"[a-z]+|[0-9]+", _IDLE_WORDS.sub("", text))
-    if len(fields) != 3:
-        raise ValueError(text)
-    named = [at for at, field in enumerate(fields) if field.isalpha()]
-    if named:
-        fields[named[0]] = str(_MONTHS.index(fields[named[0]][:3]) + 1)
-        order = "mdy" if named[0] == 0 else "dmy"
-    if not (date := _in_order(fields, "ymd" if len(fields[0]) == 4 else order)):
-        raise ValueError(text)
-    return date
+def _zone(name: str | None, offset_s: int | None) -> datetime.timezone | None:
+    """A name such as CST stands for several zones, so it needs an offset."""
+    if name and offset_s is None:
+        raise ValueError(name)
+    return None if offset_s is None else datetime.timezone(datetime.timedelta(seconds=offset_s))
 
 
 def _in_order(fields: Sequence[str], order: str) -> datetime.date | None:
