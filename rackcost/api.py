@@ -426,6 +426,7 @@ def spares(
     availability: Numbers | None = None,
     price: Numbers | None = None,
     slice: Numbers | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -463,6 +464,8 @@ def spares(
             spare. Default: 0.99.
         price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
         slice: Nodes that a job needs in one rack (Slurm's --segment). Every size if left out.
+        table: A second table in place of the answers. "alternatives": The recommended choice beside
+            the others that the page weighs.
         data: A folder of your own tables.
     """
     return _answer("spares", locals())
@@ -505,6 +508,7 @@ def checkpoint(
     sliding_window: Numbers | None = None,
     sliding_layers: Numbers | None = None,
     price: Numbers | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -561,6 +565,8 @@ def checkpoint(
         sliding_window: Tokens in a sliding window; 0 for none.
         sliding_layers: Layers that use the window. If unknown: all.
         price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
+        table: A second table in place of the answers. "recovery": Goodput with a hot spare, a wait
+            for a slice, and no spares.
         data: A folder of your own tables.
     """
     return _answer("checkpoint", locals())
@@ -1089,6 +1095,7 @@ def calibrate_outages(
     date_order: Names | None = None,
     save: Path | None = None,
     name: Path | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -1110,6 +1117,8 @@ def calibrate_outages(
             dmy, mdy, ymd.
         save: Save the fit as a system in this folder, for --data.
         name: The name of the saved system.
+        table: A second table in place of the answers. "replay": Usable capacity in the log and by
+            the model.
         data: A folder of your own tables.
     """
     return _answer("calibrate outages", locals())

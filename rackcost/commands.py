@@ -106,6 +106,7 @@ _COMMANDS = (
         "Usable capacity for each slice size, and how many racks to buy.",
         "rackcost spares --racks 128",
         "usable capacity against repair time for each slice",
+        advice_path="reliability.spares.advice",
     ),
     Command(
         "checkpoint",
@@ -114,6 +115,7 @@ _COMMANDS = (
         "The best checkpoint interval, its goodput and the dollars lost.",
         "rackcost checkpoint --gpus 10000 --checkpoint-s 60",
         "goodput against interval",
+        advice_path="reliability.checkpoint.advice",
     ),
     Command(
         "cost",
@@ -165,6 +167,7 @@ _COMMANDS = (
         "Fit MTBF, repair time and correlation to your outage log.",
         "rackcost calibrate outages events.txt --fleet-nodes 400",
         "nodes down over time",
+        advice_path="reliability.outages.advice",
     ),
     Command(
         "validate",

@@ -43,7 +43,7 @@ def numbers_in(rows: Rows, column: Column | str) -> Floats:
     values = rows.columns.get(_name(column))
     if isinstance(values, Labels):
         return values.numbers(lambda value: None if isinstance(value, str) else value)
-    return rows[column] if isinstance(column, str) else rows.get(column.replace(kind="number"))
+    return np.broadcast_to(np.nan, rows.size) if values is None else values
 
 
 def forget_filled(rows: Rows, *options: Any) -> Rows:

@@ -53,6 +53,14 @@ class Totals(NamedTuple):
     down_pair_days: Floats
     service_pair_days: Floats
 
+    @property
+    def down_share(self) -> Floats:
+        return self.down_days / self.service_days
+
+    @property
+    def pair_down_share(self) -> Floats:
+        return self.down_pair_days / self.service_pair_days
+
 
 class Fit(NamedTuple):
     """The estimates, or one end of their intervals."""
@@ -136,8 +144,7 @@ def estimate(sums: Totals) -> Fit:
     """
     mtbf = (sums.service_days - sums.down_days) / sums.failures
     repair = sums.outage_days / sums.repairs
-    down = sums.down_days / sums.service_days
-    both_down = sums.down_pair_days / sums.service_pair_days
+    down, both_down = sums.down_share, sums.pair_down_share
     return Fit(mtbf, repair, repair / (mtbf + repair), (both_down - down**2) / (down * (1 - down)))
 
 

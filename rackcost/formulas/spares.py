@@ -60,6 +60,17 @@ def whole_slices(
     return np.floor(up / per_state(slice_nodes))
 
 
+def mean_slices(
+    chances: Floats, rack_nodes: "Numbers | Ints", slice_nodes: "Numbers | Ints"
+) -> Floats:
+    """E[floor(up / s)], from the chance of each count of nodes down.
+
+    >>> float(mean_slices(np.array([0.5, 0.25, 0.25]), 2, 1))
+    1.25
+    """
+    return total(chances * whole_slices(rack_nodes, slice_nodes, chances.shape[-1]))
+
+
 def usable_fraction(
     rack_nodes: "Numbers | Ints",
     slice_nodes: "Numbers | Ints",
@@ -72,7 +83,7 @@ def usable_fraction(
     0.884256
     """
     chances = down_distribution(rack_nodes, unavailability, correlation)
-    slices = total(chances * whole_slices(rack_nodes, slice_nodes, chances.shape[-1]))
+    slices = mean_slices(chances, rack_nodes, slice_nodes)
     return np.asarray(np.minimum(slices * slice_nodes / rack_nodes, 1))
 
 
@@ -144,7 +155,7 @@ def break_even_unavailability(
 
     def slice_wins(unavailability: Numbers) -> Any:
         chances = down_distribution(rack_nodes, unavailability, correlation)
-        slices = total(chances * whole_slices(rack_nodes, slice_nodes, chances.shape[-1]))
+        slices = mean_slices(chances, rack_nodes, slice_nodes)
         return slices * slice_nodes > chances[..., 0] * rack_nodes
 
     low, high = np.array(_LEAST_UNAVAILABILITY), np.array(_MOST_UNAVAILABILITY)

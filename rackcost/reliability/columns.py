@@ -15,8 +15,8 @@ class Rates(Columns):
         low=0.001,
         high=1e15,
         or_name=True,
-        why_default="the system's own if it was calibrated; else 490 days for 4 GPUs, scaled to the "
-        "node. That figure is widely quoted but unsourced; Llama 3's run gives 528",
+        why_default="the system's own if it was calibrated; else 490 days for 4 GPUs, scaled to "
+        "the node. That figure is widely quoted but unsourced; Llama 3's run gives 528",
     )
     repair_days = Option(
         "days",
@@ -27,14 +27,15 @@ class Rates(Columns):
     )
     unavailability = Option(
         "share",
-        "Share of the time that a node is down. Any two of MTBF, repair time and this give the third.",
+        "Share of the time that a node is down. Any two of MTBF, repair time and this give the "
+        "third.",
         high=0.9999,
         why_default="repair / (MTBF + repair)",
     )
     correlation = Option(
         "share",
-        "Correlation between two nodes of a rack, or of a pool, being down. One fleet's trace gives "
-        f"{FIELD_CORRELATION}.",
+        "Correlation between two nodes of a rack, or of a pool, being down. One fleet's trace "
+        f"gives {FIELD_CORRELATION}.",
         high=0.99,
         why_default="the system's own if it was calibrated; else independent failures",
     )
@@ -54,3 +55,4 @@ class FieldRange(Columns, release=2):
 
 
 REPAIR_OPTIONS = (Rates.node_mtbf_days, Rates.repair_days, Rates.unavailability, FILLED_IN)
+CASE = Column("text", "The inputs that tell this case from the others.", name="case")

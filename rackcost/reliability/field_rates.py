@@ -4,6 +4,7 @@ from math import nan
 from typing import Any, NamedTuple
 
 from rackcost.catalog.files import builtin_rows
+from rackcost.engine.context import Context
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
 from rackcost.inputs.options import Option
@@ -30,10 +31,7 @@ def field_rate(rows: Rows, name: str) -> FieldRate:
     """The rate of the cluster with this id; a blank one for no name."""
     if not name:
         return FieldRate()
-    if _TABLE not in rows.context.kept:
-        path = rows.catalog.user_table(_TABLE)
-        rows.context.kept[_TABLE] = _builtin_rates() | (_user_rates(path) if path else {})
-    rates: dict[str, FieldRate] = rows.context.kept[_TABLE]
+    rates = rows.context.once(_read_rates)
     if _key(name) not in rates:
         fix = suggest(name, rates)
         raise InputError(f"--node-mtbf-days {quote(name)} is not a number or a cluster: {fix}")
@@ -49,12 +47,14 @@ def _key(name: str) -> str:
     return name.lower().replace("-", "_")
 
 
-def _builtin_rates() -> dict[str, FieldRate]:
-    return {
+def _read_rates(context: Context) -> dict[str, FieldRate]:
+    builtin = {
         row["id"]: FieldRate(float(row["node_mtbf_days"]), float(row["gpus_per_node"] or nan))
         for row in builtin_rows(_TABLE)
         if row["node_mtbf_days"]
     }
+    path = context.catalog.user_table(_TABLE)
+    return builtin | (_user_rates(path) if path else {})
 
 
 def _user_rates(path: str) -> dict[str, FieldRate]:

@@ -1,9 +1,14 @@
 """What the pages about failures share: their assumptions, and small chances and long times."""
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.hardware import Hardware
+from rackcost.engine.rows import Row, Rows
 from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY
-from rackcost.output.pages import Row, price_line
+from rackcost.inputs.columns import Column
+from rackcost.output.pages import price_line
 from rackcost.output.terminal import counted, duration, figure, percent
+from rackcost.reliability.checkpoint.columns import GoodputTerms, Saves
+from rackcost.reliability.columns import Rates
+from rackcost.reliability.spares.columns import Spares
 
 _LONGEST_YEARS = 10_000
 
@@ -31,48 +36,68 @@ def days(value: float) -> str:
     return duration(value * SECONDS_PER_DAY)
 
 
-def is_common(rows: Rows, *names: str) -> bool:
+def is_common(rows: Rows, *columns: Column) -> bool:
     """Whether all rows have the same value in each of these columns."""
-    return all(len(set(map(str, rows.columns[name].tolist()))) == 1 for name in names)
+    return all(len(set(map(str, rows[column].tolist()))) == 1 for column in columns)
 
 
 def failure_facts(rows: Rows, repairs: bool = True) -> list[str]:
     """The failure inputs that all rows share, as parts of a sentence."""
     row = rows.row()
     facts = []
-    if is_common(rows, "mtbf_days"):
-        source = f" (from {row['cluster']})" if row["cluster"] else ""
-        facts.append(f"a node fails every {counted(row['mtbf_days'], 'day')}{source}")
-    elif not rows.given("node_mtbf_days").any() and not is_common(rows, "system"):
+    if is_common(rows, Rates.mtbf_days):
+        source = f" (from {row[Rates.mtbf_source]})" if row[Rates.mtbf_source] else ""
+        facts.append(f"a node fails every {counted(row[Rates.mtbf_days], 'day')}{source}")
+    elif not rows.given(Rates.node_mtbf_days).any() and not is_common(rows, Hardware.system):
         each = rows.sentences("{mtbf_days:,.0f} days on {system}").compact().values
         facts.append(f"a node fails every {', '.join(map(str, each))}")
-    if repairs and is_common(rows, "repair_days"):
-        facts.append(f"a repair takes {counted(row['repair_days'], 'day')}")
-    if repairs and is_common(rows, "unavailability"):
-        facts.append(f"{chance(row['unavailability'])} of nodes are down")
+    if repairs and is_common(rows, Rates.repair_days):
+        facts.append(f"a repair takes {counted(row[Rates.repair_days], 'day')}")
+    if repairs and is_common(rows, Rates.unavailability):
+        facts.append(f"{chance(row[Rates.unavailability])} of nodes are down")
     return facts
 
 
 def rack_facts(rows: Rows) -> list[str]:
     """Correlation and whole-rack faults, where all rows share them."""
     row, facts = rows.row(), []
-    if is_common(rows, "correlation"):
-        rho = row["correlation"]
+    if is_common(rows, Rates.correlation):
+        rho = row[Rates.correlation]
         facts.append(f"correlation {figure(rho)}" if rho else "nodes fail independently")
     return facts + rack_fault_facts(rows)
 
 
 def rack_fault_facts(rows: Rows) -> list[str]:
-    if (rows["nodes_per_domain"] == 1).all():
+    if (rows[Hardware.nodes_per_domain] == 1).all():
         return []
-    if rows.blank("rack_mtbf_days").all():
+    if rows.blank(Rates.rack_mtbf_days).all():
         return ["whole-rack faults are off (--rack-mtbf-days)"]
-    if not is_common(rows, "rack_mtbf_days"):
+    if not is_common(rows, Rates.rack_mtbf_days):
         return []
-    fact = f"a whole rack fails every {counted(rows['rack_mtbf_days'][0], 'day')}"
-    if not rows.blank("rack_repair_days").any() and is_common(rows, "rack_repair_days"):
-        fact += f", for {counted(rows['rack_repair_days'][0], 'day')}"
+    fact = f"a whole rack fails every {counted(rows[Rates.rack_mtbf_days][0], 'day')}"
+    if not rows.blank(Spares.rack_repair_days).any() and is_common(rows, Spares.rack_repair_days):
+        fact += f", for {counted(rows[Spares.rack_repair_days][0], 'day')}"
     return [fact]
+
+
+def save_facts(rows: Rows) -> list[str]:
+    """The checkpoint inputs that all rows share, as parts of a sentence."""
+    row, facts = rows.row(), []
+    if is_common(rows, Saves.checkpoint_s, GoodputTerms.stall_s):
+        stops = (
+            f", of which training stops for {duration(row[GoodputTerms.stall_s])}"
+            if row[GoodputTerms.lag_s]
+            else ""
+        )
+        facts.append(f"a save takes {duration(row[Saves.checkpoint_s])}{stops}")
+    if is_common(rows, Saves.restart_s, Saves.wait_s):
+        after = (
+            f"after a wait of {duration(row[Saves.wait_s])}"
+            if row[Saves.wait_s]
+            else "onto a hot spare"
+        )
+        facts.append(f"a restart takes {duration(row[Saves.restart_s])}, {after}")
+    return facts
 
 
 def assumed(facts: list[str]) -> str:
@@ -84,6 +109,6 @@ def footer(rows: Rows, facts: list[str]) -> str:
 
 
 def unavailability_step(row: Row) -> tuple[str, str]:
-    repair, mtbf = figure(row["repair_days"]), figure(row["mtbf_days"])
-    numbers = f"{repair} / ({mtbf} + {repair}) = {figure(row['unavailability'])}"
+    repair, mtbf = figure(row[Rates.repair_days]), figure(row[Rates.mtbf_days])
+    numbers = f"{repair} / ({mtbf} + {repair}) = {figure(row[Rates.unavailability])}"
     return "unavailability u = repair / (MTBF + repair)", numbers

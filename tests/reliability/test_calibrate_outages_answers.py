@@ -1,8 +1,10 @@
 """Every answer of `calibrate outages`, from a log that is small enough to count day by day."""
 
+import io
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -21,7 +23,7 @@ def row(cli, tmp_path):
     lines = ["node,start_days,end_days", *(",".join(map(str, spell)) for spell in SPELLS)]
     (tmp_path / "log.csv").write_text("\n".join(lines))
     line = f"calibrate outages {tmp_path}/log.csv --fleet-nodes {NODES} --until {DAYS} --csv"
-    return {name: float(cell) for name, cell in cli(line).rows[0].items() if name != "system"}
+    return pd.read_csv(io.StringIO(cli(line).out)).iloc[0]
 
 
 def correlation(down):

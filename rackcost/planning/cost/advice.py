@@ -7,9 +7,11 @@ import numpy as np
 
 from rackcost.engine.calculator import Calculator
 from rackcost.engine.rows import Rows
+from rackcost.inputs.columns import Column
 from rackcost.output.terminal import count, counted, duration, percent, usd
 from rackcost.planning.cost.calculator import with_ledger
-from rackcost.reliability.rates import what_if, with_repairs
+from rackcost.reliability.rates import what_if as _what_if
+from rackcost.reliability.rates import with_repairs
 from rackcost.reliability.spares import racks as spares_racks
 
 _WORTH_SAYING = 0.9  # a change must take at least a tenth off its part
@@ -32,7 +34,7 @@ def _size(rows: Rows, *parts: str) -> str:
 
 
 def _change(rows: Rows, parts: tuple[str, ...], **changes: Any) -> str:
-    changed = what_if(_LEDGER, rows, **changes)
+    changed = what_if(rows, **changes)
     return f" from {_size(rows, *parts)} to {_size(changed, *parts)}" if changed.size else ""
 
 
@@ -45,7 +47,7 @@ def _pack(rows: Rows) -> str:
     if segment == row["slice"]:
         return text + "."
     idle = f"idle spares{_change(rows, ('idle',), slice=segment)}"
-    packed = what_if(_LEDGER, rows, slice=segment, throughput_loss=0.0)
+    packed = what_if(rows, slice=segment, throughput_loss=0.0)
     if packed.size and _net_useful(packed) > _net_useful(rows):
         return f"{text}, which takes {idle}."
     return (
@@ -61,7 +63,7 @@ def _net_useful(rows: Rows) -> float:
 
 def _save_better(rows: Rows) -> str:
     parts = ("checkpoint", "rework")
-    best = what_if(_LEDGER, rows, interval_s=np.nan)
+    best = what_if(rows, interval_s=np.nan)
     before, after = (sum(case[f"{part}_share"][0] for part in parts) for case in (rows, best))
     if after < _WORTH_SAYING * before:
         change = _change(rows, parts, interval_s=np.nan)
@@ -99,7 +101,7 @@ def _use_spares(rows: Rows) -> str:
         return f"{backfill} A pool shared with other jobs is smaller for each."
     step = spares_racks.group_nodes(rows)[0]
     sizes = np.arange(step, rows["nodes_per_domain"][0] + 1, step)
-    cases = what_if(_LEDGER, rows, slice=sizes)
+    cases = what_if(rows, slice=sizes)
     useful = cases["useful_fraction"]
     near_best = np.flatnonzero(useful >= (1 - spares_racks.NEAR_BEST) * useful.max(initial=0))
     best = cases.take(near_best[-1:])
@@ -125,3 +127,7 @@ _REMEDIES: dict[str, Callable[[Rows], str]] = {
     "idle": _use_spares,
     "down": _repair_sooner,
 }
+
+
+def what_if(rows: Rows, **changes: Any) -> Rows:
+    return _what_if(_LEDGER, rows, {Column("number", name=n): v for n, v in changes.items()})

@@ -14,15 +14,13 @@ from rackcost.inputs.options import Option
 from rackcost.network.placements import PLACEMENT, SCATTERED
 from rackcost.planning.cost.placement import MOST_LOSS, with_loss, with_slice
 from rackcost.planning.cost.racks import OWN_RACKS, in_own_racks, in_shared_fleet
-from rackcost.reliability.checkpoint.calculator import (
-    CHECKPOINT_OPTIONS,
-    GOODPUT_COLUMNS,
-    with_goodput,
-)
-from rackcost.reliability.rates import MTBF_COLUMN
+from rackcost.reliability.checkpoint.columns import Goodput, Saves
+from rackcost.reliability.checkpoint.goodput import with_goodput
+from rackcost.reliability.columns import Rates
 from rackcost.reliability.spares import pool as spares_pool
 from rackcost.reliability.spares import racks as spares_racks
-from rackcost.reliability.spares.calculator import SLICE, SPARE_OPTIONS, has_pool, with_spare_inputs
+from rackcost.reliability.spares.calculator import with_spare_inputs
+from rackcost.reliability.spares.columns import SPARE_OPTIONS, Fleet, has_pool
 from rackcost.training import calculator as step_time
 from rackcost.training.columns import PACKED_STEP_S
 
@@ -50,7 +48,7 @@ _LEDGER_OPTIONS = (
         name="throughput_loss",
         high=MOST_LOSS,
     ),
-    SLICE.replace(
+    Fleet.slice.replace(
         help="Nodes that the job needs in one rack, which sets the idle spares.",
         why_default="that of the placement: its segment, or 1 for a job that asks for none. "
         "When packed, the packed racks' own, or else the one that `spares` recommends",
@@ -84,8 +82,8 @@ _ANSWERS = (
         "Share of the time with enough whole slices; 1 without --racks.",
         name="running_share",
     ),
-    *GOODPUT_COLUMNS,
-    MTBF_COLUMN,
+    *Goodput,
+    Rates.mtbf_days,
     *Priced,
 )
 
@@ -162,7 +160,7 @@ CALCULATOR = Calculator(
         *(_ONE_PLACEMENT if o is PLACEMENT else o for o in step_time.CALCULATOR.options),
         *_LEDGER_OPTIONS,
         *_in_panel("Failures and spares", SPARE_OPTIONS),
-        *_in_panel("Checkpoints", CHECKPOINT_OPTIONS),
+        *_in_panel("Checkpoints", Saves),
     ),
     _ANSWERS,
     _compute,

@@ -10,7 +10,7 @@ from rackcost.formulas.dollars import throughput_loss
 from rackcost.inputs.labels import Labels
 from rackcost.network.placements import PACKED, check_placement, domain_nodes
 from rackcost.reliability.spares import racks as spares_racks
-from rackcost.reliability.spares.calculator import has_pool
+from rackcost.reliability.spares.columns import has_pool
 from rackcost.training import calculator as step_time
 
 PREDICTED, MEASURED, STATED, NONE = "predicted", "measured", "stated", "none"

@@ -7,12 +7,12 @@ from rackcost.formulas import fleet, pool
 from rackcost.formulas.arrays import Floats
 from rackcost.formulas.fleet import MOST_RACKS
 from rackcost.network.placements import SCATTERED
-from rackcost.reliability.spares.calculator import RACKS, has_pool
+from rackcost.reliability.spares.columns import Fleet, has_pool
 from rackcost.reliability.spares.racks import rack_of
 
 _HARDLY_EVER = 1e-6
 
-OWN_RACKS = RACKS.replace(
+OWN_RACKS = Fleet.racks.replace(
     help="Racks that are paid for, with this job alone on them. It waits when too few slices are "
     "whole. Where the NVLink domain is one node, nodes.",
     why_default="the job pays for its share of a fleet that other jobs fill",

@@ -21,12 +21,13 @@ from rackcost.output.terminal import (
 from rackcost.planning.cost.advice import remedy
 from rackcost.planning.cost.calculator import CALCULATOR
 from rackcost.planning.cost.placement import MEASURED, NONE, PREDICTED
-from rackcost.reliability.checkpoint.report import goodput_steps, save_facts
+from rackcost.reliability.checkpoint.explain import goodput_steps
 from rackcost.reliability.report import (
     failure_facts,
     footer,
     is_common,
     rack_facts,
+    save_facts,
     unavailability_step,
 )
 

@@ -18,7 +18,8 @@ from rackcost.network.placements import whole
 from rackcost.planning.cost import calculator as cost
 from rackcost.planning.plan.choices import CHOICE, HABITS, best_plans
 from rackcost.planning.plan.limits import within_limits
-from rackcost.reliability.spares.calculator import SLICE, with_spare_inputs
+from rackcost.reliability.spares.calculator import with_spare_inputs
+from rackcost.reliability.spares.columns import Fleet
 from rackcost.training import calculator as step_time
 from rackcost.training.columns import GPUS, Parallel, Traffic
 
@@ -47,7 +48,7 @@ _REPLACED = {
         help="The GPUs of the job, in a fleet that it shares.",
         why_default="for each slice, the size that gets the most out of --racks",
     ),
-    "slice": SLICE.replace(
+    "slice": Fleet.slice.replace(
         aliases=("segment",), help="Only this slice size; every legal one if left out."
     ),
 }

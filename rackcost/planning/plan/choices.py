@@ -19,7 +19,7 @@ from rackcost.network.fabric import with_fabric
 from rackcost.network.placements import IN_ORDER, OVERSUBSCRIPTION, PACKED, whole
 from rackcost.planning.cost import calculator as cost
 from rackcost.planning.cost.racks import productive_slices, running_share
-from rackcost.reliability.spares.calculator import has_pool
+from rackcost.reliability.spares.columns import has_pool
 from rackcost.training.model_step import with_layout, without_searched
 from rackcost.training.setup import default_batch
 

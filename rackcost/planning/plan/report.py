@@ -27,8 +27,7 @@ from rackcost.planning.cost.report import has_racks, rack_word
 from rackcost.planning.plan.calculator import CALCULATOR, is_priced, price_of_token
 from rackcost.planning.plan.sensitivity import Flip, Sensitivity, sensitivities
 from rackcost.planning.schedulers import kueue_lines, slurm_lines
-from rackcost.reliability.checkpoint.report import save_facts
-from rackcost.reliability.report import failure_facts, footer, rack_facts
+from rackcost.reliability.report import failure_facts, footer, rack_facts, save_facts
 from rackcost.training.report import layout_sentence, layout_words
 
 _TIE = 0.001

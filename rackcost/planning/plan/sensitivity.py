@@ -13,6 +13,7 @@ import numpy as np
 from rackcost.engine.calculator import Calculator
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Floats, Ints
+from rackcost.inputs.columns import Column
 from rackcost.planning.cost.calculator import with_ledger
 from rackcost.planning.cost.racks import productive_slices
 from rackcost.planning.plan.calculator import price_of_token
@@ -112,7 +113,12 @@ def _varied(
     """The calculator's ``relative`` for each factor and plan, over its value at factor 1."""
     every = np.append(factors, 1.0)
     cases = plans.take(np.tile(np.arange(plans.size), len(every)))
-    done = what_if_each(calculator, cases, **{changed: cases[base] * np.repeat(every, plans.size)})
+    option = Column("text" if changed == "node_mtbf_days" else "number", name=changed)
+    done = what_if_each(
+        calculator,
+        cases,
+        {option: cases[base] * np.repeat(every, plans.size)},
+    )
     relative = np.full(cases.size, np.nan)
     relative[done.origin] = done["relative"]
     table = relative.reshape(len(every), plans.size)

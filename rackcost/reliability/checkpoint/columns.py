@@ -4,7 +4,7 @@ from rackcost.engine.hardware import MOST_GPUS, Hardware, Priced
 from rackcost.engine.models import MODEL_OPTIONS
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
-from rackcost.reliability.columns import REPAIR_OPTIONS, Rates
+from rackcost.reliability.columns import CASE, REPAIR_OPTIONS, Rates
 
 _SHORTEST_S, _LONGEST_S = 0.001, 1e9
 
@@ -78,7 +78,24 @@ class GoodputTerms(Columns):
     stall_s = Column("number", "The part of a save that stops training.")
     lag_s = Column("number", "The part that runs behind it.")
     used_interval_s = Column("number", "interval_s, or else the best.")
+    young_interval_s = Column("number", "The first-order interval, which --explain compares.")
     hot_spare_goodput = Column("share", "Goodput with no wait after a failure.")
+
+
+class Advised(Columns, release=2):
+    best_interval_saves_usd_per_day = Column(
+        "usd", "The gain from best_interval_s over interval_s."
+    )
+
+
+class Recovery(Columns):
+    case = CASE
+    waits_for = Column(
+        "text", "After a failure: nothing (a hot spare), a free slice, or the repair."
+    )
+    wait_s = Column("number", "The mean wait. For a slice it is --wait-s, or else one hour.")
+    goodput = Column("share", "Share of the time that is kept work.")
+    lost_usd_per_day = Losses.lost_usd_per_day
 
 
 OPTIONS = (

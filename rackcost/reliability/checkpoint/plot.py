@@ -4,38 +4,55 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Result
+from rackcost.engine.hardware import Hardware
 from rackcost.formulas.arrays import SECONDS_PER_MINUTE
 from rackcost.output.cases import distinct_cases
 from rackcost.output.figure import COLOURS
 from rackcost.output.terminal import counted, duration, figure
-from rackcost.reliability.checkpoint.calculator import CALCULATOR, shares_at
+from rackcost.reliability.checkpoint.columns import (
+    GPUS,
+    OPTIONS,
+    Goodput,
+    GoodputTerms,
+    Losses,
+    Saves,
+)
+from rackcost.reliability.checkpoint.goodput import shares_at
+from rackcost.reliability.columns import Rates
 from rackcost.reliability.report import chance
 
 _REACH = 20  # the curve runs this many times either way from the best interval
 
 
-def draw(rows: Rows, canvas: Figure) -> None:
+def draw(result: Result[None], canvas: Figure) -> None:
+    rows = result.rows
     axes = canvas.subplots()
-    best = rows["best_interval_s"]
-    ends = np.concatenate([best / _REACH, best * _REACH, rows["used_interval_s"]])
+    best = rows[Goodput.best_interval_s]
+    ends = np.concatenate([best / _REACH, best * _REACH, rows[GoodputTerms.used_interval_s]])
     grid = np.geomspace(ends.min(), ends.max(), 400)
-    ignored = ("interval_s", "price", "repair_days")
-    for name, case in distinct_cases(rows, CALCULATOR.options, len(COLOURS), ignored):
+    ignored = (Saves.interval_s, Hardware.price, Rates.repair_days)
+    for name, case in distinct_cases(rows, OPTIONS, len(COLOURS), ignored):
         row = case.row()
-        first = case.take(np.zeros(1, np.intp))
-        intervals = grid[grid >= row["lag_s"]]
+        intervals = grid[grid >= row[GoodputTerms.lag_s]]
         label = (
-            f"{name or counted(row['gpus'], 'GPU')}: {chance(row['best_goodput'])} "
-            f"at {duration(row['best_interval_s'])}"
+            f"{name or counted(row[GPUS], 'GPU')}: {chance(row[Losses.best_goodput])} "
+            f"at {duration(row[Goodput.best_interval_s])}"
         )
-        goodput = shares_at(first, intervals, first["wait_s"]).useful
+        goodput = shares_at(
+            case.take(np.zeros(1, np.intp)), intervals, case[Saves.wait_s][:1]
+        ).useful
         colour = axes.plot(intervals / SECONDS_PER_MINUTE, goodput, label=label)[0].get_color()
         axes.plot(
-            row["best_interval_s"] / SECONDS_PER_MINUTE, row["best_goodput"], "o", color=colour
+            row[Goodput.best_interval_s] / SECONDS_PER_MINUTE,
+            row[Losses.best_goodput],
+            "o",
+            color=colour,
         )
-        axes.plot(case["interval_s"] / SECONDS_PER_MINUTE, case["goodput"], "x", color=colour)
-    given = "; a cross, a given one" if not rows.blank("interval_s").all() else ""
+        axes.plot(
+            case[Saves.interval_s] / SECONDS_PER_MINUTE, case[Goodput.goodput], "x", color=colour
+        )
+    given = "; a cross, a given one" if not rows.blank(Saves.interval_s).all() else ""
     axes.set_title(f"Goodput: a dot marks the best interval{given}")
     axes.set(xscale="log", xlabel="minutes of training between checkpoints")
     axes.set(ylabel="share of the time that is kept work", ylim=(0, 1.02))

@@ -27,6 +27,11 @@ class Failures(Columns):
     expected_failures = Column("number", "Mean failures within the window.")
 
 
+class Nodes(Columns):
+    in_gpus = Column("count", "The nodes that gpus stands for.")
+    in_racks = Column("count", "The nodes that racks stands for.")
+
+
 WINDOW_DAYS = Option(
     "days",
     "The stretch of time for p_failure and expected_failures.",

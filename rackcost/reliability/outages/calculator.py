@@ -1,181 +1,107 @@
 """``calibrate outages``: a fleet's own MTBF, repair time and correlation."""
 
 import os
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator
-from rackcost.engine.hardware import MOST_GPUS, Hardware, with_system
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Calculator, Result
+from rackcost.engine.hardware import Hardware, with_system
+from rackcost.engine.rows import Rows, join
 from rackcost.errors import InputError
 from rackcost.formulas import outages
-from rackcost.formulas.outages import Fit, Timeline, Totals
+from rackcost.formulas.arrays import Floats
+from rackcost.formulas.outages import Fit, Totals
 from rackcost.formulas.spares import usable_fraction
-from rackcost.inputs.columns import Column, Kind
-from rackcost.inputs.options import Option
-from rackcost.reliability.outages.readers.log import read_outages
-from rackcost.reliability.outages.readers.times import DATE_ORDERS
-from rackcost.reliability.outages.window import Window, watched
-from rackcost.reliability.rates import CORRELATION, with_repairs
+from rackcost.reliability.columns import Rates
+from rackcost.reliability.outages.columns import (
+    ESTIMATES,
+    HIGH_ENDS,
+    LOW_ENDS,
+    Before,
+    Fitted,
+    Log,
+    Observed,
+    Replay,
+    Sums,
+)
+from rackcost.reliability.outages.window import Window, window_of
+from rackcost.reliability.rates import with_repairs
 
-ENDS = ("low", "high")
-
-_MOST_SPARES = 2  # the replay covers whole racks, and slices with up to this many spares
 _MOST_ROWS = 100
 _FEW_FAILURES = 30
 _REPAIRS_A_PERIOD = 3  # mean repair times in a period, below which periods are not independent
-_SAVED = ("node_mtbf_days", "repair_days", "correlation")
-
-OPTIONS = (
-    Option(
-        "texts",
-        "Outage logs: the output of `sacctmgr -P show event Event=Node Start=DATE`, a sheet of "
-        "node, start and end, or a trace of fault_start and fault_end events.",
-        name="files",
-        echo="never",
-    ),
-    Option(
-        "count",
-        "The number of nodes that the log watches, since those that never failed are not in it.",
-        name="fleet_nodes",
-        low=2,
-        high=MOST_GPUS,
-        required=True,
-    ),
-    Hardware.system.replace(
-        help="The hardware that the log is from: the base of the saved system."
-    ),
-    Option(
-        "text",
-        "When the log begins: sacctmgr's Start. If left out, at its first record.",
-        name="since",
-        echo="given",
-    ),
-    Option("text", "When the log ends. If left out, at its last time.", name="until", echo="given"),
-    Option(
-        "text",
-        "Words that mark a reason or state as planned, with commas between; none counts all.",
-        name="planned",
-        default="maint,planned,scheduled,upgrade,reboot asap,reboot requested,powered down,future",
-        why_default="what Slurm and operators write for drains that are no fault",
-        echo="given",
-    ),
-    Option(
-        "name",
-        "How to read a date such as 01/02/2026, where the log does not show it.",
-        name="date_order",
-        choices=DATE_ORDERS,
-        echo="given",
-    ),
-    Option(
-        "text", "Save the fit as a system in this folder, for --data.", name="save", echo="never"
-    ),
-    Option("text", "The name of the saved system.", name="name", echo="never"),
-)
+_SAVED = (Fitted.node_mtbf_days, Fitted.repair_days, Fitted.correlation)
 
 
-def _with_interval(name: str, kind: Kind, help: str) -> list[Column]:
-    level = f"{outages.CONFIDENCE:.0%} confidence interval"
-    return [
-        Column(kind, help, name=name),
-        *(Column(kind, f"The {end} end of its {level}.", name=bound(name, end)) for end in ENDS),
-    ]
-
-
-def bound(name: str, end: str) -> str:
-    """The column for one end of an interval. The unit stays last.
-
-    >>> bound("repair_days", "low"), bound("correlation", "high")
-    ('repair_low_days', 'correlation_high')
-    """
-    stem = name.removesuffix("_days")
-    return f"{stem}_{end}{name[len(stem) :]}"
-
-
-ANSWERS = (
-    *_with_interval("node_mtbf_days", "number", "Days that one node is up, for each failure."),
-    *_with_interval("repair_days", "number", "Mean days until a failed node is back."),
-    *_with_interval("unavailability", "share", "Share of nodes down: repair / (MTBF + repair)."),
-    *_with_interval("correlation", "number", "Correlation between two nodes being down."),
-    Column("number", "Days that the log covers.", name="window_days"),
-    Column("count", "Unplanned outages, after merging.", name="outages"),
-    Column("count", "Those of them that had not ended when the log did.", name="open_outages"),
-    Column("count", "Planned drains, which are left out.", name="planned_outages"),
-    Column(
-        "share", "Capacity in whole racks, replayed from the log.", name="measured_usable_fraction"
-    ),
-    Column(
-        "share", "The model's error on that, with the system's old values.", name="error_before"
-    ),
-    Column("share", "Its error with the fit.", name="error_after"),
-    Column(
-        "share", "Mean size of the error when each half predicts the other.", name="error_held_out"
-    ),
-)
-
-
-class Replay(NamedTuple):
-    """Usable capacity at one slice size: in the log, and by the model before and after."""
-
-    slice_nodes: int
-    measured: float
-    before: float
-    after: float
-
-
-class Details(NamedTuple):
-    """What the page and the picture show beside the columns."""
-
-    window: Window
-    line: Timeline
-    sums: Totals
-    before: Fit
-    replays: list[Replay]
-
-
-def details(rows: Rows, index: int = 0) -> Details:
-    found: Details = rows.context.kept["outages", int(rows.origin[index])]
-    return found
-
-
-def _compute(rows: Rows) -> Rows:
+def _compute(rows: Rows) -> Result[Window]:
     _check_call(rows)
     rows = with_system(rows)
-    since, until, planned, order, files = (
-        str(rows.labels(name).at(0))
-        for name in ("since", "until", "planned", "date_order", "files")
-    )
-    log = read_outages(files.split("\n"), order, rows.note)
-    window = watched(log, since, until, planned, order, rows.note)
+    window = window_of(rows)
     rows = rows.refuse(
-        rows["fleet_nodes"] < window.nodes,
+        rows[Log.fleet_nodes] < window.nodes,
         "--fleet-nodes {fleet_nodes} is fewer than the {named} nodes in the log: "
         "count every node that it watches",
         named=window.nodes,
     )
-    answers = [_answer(rows.take(np.array([at])), window) for at in range(rows.size)]
-    rows.set(**{name: [answer[name] for answer in answers] for name in answers[0]})
+    old = with_repairs(rows.copy())
+    before = (Rates.mtbf_days, Rates.repair_days, Rates.unavailability, Rates.correlation)
+    rows.set({column: old[rate] for column, rate in zip(Before, before, strict=True)})
+    rows = join([_fitted(rows.take(np.array([at])), window) for at in range(rows.size)])
+    rows = _with_observations(with_replay(rows, rows[Hardware.nodes_per_domain]), window)
     _note_doubts(rows)
-    return _saved(rows, window) if rows.given("save")[0] else rows
+    if rows.given(Log.save)[0]:
+        _save(rows)
+    return Result(rows, window)
 
 
 def _check_call(rows: Rows) -> None:
-    if rows.blank("files")[0]:
+    if rows.blank(Log.files)[0]:
         raise InputError("no log is named: write `rackcost calibrate outages FILE --fleet-nodes N`")
-    if rows.blank("save")[0] != rows.blank("name")[0]:
+    if rows.blank(Log.save)[0] != rows.blank(Log.name)[0]:
         raise InputError("--save and --name go together: give both a folder and a system's name")
-    if len(rows.labels("date_order").compact().values) > 1:
+    if len(rows[Log.date_order].compact().values) > 1:
         raise InputError("--date-order has several values, but a log has one order: keep one")
-    if rows.size > (most := _MOST_ROWS if rows.blank("save")[0] else 1):
+    if rows.size > (most := _MOST_ROWS if rows.blank(Log.save)[0] else 1):
         raise InputError(
             f"{rows.size:,} fits are more than the {most} that this call can hold: "
             "give fewer values of --fleet-nodes and --system"
         )
 
 
-def _answer(row: Rows, window: Window) -> dict[str, Any]:
-    fleet_nodes, rack_nodes = float(row["fleet_nodes"][0]), int(row["nodes_per_domain"][0])
+def with_replay(rows: Rows, slice_nodes: Floats) -> Rows:
+    """Usable capacity in such slices: in the log, and by the model before and after the fit."""
+    window, rack_nodes = window_of(rows), rows[Hardware.nodes_per_domain]
+    lines = (
+        outages.timeline(window.outages, nodes, window.since, window.until)
+        for nodes in rows[Log.fleet_nodes]
+    )
+    replays = map(
+        outages.replayed_usable_fraction, lines, map(int, rack_nodes), map(int, slice_nodes)
+    )
+    measured = np.fromiter(replays, float)
+    rows[Replay.slice] = slice_nodes
+    rows[Replay.measured_usable_fraction] = measured
+    for usable, error, share, correlation in (
+        (
+            Replay.usable_fraction_before,
+            Replay.error_before,
+            Before.unavailability_before,
+            Before.correlation_before,
+        ),
+        (
+            Replay.usable_fraction_after,
+            Replay.error_after,
+            Fitted.unavailability,
+            Fitted.correlation,
+        ),
+    ):
+        rows[usable] = usable_fraction(rack_nodes, slice_nodes, rows[share], rows[correlation])
+        rows[error] = np.where(measured > 0, rows[usable] / measured - 1, np.nan)
+    return rows
+
+
+def _fitted(row: Rows, window: Window) -> Rows:
+    fleet_nodes, rack_nodes = float(row[Log.fleet_nodes][0]), int(row[Hardware.nodes_per_domain][0])
     line = outages.timeline(window.outages, fleet_nodes, window.since, window.until)
     periods = outages.totals(window.outages, line)
     sums = outages.summed(periods)
@@ -185,32 +111,34 @@ def _answer(row: Rows, window: Window) -> dict[str, Any]:
             f"{lack}, so there is nothing to fit: give a longer log, or check --planned"
         )
     fit, limits = _usable(outages.estimate(sums)), _usable(outages.intervals(periods, fleet_nodes))
-    old = with_repairs(row)
-    before = Fit(*(old[name][0] for name in ("mtbf_days", *Fit._fields[1:])))
-    replays = [
-        Replay(
-            nodes,
-            outages.replayed_usable_fraction(line, rack_nodes, nodes),
-            *(_modelled(values, rack_nodes, nodes) for values in (before, fit)),
-        )
-        for nodes in range(rack_nodes, max(rack_nodes - _MOST_SPARES, 1) - 1, -1)
-    ]
-    row.context.kept["outages", int(row.origin[0])] = Details(window, line, sums, before, replays)
-    whole, faults = replays[0], window.outages.fault <= window.until
-    measured = np.float64(whole.measured or np.nan)  # no error is relative to nothing
-    return fit._asdict() | {
-        **{
-            bound(n, end): v[at] for n, v in limits._asdict().items() for at, end in enumerate(ENDS)
-        },
-        "window_days": window.until - window.since,
-        "outages": faults.sum(),
-        "open_outages": (faults & (window.outages.end > window.until)).sum(),
-        "planned_outages": (window.outages.start < window.outages.fault).sum(),
-        "measured_usable_fraction": whole.measured,
-        "error_before": whole.before / measured - 1,
-        "error_after": whole.after / measured - 1,
-        "error_held_out": _held_out_error(window, fleet_nodes, rack_nodes),
-    }
+    for estimate, low, high, value, ends in zip(
+        ESTIMATES, LOW_ENDS, HIGH_ENDS, fit, limits, strict=True
+    ):
+        row[estimate] = value
+        row[low] = ends[0]
+        row[high] = ends[1]
+    row[Fitted.error_held_out] = _held_out_error(window, fleet_nodes, rack_nodes)
+    return row.store(Sums, sums)
+
+
+def _with_observations(rows: Rows, window: Window) -> Rows:
+    faults = window.outages.fault <= window.until
+    down = rows[Fitted.unavailability] * rows[Log.fleet_nodes]
+    rows[Fitted.window_days] = window.until - window.since
+    rows[Fitted.outages] = faults.sum()
+    rows[Fitted.open_outages] = (faults & (window.outages.end > window.until)).sum()
+    rows[Fitted.planned_outages] = (window.outages.start < window.outages.fault).sum()
+    rows[Observed.window_start] = window.label(window.since)
+    rows[Observed.window_end] = window.label(window.until)
+    rows[Observed.records] = window.records
+    rows[Observed.nodes_in_log] = window.nodes
+    rows[Observed.planned_reasons] = window.planned_reasons
+    rows[Observed.nodes_down] = down
+    rows[Observed.days_between_failures] = rows[Fitted.node_mtbf_days] / (
+        rows[Log.fleet_nodes] - down
+    )
+    rows[Observed.correlated] = rows[Fitted.correlation_low] > 0
+    return rows
 
 
 def _lack(sums: Totals) -> str:
@@ -225,11 +153,9 @@ def _lack(sums: Totals) -> str:
 
 def _usable(fit: Fit) -> Fit:
     """The spares formulas take no negative correlation, which only noise gives."""
-    return fit._replace(correlation=np.clip(np.nan_to_num(fit.correlation), 0, CORRELATION.high))
-
-
-def _modelled(fit: Fit, rack_nodes: int, slice_nodes: int) -> float:
-    return float(usable_fraction(rack_nodes, slice_nodes, fit.unavailability, fit.correlation))
+    return fit._replace(
+        correlation=np.clip(np.nan_to_num(fit.correlation), 0, Rates.correlation.high)
+    )
 
 
 def _held_out_error(window: Window, fleet_nodes: float, rack_nodes: int) -> float:
@@ -242,40 +168,44 @@ def _held_out_error(window: Window, fleet_nodes: float, rack_nodes: int) -> floa
         if _lack(sums) or not replayed > 0:
             return np.nan
         measured.append(replayed)
-        modelled.append(_modelled(_usable(outages.estimate(sums)), rack_nodes, rack_nodes))
+        fit = _usable(outages.estimate(sums))
+        modelled.append(
+            usable_fraction(rack_nodes, rack_nodes, fit.unavailability, fit.correlation)
+        )
     return float(np.abs(np.divide(modelled[::-1], measured) - 1).mean())
 
 
 def _note_doubts(rows: Rows) -> None:
     rows.note(
         f"The log has fewer than {_FEW_FAILURES} outages, so the fit is rough: mind its intervals.",
-        rows["outages"] < _FEW_FAILURES,
+        rows[Fitted.outages] < _FEW_FAILURES,
     )
     spans = _REPAIRS_A_PERIOD * outages.PERIODS
     rows.note(
         f"The log is shorter than {spans} mean repairs. It can miss the long ones, so the repair "
         "time and the correlation may lie above their intervals.",
-        rows["window_days"] < spans * rows["repair_days"],
+        rows[Fitted.window_days] < spans * rows[Fitted.repair_days],
     )
 
 
-def _saved(rows: Rows, window: Window) -> Rows:
+def _save(rows: Rows) -> None:
     from rackcost.catalog.saving import save_system
 
     row = rows.row()
-    files = ", ".join(map(os.path.basename, row["files"].split("\n")))
+    files = ", ".join(map(os.path.basename, row[Log.files].split("\n")))
     source = (
-        f"calibrate outages on {files}: {row['outages']:.0f} outages of "
-        f"{row['fleet_nodes']:.0f} nodes in {window.until - window.since:.0f} days"
+        f"calibrate outages on {files}: {row[Fitted.outages]:.0f} outages of "
+        f"{row[Log.fleet_nodes]:.0f} nodes in {row[Fitted.window_days]:.0f} days"
     )
-    values = {name: row[name] for name in _SAVED}
-    path = save_system(row["save"], row["name"], row["system"], values, source, rows.catalog)
-    rows.note(f"Saved {row['name']} in {path}.")
+    values = {column.name: row[column] for column in _SAVED}
+    path = save_system(row[Log.save], row[Log.name], row[Log.system], values, source, rows.catalog)
+    rows.note(f"Saved {row[Log.name]} in {path}.")
     rows.note(
-        f"The log's nodes were taken to be {row['system']}: if they are not, give --system.",
-        ~rows.given("system"),
+        f"The log's nodes were taken to be {row[Log.system]}: if they are not, give --system.",
+        ~rows.given(Log.system),
     )
-    return rows
 
 
-CALCULATOR = Calculator(OPTIONS, ANSWERS, _compute, positional="files", takes_sheet=False)
+CALCULATOR = Calculator(
+    tuple(Log), (*Fitted, *Before, *Observed), _compute, positional="files", takes_sheet=False
+)

@@ -4,26 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Result
+from rackcost.formulas.outages import timeline
 from rackcost.output.figure import COLOURS
 from rackcost.output.terminal import count, number
-from rackcost.reliability.outages.calculator import details
+from rackcost.reliability.outages.columns import (
+    Before,
+    Fitted,
+    Log,
+)
+from rackcost.reliability.outages.window import Window
 
 _MOST_STEPS = 4000  # several to a pixel; beyond it, each step shows the peak of those it covers
 
 
-def draw(rows: Rows, figure: Any) -> None:
+def draw(result: Result[Window], figure: Any) -> None:
     """The count of nodes down is the same in every row; the model's lines are the first row's."""
-    row, found = rows.row(), details(rows)
-    window, line, fleet_nodes = found.window, found.line, row["fleet_nodes"]
+    row, window = result.rows.row(), result.details
+    fleet_nodes = row[Log.fleet_nodes]
+    line = timeline(window.outages, fleet_nodes, window.since, window.until)
     first = np.arange(0, len(line.down), -(-len(line.down) // _MOST_STEPS))
     edges = np.append(line.edges[first], window.until)
     axes = figure.add_subplot()
     peaks = np.maximum.reduceat(line.down, first)
     axes.stairs(peaks, edges, fill=True, color=COLOURS[5], label="in the log")
     for label, share, style in (
-        ("fitted mean", row["unavailability"], {"color": COLOURS[1]}),
-        ("mean before", found.before.unavailability, {"color": COLOURS[7], "linestyle": "--"}),
+        ("fitted mean", row[Fitted.unavailability], {"color": COLOURS[1]}),
+        (
+            "mean before",
+            row[Before.unavailability_before],
+            {"color": COLOURS[7], "linestyle": "--"},
+        ),
     ):
         mean = float(share * fleet_nodes)
         axes.axhline(mean, linewidth=1.4, label=f"{label}: {number(mean)}", **style)

@@ -8,10 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rackcost.engine.context import Context
+from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, listing, quote
 from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY, Bools, Floats, Ints, take
 from rackcost.formulas.outages import Outages, merge
-from rackcost.reliability.outages.readers.log import OutageLog
+from rackcost.reliability.outages.columns import (
+    Log,
+)
+from rackcost.reliability.outages.readers.log import OutageLog, read_outages
 from rackcost.reliability.outages.readers.times import EPOCH, date_order, read_time
 
 _ADJOINING_DAYS = 1.5 / SECONDS_PER_DAY  # Slurm's clock counts whole seconds
@@ -40,10 +45,17 @@ class Window(NamedTuple):
         return moment.isoformat().removesuffix("T00:00:00")
 
 
-def watched(
-    log: OutageLog, since: str, until: str, planned: str, order: str, note: Callable[[str], None]
+def window_of(rows: Rows) -> Window:
+    """The rows share one log, which is read once."""
+    typed = (Log.files, Log.since, Log.until, Log.planned, Log.date_order)
+    return rows.context.once(_read_window, *(rows[option].at(0) for option in typed))
+
+
+def _read_window(
+    context: Context, files: str, since: str, until: str, planned: str, order: str
 ) -> Window:
-    """``since``, ``until`` and ``planned`` are as the user typed them."""
+    note = context.note
+    log = read_outages(files.split("\n"), order, note)
     is_dated = log.clock in ("local", "utc")
     start, end = np.array([(record.start, record.end) for record in log.records]).T
     times = np.concatenate([start, end])

@@ -8,7 +8,9 @@ from rackcost.formulas.arrays import Bools
 from rackcost.formulas.fleet import MOST_RACKS
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
-from rackcost.reliability.columns import REPAIR_OPTIONS, Rates
+from rackcost.reliability.columns import CASE, REPAIR_OPTIONS, FieldRange, Rates
+
+NEAR_BEST = 0.01  # capacity that is worth giving up for a larger slice
 
 
 class Fleet(Columns):
@@ -87,16 +89,51 @@ class Capacity(Columns):
 
 
 class Sizing(Columns, release=2):
-    recommended_slice = Column("count", "The slice of the row that is recommended, shown or not.")
+    recommended_slice = Column("count", "The slice to use, also where another was asked for.")
     slices_needed = Column("count", "need_gpus in whole slices.")
     working_nodes = Column("count", "The nodes of a pool that jobs can count on.")
 
 
+class Advised(Columns, release=2):
+    racks_needed_in_waves = Column("count", "racks_needed if failures come in fleet-wide waves.")
+    wave_correlation = Column(
+        "share", "For that: correlation, or the published trace's if it is 0."
+    )
+    surplus_racks = Column("count", "racks less racks_needed: below 0, there are too few.")
+
+
+class Alternatives(Columns):
+    case = CASE
+    alternative = Column("text", "What sets this choice apart.")
+    slice = Column("count", "Nodes that a job needs in one rack.")
+    group_gpus = Column("count", "GPUs of the job's largest group that must stay on NVLink.")
+    spares = Capacity.spares
+    usable_nodes = Capacity.usable_nodes
+    usable_fraction = Capacity.usable_fraction
+    gain_vs_full_rack = Capacity.gain_vs_full_rack
+    break_even_repair_days = Capacity.break_even_repair_days
+    racks_needed = Capacity.racks_needed
+    needed_usd_per_day = Capacity.needed_usd_per_day
+
+
 class SpareTerms(Columns):
+    group_nodes = Column("count", "The smallest slice that holds whole groups.")
+    rack_up_fraction = Column("share", "Share of the time without a whole-rack fault.")
+    up_fraction = Column("share", "Nodes that are healthy, in a healthy rack.")
     idle_fraction = Column("share", "Healthy nodes that are in no slice.")
     down_fraction = Column("share", "Nodes that are broken, or in a broken rack.")
     full_rack_fraction = Column("share", "usable_fraction if jobs need whole racks.")
     paid_racks = Column("count", "racks, or else racks_needed.")
+
+
+class RackTerms(Columns):
+    """Set only for --explain."""
+
+    mean_slices = Column("number", "Whole slices in a rack that is up.")
+    p_0_down = Column("share")
+    p_1_down = Column("share")
+    p_2_down = Column("share")
+    p_3_down = Column("share")
 
 
 SPARE_OPTIONS = (*REPAIR_OPTIONS, Rates.correlation, Rates.rack_mtbf_days, *Spares)
@@ -108,7 +145,7 @@ OPTIONS = (
     Hardware.price,
     Fleet.slice,
 )
-ANSWERS = (*Capacity, Rates.mtbf_days, *Priced)
+ANSWERS = (*Capacity, Rates.mtbf_days, *Priced, *Sizing, *FieldRange)
 
 
 def has_pool(rows: Rows) -> Bools:

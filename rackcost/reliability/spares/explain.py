@@ -1,119 +1,130 @@
 """``spares --explain``: each formula with one row's numbers."""
 
-import numpy as np
-
-from rackcost.engine.rows import Rows
-from rackcost.formulas import spares
-from rackcost.output.pages import Row, working
+from rackcost.engine.calculator import Result
+from rackcost.engine.hardware import Hardware, Priced
+from rackcost.engine.rows import Row
+from rackcost.output.pages import working
 from rackcost.output.terminal import Block, count, figure, share, usd
+from rackcost.reliability.columns import Rates
 from rackcost.reliability.report import unavailability_step
+from rackcost.reliability.spares.columns import (
+    Capacity,
+    Fleet,
+    RackTerms,
+    Sizing,
+    Spares,
+    SpareTerms,
+)
 
-_MOST_TERMS = 4
+
+def explain(result: Result[None]) -> list[Block]:
+    """For the first recommended row, or else the first."""
+    row = result.rows.row(int(result.rows[Capacity.recommended].argmax()))
+    return _for_pool(row) if row[Hardware.nodes_per_domain] == 1 else _for_rack(row)
 
 
-def for_rack(rows: Rows) -> list[Block]:
-    row = rows.row()
-    n, s, usable = count(row["nodes_per_domain"]), count(row["slice"]), row["usable_fraction"]
-    chances = spares.down_distribution(
-        row["nodes_per_domain"], row["unavailability"], row["correlation"]
+def _for_rack(row: Row) -> list[Block]:
+    n, s, usable = (
+        count(row[Hardware.nodes_per_domain]),
+        count(row[Fleet.slice]),
+        row[Capacity.usable_fraction],
     )
-    held = spares.whole_slices(row["nodes_per_domain"], row["slice"], len(chances))
-    law = "beta-binomial" if row["correlation"] else "binomial"
-    faults = row.get("rack_mtbf_days", np.nan) > 0
+    mean_slices, *chances = (row[term] for term in RackTerms)
+    chances = chances[: int(row[Hardware.nodes_per_domain]) + 1]
+    law = "beta-binomial" if row[Rates.correlation] else "binomial"
+    faults = row.has(Rates.rack_mtbf_days)
+    rack_up = f"{figure(row[SpareTerms.rack_up_fraction])} x " if faults else ""
     steps = [
         unavailability_step(row),
         (
             f"P(0, 1, 2, ... of n nodes down), {law}",
-            ", ".join([*map(figure, chances[:_MOST_TERMS].tolist()), "..."]),
+            ", ".join([*map(figure, chances), "..."]),
         ),
         *([_rack_fault_step(row)] if faults else []),
         (
             f"usable_fraction = {'a x ' if faults else ''}slice x E[floor(up / slice)] / n",
-            f"{f'{figure(_rack_up(row))} x ' if faults else ''}{s} x "
-            f"{figure(float(spares.total(chances * held)), 5)} / {n} = {figure(usable)}",
+            f"{rack_up}{s} x {figure(mean_slices, 5)} / {n} = {figure(usable)}",
         ),
         (
             "gain_vs_full_rack = usable_fraction / that of a whole-rack slice - 1",
-            f"{figure(usable)} / {figure(row['full_rack_fraction'])} - 1 = "
-            f"{figure(row['gain_vs_full_rack'])}",
+            f"{figure(usable)} / {figure(row[SpareTerms.full_rack_fraction])} - 1 = "
+            f"{figure(row[Capacity.gain_vs_full_rack])}",
         ),
         (
             f"p_out_of_spares = P(down > n mod slice{', or a rack fault' if faults else ''})",
-            f"P(down > {count(row['spares'])}) = {figure(row['p_out_of_spares'])}",
+            f"P(down > {count(row[Capacity.spares])}) = {figure(row[Capacity.p_out_of_spares])}",
         ),
         (
             "days_to_out_of_spares = mean first passage from none down, with repairs in parallel",
-            f"{figure(row['days_to_out_of_spares'])} days",
+            f"{figure(row[Capacity.days_to_out_of_spares])} days",
         ),
         _idle_step(row),
     ]
-    if not rows.blank("break_even_repair_days")[0]:
-        limit = f"{figure(row['break_even_repair_days'])} days"
+    if row.has(Capacity.break_even_repair_days):
+        limit = f"{figure(row[Capacity.break_even_repair_days])} days"
         steps.append(("break_even_repair_days = the repair time at which the gain is 0", limit))
-    if not rows.blank("need_gpus")[0]:
+    if row.has(Fleet.need_gpus):
         steps += [
             (
                 "slices wanted = ceil(need_gpus / GPUs a slice)",
-                f"ceil({count(row['need_gpus'])} / {count(row['slice'] * row['gpus_per_node'])}) "
-                f"= {count(row['slices'])}",
+                f"ceil({count(row[Fleet.need_gpus])} / "
+                f"{count(row[Fleet.slice] * row[Hardware.gpus_per_node])}) = "
+                f"{count(row[Sizing.slices_needed])}",
             ),
-            _needed_step(row, "whole slices in N independent racks", row["slices"]),
+            _needed_step(row, "whole slices in N independent racks", row[Sizing.slices_needed]),
         ]
     return working(f"Slices of {s} in a rack of n = {n}:", steps)
 
 
-def for_pool(rows: Rows) -> list[Block]:
-    row = rows.row()
-    if rows.blank("need_gpus")[0]:
+def _for_pool(row: Row) -> list[Block]:
+    if not row.has(Fleet.need_gpus):
         sizing = (
-            f"spares = the least k with P(more than k of {count(row['racks'])} nodes down) "
-            f"<= {share(1 - row['availability'])}",
-            count(row["spares"]),
+            f"spares = the least k with P(more than k of {count(row[Fleet.racks])} nodes down) "
+            f"<= {share(1 - row[Spares.availability])}",
+            count(row[Capacity.spares]),
         )
     else:
-        sizing = _needed_step(row, "nodes up among N", row["working_nodes"])
-    nodes = count(row["paid_racks"])
+        sizing = _needed_step(row, "nodes up among N", row[Sizing.working_nodes])
+    nodes = count(row[SpareTerms.paid_racks])
     steps = [
         unavailability_step(row),
         sizing,
         (
             "p_out_of_spares = P(up < working nodes)",
-            f"P(up < {count(row['working_nodes'])} of {nodes}) = {figure(row['p_out_of_spares'])}",
+            f"P(up < {count(row[Sizing.working_nodes])} of {nodes}) = "
+            f"{figure(row[Capacity.p_out_of_spares])}",
         ),
         (
             "usable_fraction = E[min(up, working nodes)] / nodes",
-            f"{figure(row['usable_nodes'], 5)} / {nodes} = {figure(row['usable_fraction'])}",
+            f"{figure(row[Capacity.usable_nodes], 5)} / {nodes} = "
+            f"{figure(row[Capacity.usable_fraction])}",
         ),
         _idle_step(row),
     ]
     return working("One pool of spares:", steps)
 
 
-def _rack_up(row: Row) -> float:
-    return float(row["rack_mtbf_days"] / (row["rack_mtbf_days"] + row["rack_repair_days"]))
-
-
 def _rack_fault_step(row: Row) -> tuple[str, str]:
-    mtbf, repair = figure(row["rack_mtbf_days"]), figure(row["rack_repair_days"])
+    mtbf, repair = figure(row[Rates.rack_mtbf_days]), figure(row[Spares.rack_repair_days])
     return (
         "share of the time without a rack fault, a = rack MTBF / (rack MTBF + rack repair)",
-        f"{mtbf} / ({mtbf} + {repair}) = {figure(_rack_up(row))}",
+        f"{mtbf} / ({mtbf} + {repair}) = {figure(row[SpareTerms.rack_up_fraction])}",
     )
 
 
 def _idle_step(row: Row) -> tuple[str, str]:
-    gpus = row["paid_racks"] * row["nodes_per_domain"] * row["gpus_per_node"]
+    gpus = row[SpareTerms.paid_racks] * row[Hardware.nodes_per_domain] * row[Hardware.gpus_per_node]
     return (
         "idle_usd_per_day = GPUs x (share up - usable_fraction) x price x 24",
-        f"{count(gpus)} x ({figure(1 - row['down_fraction'], 5)} - "
-        f"{figure(row['usable_fraction'], 5)}) x {usd(row['usd_per_gpu_hour'])} x 24 = "
-        f"{usd(row['idle_usd_per_day'])}",
+        f"{count(gpus)} x ({figure(row[SpareTerms.up_fraction], 5)} - "
+        f"{figure(row[Capacity.usable_fraction], 5)}) x {usd(row[Priced.usd_per_gpu_hour])} x 24 = "
+        f"{usd(row[Capacity.idle_usd_per_day])}",
     )
 
 
 def _needed_step(row: Row, what: str, wanted: float) -> tuple[str, str]:
     return (
         f"racks_needed = the least N with P({what} >= {count(wanted)}) >= "
-        f"{share(row['availability'])}",
-        count(row["racks_needed"]),
+        f"{share(row[Spares.availability])}",
+        count(row[Capacity.racks_needed]),
     )

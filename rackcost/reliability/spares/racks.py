@@ -2,40 +2,52 @@
 
 import numpy as np
 
+from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.formulas import failures, fleet, spares
 from rackcost.formulas.arrays import DAYS_PER_YEAR, Floats, ragged_range, take
 from rackcost.formulas.batches import in_batches
 from rackcost.formulas.fleet import MOST_RACKS, Rack
+from rackcost.reliability.columns import Rates
 from rackcost.reliability.rates import field_unavailabilities, rack_faults_per_day
-
-NEAR_BEST = 0.01  # capacity that is worth giving up for a larger slice
+from rackcost.reliability.spares.columns import (
+    NEAR_BEST,
+    Capacity,
+    Fleet,
+    RackTerms,
+    Sizing,
+    Spares,
+    SpareTerms,
+)
 
 
 def check_groups(rows: Rows) -> Rows:
     """Refuse groups that no slice can hold. The default shrinks to a node instead."""
-    too_large = group_nodes(rows) > rows["nodes_per_domain"]
-    node_gpus = rows["gpus_per_node"]
-    shrinks = too_large & ~rows.given("group_gpus")
-    rows.set(group_gpus=np.where(shrinks, node_gpus, rows["group_gpus"]))
+    too_large = group_nodes(rows) > rows[Hardware.nodes_per_domain]
+    node_gpus = rows[Hardware.gpus_per_node]
+    shrinks = too_large & ~rows.given(Spares.group_gpus)
+    rows[Spares.group_gpus] = np.where(shrinks, node_gpus, rows[Spares.group_gpus])
     return rows.refuse(
         too_large & ~shrinks,
         "no slice of {system} holds whole groups of --group-gpus {group_gpus}: "
         "give a multiple of {gpus_per_node}, up to {rack_gpus}",
-        rack_gpus=node_gpus * rows["nodes_per_domain"],
+        rack_gpus=node_gpus * rows[Hardware.nodes_per_domain],
     )
 
 
 def group_nodes(rows: Rows) -> Floats:
     """The smallest slice that holds whole groups; the others are its multiples."""
-    group, node = rows["group_gpus"].astype(np.intp), rows["gpus_per_node"].astype(np.intp)
+    group, node = (
+        rows[Spares.group_gpus].astype(np.intp),
+        rows[Hardware.gpus_per_node].astype(np.intp),
+    )
     return np.asarray(group / np.gcd(group, node))
 
 
 def recommended_slice(rows: Rows) -> Floats:
     """The largest slice near the best usable capacity, among those that hold whole groups."""
-    nodes = rows["nodes_per_domain"]
-    columns = (nodes, group_nodes(rows), rows["unavailability"], rows["correlation"])
+    nodes = rows[Hardware.nodes_per_domain]
+    columns = (nodes, group_nodes(rows), rows[Rates.unavailability], rows[Rates.correlation])
     return in_batches(_recommend, nodes * (nodes + 1), *columns)[0]
 
 
@@ -44,34 +56,48 @@ def with_rack_shares(rows: Rows) -> Rows:
     rack = rack_of(rows)
     usable = _usable(rack)
     up = rack.up_share * (1 - rack.unavailability)
-    return rows.set(
-        spares=rack.nodes % rack.slice_nodes,
-        usable_fraction=usable,
-        idle_fraction=np.where(rack.slice_nodes > 1, np.maximum(up - usable, 0), 0),
-        down_fraction=rack.up_share * rack.unavailability + (1 - rack.up_share),
-    )
+    rows[SpareTerms.rack_up_fraction] = rack.up_share
+    rows[SpareTerms.up_fraction] = up
+    rows[Capacity.spares] = rack.nodes % rack.slice_nodes
+    rows[Capacity.usable_fraction] = usable
+    rows[SpareTerms.idle_fraction] = np.where(rack.slice_nodes > 1, np.maximum(up - usable, 0), 0)
+    rows[SpareTerms.down_fraction] = rack.up_share * rack.unavailability + (1 - rack.up_share)
+    return rows
 
 
 def rack_of(rows: Rows) -> Rack:
-    rack_down = failures.unavailability_of(rows["rack_mtbf_days"], rows["rack_repair_days"])
-    names = ("nodes_per_domain", "slice", "unavailability", "correlation")
-    nodes, slice_nodes, unavailability, correlation = (rows[name] for name in names)
-    return Rack(nodes, slice_nodes, unavailability, correlation, 1 - np.nan_to_num(rack_down))
+    rack_down = failures.unavailability_of(
+        rows[Rates.rack_mtbf_days], rows[Spares.rack_repair_days]
+    )
+    law = (rows[Rates.unavailability], rows[Rates.correlation], 1 - np.nan_to_num(rack_down))
+    return Rack(rows[Hardware.nodes_per_domain], rows[Fleet.slice], *law)
 
 
 def compare_slices(rows: Rows) -> Rows:
     """A row for each slice, largest first, unless the scenario names one."""
-    rows.set(recommended_slice=recommended_slice(rows))
-    sizes = np.where(rows.blank("slice"), rows["nodes_per_domain"], 1).astype(np.intp)
+    rows[Sizing.recommended_slice] = recommended_slice(rows)
+    rows[SpareTerms.group_nodes] = group_nodes(rows)
+    sizes = np.where(rows.blank(Fleet.slice), rows[Hardware.nodes_per_domain], 1).astype(np.intp)
     scenario, place = ragged_range(sizes)
     rows = rows.take(scenario)
-    rows = with_rack_shares(rows.fill(slice=rows["nodes_per_domain"] - place))
-    rows.set(
-        holds_groups=rows["slice"] % group_nodes(rows) == 0,
-        recommended=rows["slice"] == rows["recommended_slice"],
-    )
+    rows = with_rack_shares(rows.fill({Fleet.slice: rows[Hardware.nodes_per_domain] - place}))
+    rows[Capacity.holds_groups] = rows[Fleet.slice] % rows[SpareTerms.group_nodes] == 0
+    rows[Capacity.recommended] = rows[Fleet.slice] == rows[Sizing.recommended_slice]
     rows = _with_running_out(_with_gains(rows))
-    return _with_racks_needed(rows) if not rows.blank("need_gpus").all() else rows
+    if rows.context.explaining:
+        _keep_terms(rows)
+    return _with_racks_needed(rows) if not rows.blank(Fleet.need_gpus).all() else rows
+
+
+def _keep_terms(rows: Rows) -> None:
+    rack = rack_of(rows)
+
+    def terms(_: int, nodes: Floats, size: Floats, down: Floats, rho: Floats) -> list[Floats]:
+        chances = spares.down_distribution(nodes, down, rho)
+        first = np.pad(chances, ((0, 0), (0, 2))).T[:4]  # a rack may have only two nodes
+        return [spares.mean_slices(chances, nodes, size), *first]
+
+    rows.set(dict(zip(RackTerms, in_batches(terms, rack.nodes + 1, *rack[:4]), strict=True)))
 
 
 def _recommend(
@@ -93,31 +119,31 @@ def _usable(rack: Rack) -> Floats:
 
 def _with_gains(rows: Rows) -> Rows:
     rack = rack_of(rows)
-    usable, whole = rows["usable_fraction"], _usable(rack._replace(slice_nodes=rack.nodes))
-    backfill, up = rows["backfill"], 1 - rows["down_fraction"]
+    usable, whole = rows[Capacity.usable_fraction], _usable(rack._replace(slice_nodes=rack.nodes))
+    backfill, up = rows[Spares.backfill], 1 - rows[SpareTerms.down_fraction]
     (break_even,) = in_batches(
         lambda _, *at: [spares.break_even_unavailability(*at)],
         rack.nodes + 1,
         *(rack.nodes, rack.slice_nodes, rack.correlation),
     )
-    return rows.set(
-        full_rack_fraction=whole,
-        gain_vs_full_rack=usable / whole - 1,
-        gain_with_backfill=(1 - backfill) * (usable - whole) / (whole + backfill * (up - whole)),
-        break_even_repair_days=failures.repair_time(rows["mtbf_days"], break_even),
+    rows[SpareTerms.full_rack_fraction] = whole
+    rows[Capacity.gain_vs_full_rack] = usable / whole - 1
+    rows[Capacity.gain_with_backfill] = (
+        (1 - backfill) * (usable - whole) / (whole + backfill * (up - whole))
     )
+    rows[Capacity.break_even_repair_days] = failures.repair_time(rows[Rates.mtbf_days], break_even)
+    return rows
 
 
 def _with_running_out(rows: Rows) -> Rows:
     rack = rack_of(rows)
-    rates = (rows["mtbf_days"], rows["repair_days"], rack_faults_per_day(rows))
+    rates = (rows[Rates.mtbf_days], rows[Rates.repair_days], rack_faults_per_day(rows))
     p_short, short_days, p_none, none_days = in_batches(_running_out, rack.nodes + 1, *rates, *rack)
-    return rows.set(
-        p_out_of_spares=p_short,
-        days_to_out_of_spares=short_days,
-        p_no_slice=p_none,
-        days_to_no_slice=none_days,
-    )
+    rows[Capacity.p_out_of_spares] = p_short
+    rows[Capacity.days_to_out_of_spares] = short_days
+    rows[Capacity.p_no_slice] = p_none
+    rows[Capacity.days_to_no_slice] = none_days
+    return rows
 
 
 def _running_out(
@@ -138,38 +164,34 @@ def _running_out(
 
 
 def _with_racks_needed(rows: Rows) -> Rows:
-    rows.set(slices=np.ceil(rows["need_gpus"] / (rows["slice"] * rows["gpus_per_node"])))
-    asked = np.flatnonzero(~rows.blank("need_gpus"))
-    rack, cases = rack_of(rows), (rows["unavailability"], *field_unavailabilities(rows))
+    rows[Sizing.slices_needed] = np.ceil(
+        rows[Fleet.need_gpus] / (rows[Fleet.slice] * rows[Hardware.gpus_per_node])
+    )
+    asked = np.flatnonzero(~rows.blank(Fleet.need_gpus))
+    rack, cases = rack_of(rows), (rows[Rates.unavailability], *field_unavailabilities(rows))
     # The three MTBFs are searched together, which takes a third of the steps.
     every = np.tile(asked, len(cases))
     shares = np.concatenate([unavailability[asked] for unavailability in cases])
     needed = np.full((len(cases), rows.size), np.nan)
     needed[:, asked] = fleet.racks_needed(
         take(rack, every)._replace(unavailability=shares),
-        rows["slices"][every],
-        rows["availability"][every],
+        rows[Sizing.slices_needed][every],
+        rows[Spares.availability][every],
     ).reshape(len(cases), -1)
-    rows.set(racks_needed=needed[0], racks_needed_high=needed[1], racks_needed_low=needed[2])
+    rows[Capacity.racks_needed] = needed[0]
+    rows[Capacity.racks_needed_high] = needed[1]
+    rows[Capacity.racks_needed_low] = needed[2]
     rows = rows.refuse(
-        ~rows.blank("need_gpus") & rows.blank("racks_needed"),
+        ~rows.blank(Fleet.need_gpus) & rows.blank(Capacity.racks_needed),
         "--need-gpus {need_gpus} in slices of {slice} takes over {most:,.0f} racks at an "
         "unavailability of {unavailability:.3g}: use a smaller slice, or shorter repairs",
         most=MOST_RACKS,
     )
-    return _with_shortfalls(rows)
-
-
-def _with_shortfalls(rows: Rows) -> Rows:
-    asked = ~rows.blank("need_gpus")
-    per_day = np.full(rows.size, np.nan)
-    if asked.any():
-        part = rows.take(asked)
-        per_day[asked] = fleet.shortfalls_per_day(
-            rack_of(part),
-            part["racks_needed"],
-            part["slices"],
-            part["mtbf_days"],
-            rack_faults_per_day(part),
+    part, per_day = rows.take(~rows.blank(Fleet.need_gpus)), np.full(rows.size, np.nan)
+    if part.size:
+        need = (part[Capacity.racks_needed], part[Sizing.slices_needed])
+        rates = (part[Rates.mtbf_days], rack_faults_per_day(part))
+        per_day[~rows.blank(Fleet.need_gpus)] = fleet.shortfalls_per_day(
+            rack_of(part), *need, *rates
         )
-    return rows.set(shortfalls_per_year=per_day * DAYS_PER_YEAR)
+    return rows.set({Capacity.shortfalls_per_year: per_day * DAYS_PER_YEAR})
