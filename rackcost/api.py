@@ -650,6 +650,7 @@ def cost(
     restart_s: Numbers | None = None,
     wait_s: Numbers | None = None,
     interval_s: Numbers | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -771,6 +772,8 @@ def cost(
         wait_s: Mean wait for a free node or slice after each failure, before the restart. Default:
             0.
         interval_s: Training time between checkpoints. The best if left out.
+        table: A second table in place of the answers. "remedies": For each scenario, the change
+            that shrinks its largest avoidable part.
         data: A folder of your own tables.
     """
     return _answer("cost", locals())
@@ -843,6 +846,7 @@ def plan(
     restart_s: Numbers | None = None,
     wait_s: Numbers | None = None,
     interval_s: Numbers | None = None,
+    table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -948,6 +952,8 @@ def plan(
         wait_s: Mean wait for a free node or slice after each failure, before the restart. Default:
             0.
         interval_s: Training time between checkpoints. The best if left out.
+        table: A second table in place of the answers. "sensitivity": How far each uncertain input
+            moves the best plan's price, and where another plan wins.
         data: A folder of your own tables.
     """
     return _answer("plan", locals())

@@ -124,6 +124,7 @@ _COMMANDS = (
         "The day's ledger: where each dollar goes, and which to win back first.",
         "rackcost cost --model deepseek-v3 --gpus 256 --placement in-order",
         "the dollar waterfall",
+        advice_path="planning.cost.advice",
     ),
     Command(
         "plan",
@@ -132,6 +133,7 @@ _COMMANDS = (
         "Layout, slice, spares and checkpoints chosen together, for the cheapest token.",
         "rackcost plan --model deepseek-v3 --racks 32 --tokens 15T",
         "dollars a billion tokens for each choice",
+        advice_path="planning.plan.advice",
     ),
     Command(
         "fragmentation",

@@ -70,7 +70,11 @@ def test_the_ledger_in_a_shared_fleet():
         "goodput": useful,
         "mtbf_days": 96,
         "usd_per_gpu_hour": 5,
+        "failures_usd_per_day": 96 * (1 - useful) * GPU_DAY_USD,
+        "used_interval_s": 5000,
     }
+    for part in ("placement_tax", "checkpoint", "rework", "restart", "idle", "down", "backfill"):
+        expected[f"{part}_fraction_paid"] = gpus[part] / paid
     row = answer(**JOB)
     assert row[list(expected)].to_dict() == approx(expected, rel=1e-9)
     assert row.largest_avoidable == "placement_tax"
@@ -93,6 +97,22 @@ def test_the_ledger_on_racks_of_its_own():
     assert row[list(expected)].to_dict() == approx(expected, rel=1e-9)
     assert row.running_share == approx(running, rel=1e-9)
     assert row.largest_avoidable == "idle"
+
+
+def test_a_job_is_rounded_up_to_whole_slices():
+    assert answer(gpus=200, slice=16).rounded_up_gpus == 4 * 64 - 200
+
+
+def test_a_pool_has_the_fewest_spares_that_meet_the_availability():
+    """8 of 9 nodes are up 98.7% of the time at 2% down, and 8 of 10 are 99.9%."""
+    assert answer(system="h100", gpus=64, unavailability=0.02).pool_nodes == 2
+
+
+def test_a_fleet_scales_the_band_of_the_tax():
+    frame = rackcost.cost(model="llama3-8b", gpus=64, placement=1, fleet_gpus=[64, 640])
+    for end in (frame.placement_tax_low_usd_per_day, frame.placement_tax_high_usd_per_day):
+        assert end[1] == approx(10 * end[0])
+        assert end[0] > 0
 
 
 def test_the_largest_avoidable_part_is_net_of_backfill():

@@ -63,6 +63,10 @@ def test_each_plan_follows_from_its_step(plans):
             "running_share": 1,
             "total_usd_per_day": 144 / usable_fraction(row.slice) * 5 * 24,
             "mtbf_days": 990,
+            "used_interval_s": INTERVAL_S,
+            "spares": 18 % row.slice,
+            "dp": 144 / (row.tp * row.cp * row.pp),
+            "paid_gpus": 144 / usable_fraction(row.slice),
         }
         for end in ("low", "high"):
             step_s = row[f"step_time_{end}_s"]
@@ -79,6 +83,8 @@ def test_savings_are_against_each_baseline_with_its_own_layout(plans):
     for (name, slice_nodes), step_s in zip(baselines.items(), steps.step_time_s, strict=True):
         saving = 1 - plans.gpu_hours_per_billion_tokens / gpu_hours_per_billion(slice_nodes, step_s)
         assert plans[f"saving_vs_{name}"].tolist() == approx(saving.tolist(), abs=1e-9)
+        dollars = 2000 * 5 * gpu_hours_per_billion(slice_nodes, step_s) - plans.total_usd
+        assert plans[f"saving_vs_{name}_usd"].tolist() == approx(dollars.tolist(), abs=0.01)
 
 
 def test_a_job_in_one_rack_has_the_band_of_the_held_out_runs():

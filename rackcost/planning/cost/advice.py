@@ -1,125 +1,126 @@
 """For ``cost``: the change that would shrink the largest avoidable part, priced as a what-if."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator
-from rackcost.engine.rows import Rows
-from rackcost.inputs.columns import Column
-from rackcost.output.terminal import count, counted, duration, percent, usd
-from rackcost.planning.cost.calculator import with_ledger
-from rackcost.reliability.rates import what_if as _what_if
+from rackcost.engine.calculator import Advice, SecondTable
+from rackcost.engine.hardware import Hardware
+from rackcost.engine.rows import Rows, join
+from rackcost.formulas.arrays import lowest_in_group, ragged_range
+from rackcost.inputs.labels import Labels
+from rackcost.network.placements import whole
+from rackcost.output.cases import case_names
+from rackcost.planning.columns import OPTIONS, PARTS, Breakdown, Cost, Job, LedgerTerms, Remedy
+from rackcost.planning.ledger import with_ledger
+from rackcost.planning.objective import paid_per_useful_gpu, reevaluate
+from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms, Losses, Saves
+from rackcost.reliability.columns import Rates
 from rackcost.reliability.rates import with_repairs
-from rackcost.reliability.spares import racks as spares_racks
+from rackcost.reliability.spares.columns import NEAR_BEST, Spares, has_pool
+from rackcost.reliability.spares.racks import group_nodes
 
 _WORTH_SAYING = 0.9  # a change must take at least a tenth off its part
-# The step is already known, so a what-if goes through the ledger alone.
-_LEDGER = Calculator((), (), lambda rows: with_ledger(with_repairs(rows)))
+_ROWS_AT_ONCE = 8_192
 
 
-def remedy(rows: Rows) -> str:
-    """For the first row."""
-    first = rows.take(np.zeros(1, np.intp))
-    return _REMEDIES[str(first.labels("largest_avoidable").at(0))](first)
+def _remedies(rows: Rows) -> Rows:
+    rows[Remedy.scenario] = rows.origin + 1
+    rows[Remedy.case] = Labels.of(case_names(rows, OPTIONS))
+    found = []
+    for part, remedy in _REMEDIES.items():
+        net = 1 - rows[Spares.backfill] if part == "idle" else 1
+        rows[Remedy.avoidable_usd_per_day] = rows[PARTS[part].usd_per_day] * net
+        index = np.flatnonzero(rows[Cost.largest_avoidable].isin(part))
+        for start in range(0, len(index), _ROWS_AT_ONCE):
+            found.append(remedy(rows.take(index[start : start + _ROWS_AT_ONCE])).only(Remedy))
+    return join(found).with_blanks(Remedy)
 
 
-def _size(rows: Rows, *parts: str) -> str:
-    """Dollars a day, or the share of the bill if there is no price."""
-    dollars = sum(float(rows[f"{part}_usd_per_day"][0]) for part in parts)
-    if np.isnan(dollars):
-        return percent(sum(float(rows[f"{part}_fraction_paid"][0]) for part in parts))
-    return usd(dollars)
+def _ledger(rows: Rows, changes: Mapping[Any, Any]) -> Rows:
+    """The step is already known, so a what-if goes through the ledger alone."""
+    return reevaluate(rows, lambda changed: with_ledger(with_repairs(changed)), changes)
 
 
-def _change(rows: Rows, parts: tuple[str, ...], **changes: Any) -> str:
-    changed = what_if(rows, **changes)
-    return f" from {_size(rows, *parts)} to {_size(changed, *parts)}" if changed.size else ""
+def _priced(rows: Rows, remedy: str, affects: str, changes: Mapping[Any, Any]) -> Rows:
+    """The parts that a remedy affects, before and after. Its first change gives new_value."""
+    after, parts = _ledger(rows, changes), [PARTS[name] for name in affects.split()]
+    rows[Remedy.new_value] = next(iter(changes.values()))
+    rows[Remedy.before_usd_per_day] = sum(rows[part.usd_per_day] for part in parts)
+    rows[Remedy.after_usd_per_day] = sum(after[part.usd_per_day] for part in parts)
+    rows[Remedy.before_fraction_paid] = sum(rows[part.fraction] for part in parts)
+    rows[Remedy.after_fraction_paid] = sum(after[part.fraction] for part in parts)
+    rows[Remedy.pays] = paid_per_useful_gpu(after) < paid_per_useful_gpu(rows)
+    return rows.set({Remedy.remedy: remedy, Remedy.affects: affects})
 
 
-def _pack(rows: Rows) -> str:
-    row = rows.row()
-    if row["nodes_per_domain"] == 1:
-        return "Packing the job under the same leaf switches removes it."
-    segment = row["packed_slice"]
-    text = f"Packing the job removes it: ask for slices of {count(segment)} nodes (--segment)"
-    if segment == row["slice"]:
-        return text + "."
-    idle = f"idle spares{_change(rows, ('idle',), slice=segment)}"
-    packed = what_if(rows, slice=segment, throughput_loss=0.0)
-    if packed.size and _net_useful(packed) > _net_useful(rows):
-        return f"{text}, which takes {idle}."
-    return (
-        f"Slices of {count(segment)} nodes would remove it, but would take {idle}, which costs "
-        "more. `rackcost plan` weighs the smaller slices."
+def _pack(rows: Rows) -> Rows:
+    changes = {Job.slice: rows[LedgerTerms.packed_slice], Job.throughput_loss: 0.0}
+    return _priced(rows, "pack", "idle", changes)
+
+
+def _save_better(rows: Rows) -> Rows:
+    def at_best(rows: Rows) -> Rows:
+        changes = {Saves.interval_s: rows[Goodput.best_interval_s]}
+        return _priced(rows, "best_interval", "checkpoint rework", changes)
+
+    def faster(rows: Rows) -> Rows:
+        changes = {
+            Saves.checkpoint_s: rows[Saves.checkpoint_s] / 2,
+            Saves.async_stall_s: rows[GoodputTerms.stall_s] / 2,
+            Saves.storage_gb_s: np.nan,
+            Saves.interval_s: np.nan,
+        }
+        return _priced(rows, "faster_saves", "checkpoint rework", changes)
+
+    both = (rows, _ledger(rows, {Saves.interval_s: np.nan}))
+    now, best = (case[Losses.checkpoint_share] + case[Losses.rework_share] for case in both)
+    return rows.branch(best < _WORTH_SAYING * now, at_best, faster)
+
+
+def _restart_sooner(rows: Rows) -> Rows:
+    def sooner(rows: Rows) -> Rows:
+        return rows.branch(
+            rows[Saves.wait_s] > rows[Saves.restart_s] / 2,
+            lambda some: _priced(some, "hot_spare", "restart", {Saves.wait_s: 0.0}),
+            lambda some: _priced(
+                some, "faster_restarts", "restart", {Saves.restart_s: some[Saves.restart_s] / 2}
+            ),
+        )
+
+    waits = 1 - rows[Cost.running_share] > rows[Losses.restart_share]
+    return rows.branch(waits, lambda some: some.set({Remedy.remedy: "resize_job"}), sooner)
+
+
+def _use_spares(rows: Rows) -> Rows:
+    rows[Remedy.remedy] = "backfill"
+    return rows.branch(rows.blank(Job.racks) & ~has_pool(rows), _change_slice, lambda same: same)
+
+
+def _change_slice(rows: Rows) -> Rows:
+    """The largest slice near the best useful share, among those that hold whole groups."""
+    step = group_nodes(rows)
+    owner, place = ragged_range(whole(rows[Hardware.nodes_per_domain] // step))
+    sizes = step[owner] * (place + 1)
+    cases = _ledger(rows.take(owner), {Job.slice: sizes})
+    useful = cases[Cost.useful_fraction]
+    most = useful[lowest_in_group(owner, -useful)][owner]
+    best = lowest_in_group(owner, ~(useful >= (1 - NEAR_BEST) * most), -sizes)
+    idle = Breakdown.idle_fraction_paid
+    helps = cases[idle][best] <= _WORTH_SAYING * rows[idle]
+    changes = {Job.slice: sizes[best][helps]}
+    return rows.branch(
+        helps, lambda some: _priced(some, "change_slice", "idle", changes), lambda same: same
     )
 
 
-def _net_useful(rows: Rows) -> float:
-    """Useful work over what is paid after backfill."""
-    return float((rows["useful_fraction"] / (1 - rows["backfill"] * rows["idle_fraction_paid"]))[0])
+def _repair_sooner(rows: Rows) -> Rows:
+    changes = {days: rows[days] / 2 for days in (Rates.repair_days, Spares.rack_repair_days)}
+    return _priced(rows, "faster_repairs", "down", changes)
 
 
-def _save_better(rows: Rows) -> str:
-    parts = ("checkpoint", "rework")
-    best = what_if(rows, interval_s=np.nan)
-    before, after = (sum(case[f"{part}_share"][0] for part in parts) for case in (rows, best))
-    if after < _WORTH_SAYING * before:
-        change = _change(rows, parts, interval_s=np.nan)
-        every = duration(rows["best_interval_s"][0])
-        return f"Saving every {every}, the best interval, takes checkpoints and rework{change}."
-    row = rows.row()
-    change = _change(
-        rows,
-        parts,
-        checkpoint_s=row["checkpoint_s"] / 2,
-        async_stall_s=row["stall_s"] / 2,
-        storage_gb_s=np.nan,
-        interval_s=np.nan,
-    )
-    means = "faster storage" if row["lag_s"] else "faster storage, or --async-stall-s"
-    return f"Saves twice as fast ({means}) take checkpoints and rework{change}."
-
-
-def _restart_sooner(rows: Rows) -> str:
-    row = rows.row()
-    if 1 - row["running_share"] > row["restart_share"]:
-        return "Most of it is waiting for whole slices: `rackcost plan` sizes the job to the racks."
-    if row["wait_s"] > row["restart_s"] / 2:
-        change = _change(rows, ("restart",), wait_s=0.0)
-        return f"A hot spare in place of the wait takes it{change}."
-    half = row["restart_s"] / 2
-    return f"Restarts of {duration(half)} take it{_change(rows, ('restart',), restart_s=half)}."
-
-
-def _use_spares(rows: Rows) -> str:
-    backfill = "Preemptible work on them wins it back (--backfill)."
-    if not rows.blank("racks")[0]:
-        return f"{backfill} `rackcost plan` sizes the job to the racks."
-    if rows["nodes_per_domain"][0] == 1:
-        return f"{backfill} A pool shared with other jobs is smaller for each."
-    step = spares_racks.group_nodes(rows)[0]
-    sizes = np.arange(step, rows["nodes_per_domain"][0] + 1, step)
-    cases = what_if(rows, slice=sizes)
-    useful = cases["useful_fraction"]
-    near_best = np.flatnonzero(useful >= (1 - spares_racks.NEAR_BEST) * useful.max(initial=0))
-    best = cases.take(near_best[-1:])
-    if not best.size or best["idle_fraction_paid"] > _WORTH_SAYING * rows["idle_fraction_paid"]:
-        return f"{backfill} A job with smaller groups can also use a smaller --slice."
-    return (
-        f"Slices of {count(best['slice'][0])} nodes take it to {_size(best, 'idle')}, if the step "
-        f"is as fast in them. {backfill.replace('it back', 'back the rest')}"
-    )
-
-
-def _repair_sooner(rows: Rows) -> str:
-    half, racks = rows["repair_days"][0] / 2, rows["rack_repair_days"][0] / 2
-    change = _change(rows, ("down",), repair_days=half, rack_repair_days=racks)
-    return f"Repairs twice as fast, {counted(half, 'day')} for a node, take it{change}."
-
-
-_REMEDIES: dict[str, Callable[[Rows], str]] = {
+_REMEDIES = {
     "placement_tax": _pack,
     "checkpoint": _save_better,
     "rework": _save_better,
@@ -127,7 +128,5 @@ _REMEDIES: dict[str, Callable[[Rows], str]] = {
     "idle": _use_spares,
     "down": _repair_sooner,
 }
-
-
-def what_if(rows: Rows, **changes: Any) -> Rows:
-    return _what_if(_LEDGER, rows, {Column("number", name=n): v for n, v in changes.items()})
+_HELP = "For each scenario, the change that shrinks its largest avoidable part."
+ADVICE = Advice(tables=(SecondTable("remedies", _HELP, Remedy, _remedies),))

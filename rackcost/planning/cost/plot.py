@@ -6,37 +6,38 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Result
+from rackcost.engine.rows import Row
 from rackcost.output.cases import distinct_cases
 from rackcost.output.figure import COLOURS
-from rackcost.output.pages import Row
 from rackcost.output.terminal import percent, usd
-from rackcost.planning.cost.calculator import AVOIDABLE_PARTS, CALCULATOR
-from rackcost.planning.cost.report import PART_NAMES, heading
+from rackcost.planning.columns import OPTIONS, PARTS, Cost
+from rackcost.planning.cost.report import heading
 
 _MOST_PANELS = 4
 _PAID, _LARGEST, _USEFUL, _LOSS = COLOURS[0], COLOURS[1], COLOURS[2], COLOURS[6]
-_STEPS = ("down", "idle", *(part for part in AVOIDABLE_PARTS if part not in ("down", "idle")))
+_STEPS = ("down", "idle", "placement_tax", "checkpoint", "rework", "restart")
 
 
-def draw(rows: Rows, canvas: Figure) -> None:
-    cases = distinct_cases(rows, CALCULATOR.options, _MOST_PANELS)
-    priced = bool((rows["total_usd_per_day"] > 0).all())
+def draw(result: Result[None], canvas: Figure) -> None:
+    cases = distinct_cases(result.rows, OPTIONS, _MOST_PANELS)
+    priced = bool((result.rows[Cost.total_usd_per_day] > 0).all())
     canvas.set_figheight(max(4.5, 2.8 * len(cases)))
     panels = canvas.subplots(len(cases), squeeze=False)[:, 0]
     for axes, (name, case) in zip(panels, cases, strict=True):
         row = case.row()
-        _waterfall(axes, row, row["total_usd_per_day"] if priced else 1, usd if priced else percent)
+        total, show = (row[Cost.total_usd_per_day], usd) if priced else (1, percent)
+        _waterfall(axes, row, total, show)
         axes.set_title(name or heading(row).removesuffix("."), wrap=True)
         axes.set_ylabel("dollars a day" if priced else "share of what is paid")
 
 
 def _waterfall(axes: Axes, row: Row, total: float, show: Callable[[float], str]) -> None:
-    losses = np.array([row[f"{part}_fraction_paid"] for part in _STEPS]) * total
+    losses = np.array([row[PARTS[part].fraction] for part in _STEPS]) * total
     left = total - np.cumsum(losses)
-    heights, bottoms = [total, *losses, row["useful_fraction"] * total], [0, *left, 0]
-    colours = [_LARGEST if part == row["largest_avoidable"] else _LOSS for part in _STEPS]
-    names = ["paid", *(PART_NAMES[part].replace(" ", "\n") for part in (*_STEPS, "useful"))]
+    heights, bottoms = [total, *losses, row[Cost.useful_fraction] * total], [0, *left, 0]
+    colours = [_LARGEST if part == row[Cost.largest_avoidable] else _LOSS for part in _STEPS]
+    names = ["paid", *(PARTS[part].label.replace(" ", "\n") for part in (*_STEPS, "useful"))]
     bars = axes.bar(names, heights, 0.7, bottoms, color=[_PAID, *colours, _USEFUL])
     axes.bar_label(bars, [show(height) for height in heights], padding=3, fontsize=9)
     edges = np.arange(len(left) + 1)

@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Result
+from rackcost.engine.hardware import Hardware
+from rackcost.engine.models import MODEL
+from rackcost.engine.rows import Row, Rows
+from rackcost.network.placements import Placement
 from rackcost.output.cases import case_names
-from rackcost.output.pages import Field, Row, table, working
+from rackcost.output.pages import Field, table
 from rackcost.output.terminal import (
     WIDTH,
     Block,
@@ -12,185 +16,113 @@ from rackcost.output.terminal import (
     count,
     counted,
     duration,
-    figure,
     percent,
     render,
     share,
     usd,
 )
-from rackcost.planning.cost.advice import remedy
-from rackcost.planning.cost.calculator import CALCULATOR
-from rackcost.planning.cost.placement import MEASURED, NONE, PREDICTED
-from rackcost.reliability.checkpoint.explain import goodput_steps
-from rackcost.reliability.report import (
-    failure_facts,
-    footer,
-    is_common,
-    rack_facts,
-    save_facts,
-    unavailability_step,
+from rackcost.planning.columns import (
+    NONE,
+    OPTIONS,
+    PARTS,
+    PREDICTED,
+    Breakdown,
+    Cost,
+    Job,
+    Remedy,
 )
+from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms
+from rackcost.reliability.report import failure_facts, footer, is_common, rack_facts, save_facts
+from rackcost.reliability.spares.columns import Spares
+from rackcost.training.columns import GPUS
 
-PART_NAMES = {
-    "useful": "useful work",
-    "placement_tax": "placement tax",
-    "checkpoint": "checkpoints",
-    "rework": "rework",
-    "restart": "restarts",
-    "idle": "idle spares",
-    "down": "broken nodes",
-}
 _MOST_SIDE_BY_SIDE = 4
 _FIELDS = (
-    Field("total_usd_per_day", "total\na day", usd),
-    Field("useful_fraction", "useful\nshare", percent),
-    Field("largest_avoidable", "largest\navoidable", PART_NAMES.__getitem__),
-    Field("placement_tax_usd_per_day", "placement\ntax", usd),
-    Field("failures_usd_per_day", "saves and\nfailures", usd),
-    Field("idle_usd_per_day", "idle\nspares", usd),
-    Field("down_usd_per_day", "broken\nnodes", usd),
+    Field(Cost.total_usd_per_day, "total\na day", usd),
+    Field(Cost.useful_fraction, "useful\nshare", percent),
+    Field(Cost.largest_avoidable, "largest\navoidable", lambda part: PARTS[part].label),
+    Field(Cost.placement_tax_usd_per_day, "placement\ntax", usd),
+    Field(Breakdown.failures_usd_per_day, "saves and\nfailures", usd),
+    Field(Cost.idle_usd_per_day, "idle\nspares", usd),
+    Field(Cost.down_usd_per_day, "broken\nnodes", usd),
 )
 
 
-def report(rows: Rows) -> list[Block]:
-    ran = rows.ok()
+def report(result: Result[None]) -> list[Block]:
+    rows, ran, remedies = result.rows, result.rows.ok(), result.table(Remedy)
+    advice = _advice(ran, remedies)
     if rows.size == 1:
-        row = ran.row()
-        page: list[Block] = [heading(row), _ledger(row), _advice(ran), _two_readings(row)]
+        page: list[Block] = [heading(ran.row()), _ledger(ran.row()), advice, _tax(ran.row())]
     else:
-        page = [*_several(rows), _comparison(ran)]
-    if (ran["fits"] == 0).any():
+        page = [*_several(rows), advice]
+    if (ran[Cost.fits] == 0).any():
         page.append("A layout here does not fit in memory: `rackcost step-time` says what would.")
-    if ran.labels("loss_source").isin(NONE).any():
+    if ran[Cost.loss_source].isin(NONE).any():
         page.append(
             "No placement tax is priced: give --model, or --packed-step-s and --placed-step-s."
         )
-    facts = failure_facts(ran) + rack_facts(ran) + save_facts(ran)
-    return [*page, footer(ran, facts)]
+    return [*page, assumptions(ran)]
 
 
-def explain(rows: Rows) -> list[Block]:
-    row = rows.row()
-    job, loss = usd(row["job_usd_per_day"]), figure(row["throughput_loss"], 5)
-    placed = f"{job} x (1 - {loss})"
-    held = count(row["held_gpus"])
-    if has_racks(row):
-        placed += f" x {figure(row['running_share'], 5)} running"
-    waits = ", and the waits for slices" * has_racks(row)
-    each = usd(row["job_usd_per_day"] / row["gpus"])
-
-    def part(name: str, formula: str, numbers: str) -> tuple[str, str]:
-        return f"{name} = {formula}", f"{numbers} = {usd(row[f'{name}_usd_per_day'])}"
-
-    steps = [
-        part(
-            "job", "GPUs x price x 24", f"{count(_gpus(row))} x {usd(row['usd_per_gpu_hour'])} x 24"
-        ),
-        part("placement_tax", "job x throughput_loss", f"{job} x {loss}"),
-        part("catch_up", "job x loss / (1 - loss)", f"{job} x {loss} / (1 - {loss})"),
-        *goodput_steps(row),
-        part("useful", "job x (1 - loss) x goodput", f"{placed} x {figure(row['goodput'], 5)}"),
-        *(
-            part(
-                name,
-                "job x (1 - loss) x its share of the time",
-                f"{placed} x {shown}{waits * (name == 'restart')}",
-            )
-            for name in ("checkpoint", "rework", "restart")
-            for shown in [figure(row[f"{name}_share"], 5)]
-        ),
-        unavailability_step(row),
-        part(
-            "idle",
-            "(GPUs in whole slices x idle GPUs beside each + rounding) x job / gpus",
-            f"({held} x {figure(row['idle_per_held'], 5)} + "
-            f"{count(row['held_gpus'] - row['gpus'])}) x {each}",
-        ),
-        part(
-            "down",
-            "GPUs in whole slices x broken GPUs beside each x job / gpus",
-            f"{held} x {figure(row['down_per_held'], 5)} x {each}",
-        ),
-    ]
-    if row["loss_source"] in (MEASURED, PREDICTED):
-        packed_s, placed_s = figure(row["packed_step_time_s"], 5), figure(row["step_time_s"], 5)
-        formula = f"throughput_loss = 1 - packed step / placed step, {row['loss_source']}"
-        steps.insert(0, (formula, f"1 - {packed_s} / {placed_s} = {loss}"))
-    return working("Dollars a day, and times in seconds:", steps)
-
-
-def _gpus(row: Row) -> float:
-    return float(np.fmax(row["gpus"], row.get("fleet_gpus", np.nan)))
+def assumptions(rows: Rows) -> str:
+    return footer(rows, failure_facts(rows) + rack_facts(rows) + save_facts(rows))
 
 
 def heading(row: Row) -> str:
-    job = f"{count(row['gpus'])} GPUs of {row['system']}"
-    if row["loss_source"] == PREDICTED:
-        job = f"{row.get('model') or 'A job'} on {job}, placement {row['placement']}"
-    fleet = f", scaled to a fleet of {count(_gpus(row))} GPUs" if _gpus(row) > row["gpus"] else ""
-    alone = f", alone on {counted(row['racks'], rack_word(row))}" if has_racks(row) else ""
-    return f"{job}{fleet}{alone}."
+    job = f"{count(row[GPUS])} GPUs of {row[Hardware.system]}"
+    if row[Cost.loss_source] == PREDICTED:
+        job = f"{row[MODEL] or 'A job'} on {job}, placement {row[Placement.placement]}"
+    if row[Job.fleet_gpus] > row[GPUS]:
+        return f"{job}, scaled to a fleet of {count(row[Job.fleet_gpus])} GPUs."
+    return f"{job}, alone on {own_racks(row)}." if row.has(Job.racks) else f"{job}."
 
 
-def has_racks(row: Row) -> bool:
-    return bool(row.get("racks", 0) > 0)
-
-
-def rack_word(row: Row) -> str:
-    return "node" if row["nodes_per_domain"] == 1 else "rack"
+def own_racks(row: Row) -> str:
+    return counted(row[Job.racks], "node" if row[Hardware.nodes_per_domain] == 1 else "rack")
 
 
 def _ledger(row: Row) -> Grid:
-    pool, rounded = row["nodes_per_domain"] == 1, row["held_gpus"] - row["gpus"]
-    if has_racks(row):
+    if row.has(Job.racks):
         idle = "healthy, beside the job"
-    elif pool:
-        idle = f"a pool of {counted(row['racks_needed'] - row['working_nodes'], 'node')}"
-    elif row["slice"] == 1:
+    elif row.has(Breakdown.pool_nodes):
+        idle = f"a pool of {counted(row[Breakdown.pool_nodes], 'node')}"
+    elif row[Job.slice] == 1:
         idle = "any healthy node will do"
     else:
-        idle = f"healthy, outside slices of {count(row['slice'])}"
+        idle = f"healthy, outside slices of {count(row[Job.slice])}"
+    rounded = row[Breakdown.rounded_up_gpus]
     causes = {
         "useful": "",
-        "placement_tax": f"{percent(row['throughput_loss'])} of throughput lost",
-        "checkpoint": f"a save every {duration(row['used_interval_s'])}",
+        "placement_tax": f"{percent(row[Job.throughput_loss])} of throughput lost",
+        "checkpoint": f"a save every {duration(row[Breakdown.used_interval_s])}",
         "rework": "work lost since the last save",
-        "restart": f"a failure every {duration(row['job_mtbf_s'])}"
-        + f"; waits {percent(1 - row['running_share'])}" * has_racks(row),
+        "restart": f"a failure every {duration(row[Goodput.job_mtbf_s])}"
+        + f"; waits {percent(1 - row[Cost.running_share])}" * row.has(Job.racks),
         "idle": idle + (f"; {count(rounded)} rounded up" if rounded else ""),
         "down": "waiting for repair",
     }
     cells = [
-        (name, usd(row[f"{part}_usd_per_day"]), percent(row[f"{part}_fraction_paid"]), causes[part])
-        for part, name in PART_NAMES.items()
+        (part.label, usd(row[part.usd_per_day]), percent(row[part.fraction]), causes[name])
+        for name, part in PARTS.items()
     ]
-    cells.append(("total", usd(row["total_usd_per_day"]), percent(1), ""))
-    if row["backfill"]:
-        credit = -row["backfill"] * row["idle_fraction_paid"]
-        cause = f"{share(row['backfill'])} of idle, outside the sum"
-        cells.append(("backfill", usd(-row["backfill_usd_per_day"]), percent(credit), cause))
+    cells.append(("total", usd(row[Cost.total_usd_per_day]), percent(1), ""))
+    if row[Spares.backfill]:
+        credit = usd(-row[Cost.backfill_usd_per_day])
+        cause = f"{share(row[Spares.backfill])} of idle, outside the sum"
+        cells.append(("backfill", credit, percent(-row[Breakdown.backfill_fraction_paid]), cause))
     return Grid(("where it goes", "a day", "share", ""), cells, (0, 3))
 
 
-def _advice(rows: Rows) -> str:
-    row = rows.row()
-    part = row["largest_avoidable"]
-    dollars = row[f"{part}_usd_per_day"] * (1 - row["backfill"] if part == "idle" else 1)
-    size = f", {usd(dollars)} a day" if dollars >= 0 else ""
-    size += " after backfill" if size and part == "idle" and row["backfill"] else ""
-    return f"Largest avoidable part: {PART_NAMES[part]}{size}. {remedy(rows)}"
-
-
-def _two_readings(row: Row) -> str:
-    tax = row["placement_tax_usd_per_day"]
+def _tax(row: Row) -> str:
+    tax = row[Cost.placement_tax_usd_per_day]
     if not tax > 0:
         return ""
-    low, high = row["placement_tax_low_usd_per_day"], row["placement_tax_high_usd_per_day"]
-    beyond = ", extrapolated" if row.get("extrapolated") == 1 else ""
+    low, high = row[Cost.placement_tax_low_usd_per_day], row[Cost.placement_tax_high_usd_per_day]
+    beyond = ", extrapolated" if row[Cost.extrapolated] == 1 else ""
     band = f" (80% band {usd(low)} to {usd(high)}{beyond})" if high > 0 else ""
     return (
         f"The tax, {usd(tax)}{band}, is the part of today's bill that slow steps waste. Catching "
-        f"up by adding GPUs costs more, {usd(row['catch_up_usd_per_day'])} a day, because the "
+        f"up by adding GPUs costs more, {usd(row[Cost.catch_up_usd_per_day])} a day, because the "
         "added GPUs are slowed too."
     )
 
@@ -198,34 +130,81 @@ def _two_readings(row: Row) -> str:
 def _several(rows: Rows) -> list[Block]:
     """A few ledgers stand side by side; more take a line each."""
     if rows.size <= _MOST_SIDE_BY_SIDE and rows.ok().size == rows.size:
-        grid = _side_by_side(rows)
+        lines = [Field(part.usd_per_day, part.label, usd) for part in PARTS.values()]
+        lines.append(Field(Cost.total_usd_per_day, "total", usd))
+        if rows[Spares.backfill].any():
+            lines.append(Field(Cost.backfill_usd_per_day, "backfill credit", usd))
+        lines.append(Field(Cost.useful_fraction, "useful share", percent))
+        if not is_common(rows, Job.slice):
+            lines.append(Field(Job.slice, "slice, nodes", count))
+        cells = [(line.header, *map(line.show, rows[line.column].tolist())) for line in lines]
+        grid = Grid(("a day", *case_names(rows, OPTIONS, "\n")), cells)
         if max(map(len, render([grid]).splitlines())) <= WIDTH:
             return [grid]
-    failures = sum(rows[f"{name}_usd_per_day"] for name in ("checkpoint", "rework", "restart"))
-    shown = rows.copy().set(failures_usd_per_day=failures)
-    return table(shown, CALCULATOR.options, _FIELDS)
+    return table(rows, OPTIONS, _FIELDS)
 
 
-def _side_by_side(rows: Rows) -> Grid:
-    lines = {f"{part}_usd_per_day": name for part, name in PART_NAMES.items()}
-    lines["total_usd_per_day"] = "total"
-    if rows["backfill"].any():
-        lines["backfill_usd_per_day"] = "backfill credit"
-    cells = [(name, *map(usd, rows[column].tolist())) for column, name in lines.items()]
-    cells.append(("useful share", *map(percent, rows["useful_fraction"].tolist())))
-    if not is_common(rows, "slice"):
-        cells.append(("slice, nodes", *map(count, rows["slice"].tolist())))
-    return Grid(("a day", *case_names(rows, CALCULATOR.options, "\n")), cells)
-
-
-def _comparison(rows: Rows) -> str:
-    if rows.size == 1:
-        return _advice(rows)
-    best, worst = (int(end(rows["useful_fraction"])) for end in (np.argmax, np.argmin))
+def _advice(rows: Rows, remedies: Rows) -> str:
+    """For the row with the lowest useful share."""
+    useful = rows[Cost.useful_fraction]
+    best, worst = int(useful.argmax()), int(useful.argmin())
+    row, remedy = rows.row(worst), remedies.take(remedies.origin == rows.origin[worst]).row()
+    part = PARTS[row[Cost.largest_avoidable]].label
+    if remedy.has(Remedy.avoidable_usd_per_day):
+        net = row[Cost.largest_avoidable] == "idle" and row[Spares.backfill] > 0
+        part += f", {usd(remedy[Remedy.avoidable_usd_per_day])} a day" + " after backfill" * net
     if best == worst:
-        return _advice(rows)
-    ends = rows.take(np.array([best, worst]))
-    first, last = case_names(ends, CALCULATOR.options)
-    high, low = map(percent, ends["useful_fraction"].tolist())
-    advice = _advice(ends.take(np.array([1]))).replace("part:", "part there:", 1)
-    return f"The useful share runs from {high} ({first}) down to {low} ({last}). {advice}"
+        return f"Largest avoidable part: {part}. {_remedy(row, remedy)}"
+    first, last = case_names(rows.take(np.array([best, worst])), OPTIONS)
+    return (
+        f"The useful share runs from {percent(useful[best])} ({first}) down to "
+        f"{percent(useful[worst])} ({last}). Largest avoidable part there: {part}. "
+        + _remedy(row, remedy)
+    )
+
+
+def _remedy(row: Row, remedy: Row) -> str:
+    """In dollars a day, or as shares of the bill if there is no price."""
+    before, after = usd(remedy[Remedy.before_usd_per_day]), usd(remedy[Remedy.after_usd_per_day])
+    if not remedy.has(Remedy.before_usd_per_day):
+        before = percent(remedy[Remedy.before_fraction_paid])
+        after = percent(remedy[Remedy.after_fraction_paid])
+    change = f" from {before} to {after}" * remedy.has(Remedy.after_fraction_paid)
+    value, is_pool = remedy[Remedy.new_value], row[Hardware.nodes_per_domain] == 1
+    resize = "`rackcost plan` sizes the job to the racks."
+    match remedy[Remedy.remedy]:
+        case "pack" if is_pool:
+            return "Packing the job under the same leaf switches removes it."
+        case "pack" if value == row[Job.slice] or remedy[Remedy.pays]:
+            ask = f"Packing the job removes it: ask for slices of {count(value)} nodes (--segment)"
+            return ask + f", which takes idle spares{change}" * (value != row[Job.slice]) + "."
+        case "pack":
+            return (
+                f"Slices of {count(value)} nodes would remove it, but would take idle spares"
+                f"{change}, which costs more. `rackcost plan` weighs the smaller slices."
+            )
+        case "best_interval":
+            every = duration(value)
+            return f"Saving every {every}, the best interval, takes checkpoints and rework{change}."
+        case "faster_saves":
+            means = "faster storage" + ", or --async-stall-s" * (row[GoodputTerms.lag_s] == 0)
+            return f"Saves twice as fast ({means}) take checkpoints and rework{change}."
+        case "resize_job":
+            return f"Most of it is waiting for whole slices: {resize}"
+        case "hot_spare":
+            return f"A hot spare in place of the wait takes it{change}."
+        case "faster_restarts":
+            return f"Restarts of {duration(value)} take it{change}."
+        case "faster_repairs":
+            return f"Repairs twice as fast, {counted(value, 'day')} for a node, take it{change}."
+        case "change_slice":
+            return (
+                f"Slices of {count(value)} nodes take it to {after}, if the step is as fast in "
+                "them. Preemptible work on them wins back the rest (--backfill)."
+            )
+    backfill = "Preemptible work on them wins it back (--backfill)."
+    if row.has(Job.racks):
+        return f"{backfill} {resize}"
+    if is_pool:
+        return f"{backfill} A pool shared with other jobs is smaller for each."
+    return f"{backfill} A job with smaller groups can also use a smaller --slice."

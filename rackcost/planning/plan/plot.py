@@ -1,35 +1,36 @@
 """The price of a billion tokens for each plan, best first."""
 
-from __future__ import annotations
-
-from typing import Any
-
 import numpy as np
+from matplotlib.figure import Figure
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Result
 from rackcost.output.figure import COLOURS
 from rackcost.output.pages import varying
-from rackcost.planning.plan.calculator import CALCULATOR, is_priced, price_of_token
+from rackcost.planning.columns import Job
+from rackcost.planning.plan.columns import OPTIONS, Plan, PlanTerms
+from rackcost.planning.plan.report import price_field
+from rackcost.training.columns import GPUS
 from rackcost.training.report import layout_words
 
 _MOST_BARS = 40
 
 
-def draw(rows: Rows, figure: Any) -> None:
-    rows = rows.take(np.isfinite(price_of_token(rows)))  # a system without a price has no bar
-    rows = rows.take(rows["rank"] <= max(_MOST_BARS // len(set(rows["question"])), 1))
-    swept = [option.name for option in varying(rows, CALCULATOR.options) if option.name != "slice"]
-    names = rows.sentences(", ".join([*(f"{{{name}}}" for name in swept[:2]), "slice {slice}"]))
-    places, prices = np.arange(rows.size), price_of_token(rows)
+def draw(result: Result[None], figure: Figure) -> None:
+    price = price_field(result.rows).column
+    rows = result.rows.take(~result.rows.blank(price))  # a system without a price has no bar
+    questions = len(set(rows[PlanTerms.question]))
+    rows = rows.take(rows[Plan.rank] <= max(_MOST_BARS // questions, 1))
+    swept = [f"{{{option.name}}}" for option in varying(rows, OPTIONS) if option != Job.slice]
+    names = rows.sentences(", ".join([*swept[:2], "slice {slice}"]))
+    places, colours = range(rows.size), np.where(rows[Plan.rank] == 1, COLOURS[0], "#BBBBBB")
     figure.set_size_inches(8, 1.4 + 0.28 * rows.size)
     axes = figure.subplots()
-    bars = axes.barh(places, prices, 0.7, color=np.where(rows["rank"] == 1, COLOURS[0], "#BBBBBB"))
-    each = map(rows.row, range(rows.size))
-    captions = [f"{row['gpus']:,.0f} GPUs, {layout_words(row)}" for row in each]
+    bars = axes.barh(places, rows[price], 0.7, color=colours)
+    captions = [f"{row[GPUS]:,.0f} GPUs, {layout_words(row)}" for row in map(rows.row, places)]
     axes.bar_label(bars, captions, padding=4, fontsize=8)
-    unit = "dollars" if is_priced(rows) else "GPU-hours"
-    axes.set(xlim=(0, np.nanmax(prices) * 1.5), ylim=(rows.size - 0.4, -0.6))
+    unit = "dollars" if price == Plan.usd_per_billion_tokens else "GPU-hours"
+    axes.set(xlim=(0, rows[price].max() * 1.5), ylim=(rows.size - 0.4, -0.6))
     axes.set_xlabel(f"{unit} for a billion useful tokens, on everything that is paid for")
     axes.set_title("The price of a token, for each slice with its best layout")
-    axes.set_yticks(places, names.tolist())
+    axes.set_yticks(places, list(map(str, names.tolist())))
     axes.grid(axis="x")

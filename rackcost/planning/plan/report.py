@@ -1,16 +1,17 @@
-"""The page of ``plan``: the ranked slices, the winner, its saving and how firm it is."""
+"""The page of ``plan``: the ranked slices, the winner, its savings and its sensitivity."""
 
-from __future__ import annotations
-
-import math
 from collections.abc import Callable
 
 import numpy as np
 
-from rackcost.engine.rows import Rows
+from rackcost.engine.calculator import Result
+from rackcost.engine.hardware import Hardware
+from rackcost.engine.models import MODEL
+from rackcost.engine.rows import Row, Rows
 from rackcost.formulas.arrays import GIGA, TERA
+from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
-from rackcost.output.pages import Field, Row, table, varying, working, yes_no
+from rackcost.output.pages import Field, table, yes_no
 from rackcost.output.terminal import (
     Block,
     Grid,
@@ -23,212 +24,176 @@ from rackcost.output.terminal import (
     short_usd,
     usd,
 )
-from rackcost.planning.cost.report import has_racks, rack_word
-from rackcost.planning.plan.calculator import CALCULATOR, is_priced, price_of_token
-from rackcost.planning.plan.sensitivity import Flip, Sensitivity, sensitivities
+from rackcost.planning.columns import Breakdown, Cost, Job, LedgerTerms
+from rackcost.planning.cost.report import assumptions, own_racks
+from rackcost.planning.plan.columns import BASELINES, OPTIONS, Comparison, Goal, Plan, Sensitivity
 from rackcost.planning.schedulers import kueue_lines, slurm_lines
-from rackcost.reliability.report import failure_facts, footer, rack_facts, save_facts
+from rackcost.reliability.checkpoint.columns import Goodput
+from rackcost.reliability.report import is_common
+from rackcost.reliability.spares.columns import Capacity
+from rackcost.training.columns import GPUS, StepTime, Training
 from rackcost.training.report import layout_sentence, layout_words
 
 _TIE = 0.001
+_LAYOUT = Column("text", name="layout")
 _INPUTS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "mtbf": ("node MTBF", lambda days: f"{number(days, 2)} d"),
-    "repair": ("repair time", lambda days: f"{number(days, 2)} d"),
-    "nic": ("NIC rate", lambda gbps: f"{count(gbps)} Gb/s"),
+    "node_mtbf_days": ("node MTBF", lambda days: f"{number(days, 2)} d"),
+    "repair_days": ("repair time", lambda days: f"{number(days, 2)} d"),
+    "nic_gbps": ("NIC rate", lambda gbps: f"{count(gbps)} Gb/s"),
     "price": ("price", usd),
-    "error": (
-        "model error",
-        lambda factor: percent(factor - 1, int(abs(factor - 1) < 0.1), signed=True),
-    ),
+    "model_error": ("model error", lambda x: percent(x - 1, int(abs(x - 1) < 0.1), signed=True)),
 }
 
 
-def report(rows: Rows) -> list[Block]:
-    ran = rows.ok()
-    winners = ran.take(ran["rank"] == 1)
-    if not ran.blank("emit").all():
+def report(result: Result[None]) -> list[Block]:
+    rows, ran = result.rows, result.rows.ok()
+    winners = ran.take(ran[Plan.rank] == 1)
+    if not ran.blank(Goal.emit).all():
         return [_to_paste(winners.row(index)) for index in range(winners.size)]
-    facts = footer(ran, failure_facts(ran) + rack_facts(ran) + save_facts(ran))
     if winners.size > 1:
-        best = rows.take((rows["rank"] == 1) | rows.blank("rank"))
-        return ["The best plan for each case; --csv has every slice.", *_table(best), facts]
-    plans = ran.take(np.argsort(ran["rank"]))
+        best = _table(rows.take((rows[Plan.rank] == 1) | rows.blank(Plan.rank)))
+        return ["The best plan for each case; --csv has every slice.", *best, assumptions(ran)]
+    plans = ran.take(np.argsort(ran[Plan.rank]))
     return [
         _heading(plans),
         *_table(rows),
         _decision(plans.row()),
         _savings(plans.row()),
-        *_firmness(plans.take(plans["meets_limits"] == 1)),
-        facts,
+        *_sensitivity(plans.take(plans[Plan.meets_limits] == 1), result.table(Sensitivity)),
+        assumptions(ran),
     ]
 
 
-def explain(rows: Rows) -> list[Block]:
-    row = rows.take(np.argmin(rows["rank"], keepdims=True)).row()
-    tokens = f"{number(row['useful_tokens_per_day'] / GIGA, 4)} billion"
-    paid = usd(row["total_usd_per_day"] - row["backfill_usd_per_day"])
-    step_s, goodput, running = (
-        number(row[n], 4) for n in ("step_time_s", "goodput", "running_share")
-    )
-    steps = [
-        (
-            "kept tokens a day = batch x seq_len / step x goodput x running share x 86,400",
-            f"{count(row['global_batch'])} x {count(row['seq_len'])} / {step_s} x {goodput} x "
-            f"{running} x 86,400 = {tokens}",
-        ),
-        (
-            "price of a billion = (all that is paid a day - backfill) / kept tokens a day",
-            f"{paid} / {tokens} = {usd(row['usd_per_billion_tokens'])}",
-        ),
-    ]
-    if math.isfinite(row["days"]):
-        numbers = f"{_tokens(row['tokens'])} / {tokens} = {number(row['days'])}"
-        steps.append(("days = tokens / kept tokens a day", numbers))
-    return [
-        *working("The best plan:", steps),
-        "`rackcost plan ... --csv | rackcost cost --from - --explain` works through its ledger, "
-        "and the same with step-time through its step.",
-    ]
+def price_field(rows: Rows) -> Field:
+    """Dollars or, where no system has a price, GPU-hours."""
+    if (rows[Plan.usd_per_billion_tokens] > 0).any():
+        return Field(Plan.usd_per_billion_tokens, "a billion\ntokens", usd)
+    return Field(Plan.gpu_hours_per_billion_tokens, "GPU-hours\na billion", number)
 
 
-def _to_paste(row: Row) -> Lines:
-    lines = slurm_lines if row["emit"] == "slurm" else kueue_lines
-    nodes, slice_nodes, node_gpus = (int(row[name]) for name in ("nodes", "slice", "gpus_per_node"))
-    advice = f"# Run with {layout_words(row)}, and save every {duration(row['used_interval_s'])}."
-    return Lines([*lines(nodes, slice_nodes, node_gpus, row["nodes_per_domain"] > 1), advice])
-
-
-def _tokens(tokens: float) -> str:
+def run_tokens(row: Row) -> str:
+    tokens = row[Goal.tokens]
     return f"{tokens / TERA:,.4g}T" if tokens >= TERA else f"{tokens / GIGA:,.4g}B"
 
 
-def _is_one_system(rows: Rows) -> bool:
-    return len(rows.labels("system").compact().values) == 1
+def rival_name(rival: Row, winner: Row) -> str:
+    """A plan, by what tells it from the winner."""
+    if rival[Hardware.system] != winner[Hardware.system]:
+        return rival[Hardware.system]
+    same_slice = rival[Job.slice] == winner[Job.slice]
+    return layout_words(rival) if same_slice else f"slice {rival[Job.slice]:.0f}"
+
+
+def _to_paste(row: Row) -> Lines:
+    lines = slurm_lines if row[Goal.emit] == "slurm" else kueue_lines
+    nodes, segment, gpus = (int(row[c]) for c in (Plan.nodes, Job.slice, Hardware.gpus_per_node))
+    every = duration(row[Breakdown.used_interval_s])
+    advice = f"# Run with {layout_words(row)}, and save every {every}."
+    return Lines([*lines(nodes, segment, gpus, row[Hardware.nodes_per_domain] > 1), advice])
 
 
 def _heading(plans: Rows) -> str:
-    row = plans.row()
-    size = f"{count(row['gpus'])} GPUs in a shared fleet"
-    if has_racks(row):
-        size = counted(row["racks"], rack_word(row))
-        if not _is_one_system(plans):
-            size = f"{count(row['paid_gpus'])} GPUs of its own"
-    system = f" of {row['system']}" * _is_one_system(plans)
-    tokens = f", {_tokens(row['tokens'])} tokens" if math.isfinite(row["days"]) else ""
-    resized = len(set(plans["global_batch"])) > 1
-    batch = counted(row["global_batch"] / row["gpus"], "sequence")
+    row, one_system = plans.row(), is_common(plans, Hardware.system)
+    size = f"{count(row[GPUS])} GPUs in a shared fleet"
+    if row.has(Job.racks):
+        paid = count(round(row[LedgerTerms.paid_gpus]))
+        size = own_racks(row) if one_system else f"{paid} GPUs of its own"
+    size += f" of {row[Hardware.system]}" * one_system
+    tokens = f", {run_tokens(row)} tokens" if row.has(Goal.tokens) else ""
+    each = counted(row[Training.global_batch] / row[GPUS], "sequence")
+    batch = f", and {each} a GPU in a step (--global-batch)"
     return (
-        f"{row['model'] or 'Your model'} on {size}{system}{tokens}, in {row['precision']}. "
+        f"{row[MODEL] or 'Your model'} on {size}{tokens}, in {row[Training.precision]}. "
         "A slice is the nodes that the job takes in each rack; each has its own best layout"
-        + (f", and {batch} a GPU in a step (--global-batch)." if resized else ".")
+        + ("." if is_common(plans, Training.global_batch) else f"{batch}.")
     )
 
 
 def _table(rows: Rows) -> list[Block]:
-    ran = rows.ok()
-    layouts = Labels.of(
-        layout_words(row) if row["status"] == "ok" else ""
-        for row in map(rows.row, range(rows.size))
-    )
-    price = Field("usd_per_billion_tokens", "a billion\ntokens", usd)
-    if not is_priced(ran):
-        price = Field("gpu_hours_per_billion_tokens", "GPU-hours\na billion", number)
+    each = map(rows.row, range(rows.size))
+    layouts = Labels.of(layout_words(row) if row.has(Plan.rank) else "" for row in each)
     fields = [
-        Field("slice", "slice"),
-        Field("gpus", "GPUs", count),
-        price,
-        *[Field("days", "days", number)] * (not ran.blank("days").all()),
-        *[Field("meets_limits", "in\nlimits", yes_no)] * bool((ran["meets_limits"] == 0).any()),
-        Field("layout", "layout"),
-        Field("tokens_per_s_per_gpu", "tokens/s\na GPU", count),
-        Field("usable_fraction", "usable\nshare", percent),
-        Field("goodput", "good-\nput", percent),
+        Field(Job.slice, "slice"),
+        Field(GPUS, "GPUs", count),
+        price_field(rows),
+        *[Field(Plan.days, "days", number)] * (not rows.blank(Plan.days).all()),
+        *[Field(Plan.meets_limits, "in\nlimits", yes_no)] * (0 in rows[Plan.meets_limits]),
+        Field(_LAYOUT, "layout"),
+        Field(StepTime.tokens_per_s_per_gpu, "tokens/s\na GPU", count),
+        Field(Cost.usable_fraction, "usable\nshare", percent),
+        Field(Goodput.goodput, "good-\nput", percent),
     ]
-    return table(rows.set(layout=layouts), varying(rows, CALCULATOR.options), fields)
+    return table(rows.set({_LAYOUT: layouts}), OPTIONS, fields)
 
 
 def _decision(row: Row) -> str:
-    ask = f"{count(row['nodes'])} nodes of {row['system']}"
-    if row["nodes_per_domain"] > 1:
-        spares = row["nodes_per_domain"] % row["slice"]
-        ask = f"--segment {row['slice']:.0f}: {ask}" + f", with {spares:.0f} spare a rack" * (
-            spares > 0
-        )
+    ask = f"{count(row[Plan.nodes])} nodes of {row[Hardware.system]}"
+    if row[Hardware.nodes_per_domain] > 1:
+        spares = f", with {row[Capacity.spares]:.0f} spare a rack" * (row[Capacity.spares] > 0)
+        ask = f"--segment {row[Job.slice]:.0f}: {ask}{spares}"
+    step = duration(row[Cost.step_time_s]) + ", extrapolated" * bool(row[Cost.extrapolated])
+    batch = count(row[Training.global_batch])
     lines = [
-        f"Use {ask}. Save every {duration(row['used_interval_s'])}.",
-        f"Layout: {layout_sentence(row)}; {count(row['global_batch'])} sequences a step, in "
-        f"{duration(row['step_time_s'])}{', extrapolated' * bool(row['extrapolated'])}.",
+        f"Use {ask}. Save every {duration(row[Breakdown.used_interval_s])}.",
+        f"Layout: {layout_sentence(row)}; {batch} sequences a step, in {step}.",
     ]
-    if math.isfinite(row["days"]):
-        days = (
-            f"{number(row['days'])} days ({number(row['days_low'])} to {number(row['days_high'])})"
-        )
-        low, total, high = (short_usd(row[f"total{end}_usd"], 3) for end in ("_low", "", "_high"))
-        cost = f" and {total} ({low} to {high})" * math.isfinite(row["total_usd"])
-        lines.append(f"It takes {days}{cost}, with 80% bands from the step's error.")
+    if row.has(Plan.days):
+        days = (number(row[end]) for end in (Plan.days, Plan.days_low, Plan.days_high))
+        totals = (Plan.total_usd, Plan.total_low_usd, Plan.total_high_usd)
+        takes = "{} days ({} to {})".format(*days)
+        if row.has(Plan.total_usd):
+            takes += " and {} ({} to {})".format(*(short_usd(row[end], 3) for end in totals))
+        lines.append(f"It takes {takes}, with 80% bands from the step's error.")
     return "\n".join(lines)
 
 
 def _savings(row: Row) -> str:
-    def outcome(habit: str) -> str:
-        saving = row[f"saving_vs_{habit}"]
-        if abs(saving) < _TIE:
+    def outcome(share: float, dollars: float) -> str:
+        if abs(share) < _TIE:
             return "saves nothing"
-        dollars = abs(row["total_usd"] * saving / (1 - saving))
-        amount = f" ({short_usd(dollars, 3)})" if dollars > 0 else ""
-        return f"{'saves' if saving > 0 else 'costs an extra'} {percent(abs(saving))}{amount}"
+        amount = f" ({short_usd(abs(dollars), 3)})" if abs(dollars) > 0 else ""
+        return f"{'saves' if share > 0 else 'costs an extra'} {percent(abs(share))}{amount}"
 
-    in_order = "- Against the luck of getting every healthy node in order, this plan {}."
-    if has_racks(row):
-        in_order = (
+    lines = {
+        "full_racks": "- Against rigid whole racks, this plan {}.",
+        "no_topology": "- Against no topology request, priced as a scattered job, it {}.",
+        "in_order": "- Against the luck of getting every healthy node in order, this plan {}.",
+    }
+    if row.has(Job.racks):
+        lines["in_order"] = (
             "- A job alone on its racks is not scattered, but gets their healthy nodes in order. "
             "Against that, this plan {}. Small slices, too, then do better than the table's "
             "guarantee of one slice to a rack."
         )
-    lines = {
-        "full_racks": "- Against rigid whole racks, this plan {}.",
-        "no_topology": "- Against no topology request, priced as a scattered job, it {}.",
-        "in_order": in_order,
-    }
-    known = (habit for habit in lines if math.isfinite(row[f"saving_vs_{habit}"]))
-    return "\n".join(lines[habit].format(outcome(habit)) for habit in known)
+    return "\n".join(
+        lines[name].format(outcome(row[saving.share], row[saving.usd]))
+        for name, saving in BASELINES.items()
+        if row.has(saving.share)
+    )
 
 
-def _firmness(plans: Rows) -> list[Block]:
-    found = sensitivities(plans)
-    cells = [
-        (
-            _INPUTS[each.name][0],
-            " to ".join(map(_INPUTS[each.name][1], each.ends)),
-            " to ".join(percent(change, 0, signed=True) for change in each.changes),
-            _flips(plans, each),
-        )
-        for each in found
-    ]
-    first, second = (_INPUTS[each.name][0] for each in found[:2])
-    verdict = f"How firm: {first} moves the cost of a token most, then {second}."
+def _sensitivity(plans: Rows, inputs: Rows) -> list[Block]:
+    cells = [_sensitivity_cells(inputs.row(at)) for at in range(inputs.size)]
+    verdict = f"How firm: {cells[0][0]} moves the cost of a token most, then {cells[1][0]}."
     if plans.size > 1:
-        prices = price_of_token(plans)
-        margin = prices[1] / prices[0] - 1
-        gap = f"{percent(margin)} dearer" if margin >= _TIE else "a tie"
-        verdict += f" The runner-up, {_name(plans, 1)}, is {gap}."
+        margin = plans.row(1)[Comparison.premium_vs_best]
+        gap = f"is {percent(margin)} dearer" if margin >= _TIE else "is a tie"
+        gap = "has no price" if np.isnan(margin) else gap
+        verdict += f" The runner-up, {rival_name(plans.row(1), plans.row())}, {gap}."
     return [verdict, Grid(("", "likely range", "a token", "the winner changes"), cells, (0, 1, 3))]
 
 
-def _flips(plans: Rows, sensitivity: Sensitivity) -> str:
-    show = _INPUTS[sensitivity.name][1]
-    flips: list[tuple[str, Flip | None]] = [
-        ("below", sensitivity.below),
-        ("above", sensitivity.above),
-    ]
-    found = [
-        f"{side} {show(flip.value)}: {_name(plans, flip.winner)}" for side, flip in flips if flip
-    ]
-    return "\n".join(found) or "never"
-
-
-def _name(plans: Rows, index: int) -> str:
-    row, winner = plans.row(index), plans.row()
-    if row["system"] != winner["system"]:
-        return str(row["system"])
-    return f"slice {row['slice']:.0f}" if row["slice"] != winner["slice"] else layout_words(row)
+def _sensitivity_cells(row: Row) -> tuple[str, ...]:
+    label, show = _INPUTS[row[Sensitivity.input]]
+    changes = (row[Sensitivity.change_at_low], row[Sensitivity.change_at_high])
+    sides = (
+        ("below", row[Sensitivity.break_even_below], row[Sensitivity.winner_below]),
+        ("above", row[Sensitivity.break_even_above], row[Sensitivity.winner_above]),
+    )
+    return (
+        label,
+        f"{show(row[Sensitivity.low])} to {show(row[Sensitivity.high])}",
+        " to ".join(percent(change, 0, signed=True) for change in changes),
+        "\n".join(f"{side} {show(value)}: {plan}" for side, value, plan in sides if plan)
+        or "never",
+    )

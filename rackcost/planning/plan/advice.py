@@ -1,0 +1,181 @@
+"""The sensitivity of a plan: how each uncertain input moves its price, and where another wins.
+
+Every plan keeps its layout. On racks of its own it is resized as the failures demand.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from rackcost.catalog.records import System
+from rackcost.engine.calculator import Advice, SecondTable
+from rackcost.engine.hardware import Hardware, Priced, of_system
+from rackcost.engine.rows import Rows, join
+from rackcost.formulas.arrays import Floats, Ints, Numbers
+from rackcost.inputs.columns import Column
+from rackcost.inputs.labels import Labels
+from rackcost.network.fabric import Nic
+from rackcost.network.placements import whole
+from rackcost.output.cases import case_names
+from rackcost.planning.ledger import with_ledger
+from rackcost.planning.objective import paid_per_useful_gpu, reevaluate
+from rackcost.planning.plan.columns import (
+    QUESTION_OPTIONS,
+    Comparison,
+    Plan,
+    PlanTerms,
+    Sensitivity,
+)
+from rackcost.planning.plan.report import rival_name
+from rackcost.planning.racks import productive_slices, slice_gpus
+from rackcost.reliability.columns import Rates
+from rackcost.reliability.rates import field_mtbfs_days, with_repairs
+from rackcost.training.calculator import CALCULATOR as STEP_TIME
+from rackcost.training.columns import GPUS, StepTime
+
+_REPAIR_DAYS = (1.0, 30.0)  # from a spare tray on site to a return to the maker
+_NIC_FACTORS = (0.5, 2.0)  # a generation back, or ahead
+_FACTORS = np.geomspace(2**0.5, 32, 10)  # how far a change of winner is looked for, either way
+_REFINEMENTS = 8
+_MOST_RIVALS = 24
+_QUESTIONS_AT_ONCE = 32
+
+# For each plan (rows) and factor on an input (columns), its price over its present one.
+_Response = Callable[[Rows, Floats], Floats]
+
+
+def _sensitivities(rows: Rows) -> Rows:
+    """For each question, the input that moves the price most comes first."""
+    rows = rows.take((rows[Plan.meets_limits] == 1) & (rows[Plan.rank] <= _MOST_RIVALS))
+    rows = rows.take(np.lexsort((rows[Plan.rank], rows[PlanTerms.question])))
+    question = np.cumsum(rows[Plan.rank] == 1) - 1
+    cases = case_names(rows.take(rows[Plan.rank] == 1), QUESTION_OPTIONS)
+    rows.set({Sensitivity.scenario: rows.origin + 1, Sensitivity.case: Labels.of(cases)[question]})
+    batch = question // _QUESTIONS_AT_ONCE
+    found = join([part for at in np.unique(batch) for part in _each_input(rows.take(batch == at))])
+    swing = np.abs(found[Sensitivity.change_at_low] - found[Sensitivity.change_at_high])
+    found = found.take(np.lexsort((-swing, found.origin)))
+    return found.take(found[Sensitivity.value] > 0)
+
+
+def _each_input(plans: Rows) -> list[Rows]:
+    best = plans.take(plans[Plan.rank] == 1)
+    nic, price = best[Nic.effective_nic_gbps], best[Priced.usd_per_gpu_hour]
+    step_s = best[StepTime.step_time_s]
+    band = (best[StepTime.step_time_low_s] / step_s, best[StepTime.step_time_high_s] / step_s)
+
+    def quotes(system: System) -> list[float]:
+        return [quote.usd_per_gpu_hour for quote in plans.catalog.prices_of(system).values()]
+
+    cheapest = np.fmin(price, of_system(best, lambda system: min(quotes(system), default=np.nan)))
+    dearest = np.fmax(price, of_system(best, lambda system: max(quotes(system), default=np.nan)))
+    to_mtbf = partial(_to_failures, Rates.node_mtbf_days, Rates.mtbf_days)
+    to_repairs = partial(_to_failures, Rates.repair_days, Rates.repair_days)
+    of = partial(_sensitivity, plans)
+    return [
+        of("node_mtbf_days", to_mtbf, best[Rates.mtbf_days], *field_mtbfs_days(best)),
+        of("repair_days", to_repairs, best[Rates.repair_days], *_REPAIR_DAYS),
+        of("nic_gbps", _to_nic, nic, *(nic * factor for factor in _NIC_FACTORS)),
+        of("price", _to_price, price, cheapest, dearest),
+        of("model_error", _to_model_error, np.ones(best.size), *band),
+    ]
+
+
+def _sensitivity(
+    plans: Rows, name: str, response: _Response, now: Floats, low: Numbers, high: Numbers
+) -> Rows:
+    """A row for each question of ``plans``, which are in order of question and rank."""
+    place = whole(plans[Plan.rank]) - 1
+    best, question = np.flatnonzero(place == 0), np.cumsum(place == 0) - 1
+
+    def prices(factors: Floats) -> Floats:
+        """By question, factor and rank; infinite where there is no such plan."""
+        table = np.full((len(best), factors.shape[1], _MOST_RIVALS), np.inf)
+        each = response(plans, factors[question]) * (1 + plans[Comparison.premium_vs_best])[:, None]
+        table[question, :, place] = np.where(np.isnan(each), np.inf, each)
+        return table
+
+    found = plans.take(best)
+    changes = response(found, np.column_stack([low / now, high / now])) - 1
+    found = found.only([Sensitivity.scenario, Sensitivity.case]).set({Sensitivity.input: name})
+    found.set({Sensitivity.value: now, Sensitivity.low: low, Sensitivity.high: high})
+    found[Sensitivity.change_at_low], found[Sensitivity.change_at_high] = changes.T
+    for value, winner, outwards in (
+        (Sensitivity.break_even_below, Sensitivity.winner_below, 1 / _FACTORS),
+        (Sensitivity.break_even_above, Sensitivity.winner_above, _FACTORS),
+    ):
+        factor, rival = _break_even(prices, np.tile(outwards, (len(best), 1)))
+        found[value] = now * factor
+        found[winner] = Labels.of(
+            rival_name(plans.row(at + rank), plans.row(at)) if rank else ""
+            for at, rank in zip(best.tolist(), rival.tolist(), strict=True)
+        )
+    return found
+
+
+def _break_even(prices: Callable[[Floats], Floats], outwards: Floats) -> tuple[Floats, Ints]:
+    """Bracket the first change of winner, narrow it once, and interpolate. Gives the factor and
+    the new winner's place; NaN and 0 where the winner stays."""
+    each = np.arange(len(outwards))
+    beaten = prices(outwards).argmin(axis=2) > 0
+    changes, step = beaten.any(axis=1), beaten.argmax(axis=1)
+    if not changes.any():
+        return np.full(len(each), np.nan), step
+    inner = np.where(step > 0, outwards[each, step - 1], 1)
+    finer = np.geomspace(inner, outwards[each, step], _REFINEMENTS + 1, axis=1)
+    table = prices(finer)
+    step = np.maximum((table.argmin(axis=2) > 0).argmax(axis=1), 1)
+    rival = table[each, step, 1:].argmin(axis=1) + 1
+    near, far = (np.log(table[each, at, 0] / table[each, at, rival]) for at in (step - 1, step))
+    along = np.where(np.isfinite(near - far), np.clip(np.nan_to_num(near / (near - far)), 0, 1), 1)
+    factor = finer[each, step - 1] * (1 - along) + finer[each, step] * along
+    return np.where(changes, factor, np.nan), rival * changes
+
+
+def _relative(plans: Rows, factors: Floats, measure: Callable[[Rows, Floats], Floats]) -> Floats:
+    """``measure`` for each plan and factor, over its value at factor 1."""
+    every = np.insert(factors, 0, 1.0, axis=1)
+    cases = plans.take(np.repeat(np.arange(plans.size), every.shape[1]))
+    table = measure(cases, every.ravel()).reshape(every.shape)
+    return np.asarray(table[:, 1:] / table[:, :1])
+
+
+def _to_failures(option: Column, now: Column[Floats], plans: Rows, factors: Floats) -> Floats:
+    def paid(cases: Rows, factor: Floats) -> Floats:
+        return paid_per_useful_gpu(reevaluate(cases, _resized, {option: cases[now] * factor}))
+
+    return _relative(plans, factors, paid)
+
+
+def _resized(rows: Rows) -> Rows:
+    rows = with_repairs(rows)
+    if (free := ~rows.given(GPUS)).any():
+        gpus, sized = rows[GPUS].copy(), rows.take(free)
+        gpus[free] = productive_slices(sized) * slice_gpus(sized)
+        rows[GPUS] = gpus
+    return with_ledger(rows)
+
+
+def _to_nic(plans: Rows, factors: Floats) -> Floats:
+    def step_s(cases: Rows, factor: Floats) -> Floats:
+        changes = {Nic.nic_gbps: cases[Nic.effective_nic_gbps] * factor}
+        return reevaluate(cases, STEP_TIME.evaluate, changes)[StepTime.step_time_s]
+
+    return _relative(plans, factors, step_s)
+
+
+def _to_price(plans: Rows, factors: Floats) -> Floats:
+    """Only the winner's system changes its price, so only another system can overtake it."""
+    system = plans[Hardware.system].compact().codes
+    winner = np.arange(plans.size) - whole(plans[Plan.rank]) + 1
+    return np.where((system == system[winner])[:, None], factors, 1.0)
+
+
+def _to_model_error(plans: Rows, factors: Floats) -> Floats:
+    """Only the winner's step is wrong: an error that all plans share changes no choice."""
+    return np.where(plans[Plan.rank][:, None] == 1, factors, 1.0)
+
+
+_HELP = "How far each uncertain input moves the best plan's price, and where another plan wins."
+ADVICE = Advice(tables=(SecondTable("sensitivity", _HELP, Sensitivity, _sensitivities),))
