@@ -36,7 +36,7 @@ def fit(name: str, study: Study, included: Bools) -> Constants:
     pooled = np.array([keys.index((n, EVERYONE)) if (n, EVERYONE) in keys else -1 for n, _ in keys])
     follows = (pooled >= 0) & (pooled != np.arange(len(keys)))
     free = high > low
-    predict, catalog = study.predict_quickly or study.predict, Catalog()
+    predict, catalog = study.predict_quickly, Catalog()
     used = included & (study.weight > 0)
 
     def all_values(scaled: Floats) -> Floats:

@@ -43,7 +43,7 @@ class Study(NamedTuple):
     weight: Floats  # in the fit; 0 for a figure that is only scored
     scores: Sequence[Score]
     predict: Callable[[Catalog], Floats]  # through the command that users run
-    predict_quickly: Callable[[Catalog], Floats] | None = None  # the same, with inputs resolved
+    predict_quickly: Callable[[Catalog], Floats]  # the same, with inputs resolved
     noise: float = 0.05  # honest repeats differ by about this; larger errors count linearly
     unseen: Callable[[str], Bools] | None = None  # what a fold's fit may not see, if more than it
 

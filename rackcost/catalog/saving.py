@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from rackcost.catalog.tables import Catalog
 from rackcost.catalog.user.formats import FORMATS, usable_name
@@ -21,7 +21,13 @@ _FABRIC = {"scale_up_efficiency", "scale_up_latency_us", "nic_efficiency", "nic_
 
 
 def save_system(
-    folder: str, name: str, base: str, values: Mapping[str, float], source: str, catalog: Catalog
+    folder: str,
+    name: str,
+    base: str,
+    values: Mapping[str, float],
+    source: str,
+    catalog: Catalog,
+    note: Callable[[str], None] = lambda text: None,
 ) -> str:
     """Add or update one row of the systems table, and return the file's path.
 
@@ -40,6 +46,11 @@ def save_system(
     in_folder = Catalog(records_of(sheets))
     if new_base := _base(name, catalog.system(base).name, row, measured, in_folder):
         cells["base"] = new_base
+        if row and (old_base := in_folder.system(name).base):
+            note(
+                f"{name} was based on {old_base} and is now based on {new_base}, as the logs say. "
+                "Its saved failure rates now apply to that system's nodes."
+            )
     earlier = row.cells.get("source", "") if row else ""
     cells |= measured | {
         "source": earlier if source in earlier else f"{earlier}; {source}".lstrip("; ")

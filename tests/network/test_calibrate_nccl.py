@@ -251,3 +251,10 @@ def test_the_page_and_the_picture(cli, saved, tmp_path, flags):
     assert max(map(len, done.out.splitlines())) <= 80
     assert "the mean error goes from" in done.words
     assert "reduce-scatter, 1,024 GPUs (slow)" in (tmp_path / "out.svg").read_text()
+
+
+def test_saving_over_a_system_with_another_base_says_so(cli, saved, tmp_path):
+    saved("name,base,repair_days\nmine,h200,3\n", "systems.csv")
+    command = f"calibrate nccl {saved(log())} --save {tmp_path} --name mine"
+    assert "mine was based on dgx-h200 and is now based on dgx-h100" in cli(command).err
+    assert "was based on" not in cli(command).err

@@ -166,8 +166,8 @@ def test_the_band_is_that_of_like_measurements(op, size, measurements):
     bands = csv.DictReader(CONSTANTS.with_stem("collectives_bands").read_text().splitlines())
     band = next(band for band in bands if band["class"] == measurements)
     row = answer(op=op, gpus=8, size=size, placement="packed")
-    expected = [row.time_s * float(band[end]) for end in ("low", "high")]
-    assert [row.time_low_s, row.time_high_s] == pytest.approx(expected)
+    expected = [float(band[end]) - 1 for end in ("low", "high")]
+    assert [row.band_low, row.band_high] == pytest.approx(expected)
 
 
 def test_rows_beyond_the_measurements_say_so():

@@ -80,9 +80,8 @@ def _keep_terms(rows: Rows, best: Fastest) -> None:
 def _with_accuracy(rows: Rows) -> Rows:
     moe, large = rows[Collective.op].isin(*MOE_OPS), rows[Timing.buffer_bytes] >= LARGE_BYTES
     classes = rows[Terms.error_class] = Labels(np.where(moe, 0, 1 + large), ERROR_CLASSES)
-    low, high = np.array([error_band("collectives", name) for name in ERROR_CLASSES]).T
-    rows[Accuracy.time_low_s] = rows[Timing.time_s] * low[classes.codes]
-    rows[Accuracy.time_high_s] = rows[Timing.time_s] * high[classes.codes]
+    bands = np.array([error_band("collectives", name) for name in ERROR_CLASSES])
+    rows[Accuracy.band_low], rows[Accuracy.band_high] = bands.T[:, classes.codes] - 1
     chips = rows[Hardware.system].map(
         lambda name: _UNMEASURED_FAMILIES.get(
             rows.catalog.chip(rows.catalog.system(name)).family, ""

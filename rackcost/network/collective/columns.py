@@ -108,8 +108,8 @@ class Timing(Columns):
 
 
 class Accuracy(Columns, release=2):
-    time_low_s = Column("number", "The low end of the 80% band of held-out measurements.")
-    time_high_s = Column("number", "Its high end.")
+    band_low = Column("share", "The 10th percentile of measured / predicted - 1, held out.")
+    band_high = Column("share", "Its 90th percentile, for measurements of this row's kind.")
     unmeasured = Column("text", "What little or nothing was measured for: a chip, or so many GPUs.")
 
 

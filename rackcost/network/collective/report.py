@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from rackcost.catalog.constants import error_band
 from rackcost.engine.calculator import Result
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Row, Rows
@@ -14,7 +13,6 @@ from rackcost.errors import listing
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.network.collective.columns import (
-    ERROR_CLASSES,
     LATENCY,
     NETWORK,
     OPTIONS,
@@ -142,8 +140,9 @@ def _hints(rows: Rows) -> list[str]:
 
 def _accuracy(rows: Rows) -> str:
     """The widest band that any row has."""
-    score = next(name for name in ERROR_CLASSES if rows[Terms.error_class].isin(name).any())
-    low, high = (percent(end - 1, 0, signed=True) for end in error_band("collectives", score))
+    row = rows.row(int(np.argmax(rows[Accuracy.band_high] - rows[Accuracy.band_low])))
+    low, high = (percent(row[c], 0, signed=True) for c in (Accuracy.band_low, Accuracy.band_high))
+    score = row[Terms.error_class]
     gaps = rows[Accuracy.unmeasured].compact().values
     beyond = sorted({gap for text in gaps if text for gap in str(text).split("; ")})
     caution = f" Little or nothing was measured for {' or '.join(beyond)}." if beyond else ""

@@ -9,7 +9,7 @@ import numpy as np
 
 from rackcost.engine.rows import Rows
 from rackcost.formulas import collectives, dispatch
-from rackcost.formulas.arrays import Bools, Floats, Ints, Numbers
+from rackcost.formulas.arrays import Bools, Floats, Ints, Numbers, take
 from rackcost.formulas.collectives import Fabric, Route
 from rackcost.formulas.placement import Span
 from rackcost.inputs.labels import Labels
@@ -28,13 +28,15 @@ from rackcost.network.collective.columns import (
 class Fastest(NamedTuple):
     time_s: Floats
     winner: Ints  # each row's place in ``routes``
-    routes: list[Route]
+    routes: list[tuple[Ints, Route]]  # each with the rows that it was worked out for
     names: list[str]
 
     def term(self, read: Callable[[Route], Numbers]) -> Floats:
         """A term of each row's fastest route."""
-        wins = [self.winner == place for place in range(len(self.routes))]
-        return np.select(wins, [read(route) for route in self.routes])
+        values = np.zeros(len(self.winner))
+        for place, (at, route) in enumerate(self.routes):
+            values[at] = np.where(self.winner[at] == place, read(route), values[at])
+        return values
 
     def algorithm(self) -> Labels:
         return Labels(self.winner, self.names).compact()
@@ -43,13 +45,15 @@ class Fastest(NamedTuple):
 def fastest_route(rows: Rows, fabric: Fabric, span: Span | None = None) -> Fastest:
     """Each row's fastest way to move ``buffer_bytes``, where its GPUs lie or else in ``span``."""
     best = Fastest(np.full(rows.size, np.inf), np.zeros(rows.size, np.intp), [], [])
+    span, inputs = span or rows.load(SPAN, Span), rows.only((Timing.buffer_bytes, *Routing))
     for op in rows[Collective.op].compact().values:
-        for name, usable, route in _routes(str(op), rows, span or rows.load(SPAN, Span), fabric):
+        at = np.flatnonzero(rows[Collective.op].isin(op))
+        links = (span, fabric) if len(at) == rows.size else (take(span, at), take(fabric, at))
+        for name, usable, route in _routes(str(op), inputs.take(at), *links):
             time_s = route.time_s()
-            wins = rows[Collective.op].isin(op) & usable & (time_s < best.time_s)
-            np.copyto(best.time_s, time_s, where=wins)
-            best.winner[wins] = len(best.routes)
-            best.routes.append(route)
+            wins = usable & (time_s < best.time_s[at])
+            best.time_s[at[wins]], best.winner[at[wins]] = time_s[wins], len(best.routes)
+            best.routes.append((at, route))
             best.names.append(name)
     return best
 

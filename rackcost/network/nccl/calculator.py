@@ -9,7 +9,6 @@ import numpy as np
 
 from rackcost.catalog.records import System
 from rackcost.catalog.saving import save_system
-from rackcost.catalog.tables import Catalog, open_catalog
 from rackcost.engine.calculator import Calculator, Result
 from rackcost.engine.hardware import with_system
 from rackcost.engine.rows import Rows
@@ -48,10 +47,8 @@ def compute(call: Rows) -> Result[Calibration]:
     timings = _with_health(runs.timing_rows(call, logged, system), system)
     used = timings[Timed.used] == 1
     fitted = fit(timings.take(used), system)
-    for column, each in (
-        (Timed.before_time_s, system),
-        (Timed.after_time_s, with_values(system, fitted)),
-    ):
+    after = with_values(system, fitted)
+    for column, each in ((Timed.before_time_s, system), (Timed.after_time_s, after)):
         timings[column] = np.where(timings[Timed.size] > 0, predict(timings, each).time_s, nan)
     slow = set(timings[Timed.run][timings[Timed.share_of_healthy] < SLOW_SHARE])
     call[Fit.runs] = len(logged)
@@ -86,12 +83,11 @@ def _with_health(timings: Rows, system: System) -> Rows:
         if len(judged := run[size[run] >= JUDGED_BYTES][-_JUDGED_SIZES:]):
             shares[at] = np.median(healthy_s[judged] / measured_s[judged])
     share = timings[Timed.share_of_healthy] = shares[timings[Timed.run].astype(int) - 1]
-    timings[Timed.used] = (size > 0) & (
-        ~(share < SLOW_SHARE) | (timings[Actions.include_slow] == 1)
-    )
+    slow = share < SLOW_SHARE
+    timings[Timed.used] = (size > 0) & (~slow | (timings[Actions.include_slow] == 1))
     timings[Timed.measured_busbw_gb_s] = size / measured_s / GIGA * bus_factor(timings)
     for odd, advice in (
-        (share < SLOW_SHARE, "look for a bad link, a missing NIC or a wrong NCCL setting"),
+        (slow, "look for a bad link, a missing NIC or a wrong NCCL setting"),
         (share > _FAST_SHARE, "check --system, --nic-gbps and --gpus-per-domain"),
     ):
         sentences = timings.take(odd).sentences(
@@ -111,23 +107,8 @@ def _save(call: Rows, fitted: dict[str, float], stated: dict[str, float], logs: 
             "fabric, correct --nic-gbps or --gpus-per-domain, or give --include-slow"
         )
     source = f"calibrate nccl on {listing(dict.fromkeys(map(os.path.basename, logs)))}"
-    folder, name = row[Actions.save], row[Actions.name]
-    before = _saved_base(folder, name)
-    path = save_system(folder, name, row[Logs.system], fitted | stated, source, call.catalog)
-    after = _saved_base(folder, name)
-    call.note(
-        f"{name} was based on {before} and is now based on {after}, as the logs say. Its saved "
-        "failure rates now apply to that system's nodes.",
-        bool(before) and before != after,
-    )
-    return path
-
-
-def _saved_base(folder: str, name: str) -> str:
-    if not (os.path.isdir(folder) and Catalog(folder=folder).user_table("systems")):
-        return ""
-    system = open_catalog(folder).systems.get(name.lower())
-    return system.base if system else ""
+    where = row[Actions.save], row[Actions.name]
+    return save_system(*where, row[Logs.system], fitted | stated, source, call.catalog, call.note)
 
 
 CALCULATOR = Calculator(

@@ -42,10 +42,8 @@ def fit(timings: Rows, system: System) -> dict[str, float]:
         return {}
     from scipy.optimize import least_squares
 
-    route, before = (
-        predict(timings, system),
-        measured_values(system_fabric(system, timings.catalog)),
-    )
+    route = predict(timings, system)
+    before = measured_values(system_fabric(system, timings.catalog))
     wire_share = route.term(Route.wire_s) / route.time_s
     start = {name: before[name] for name in _fittable_fields(timings, route, wire_share)}
     limits = np.array([_LIMITS[name.rpartition("_")[2]] for name in start]).T
