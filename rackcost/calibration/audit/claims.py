@@ -7,11 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.engine.hardware import Hardware
+from rackcost.cluster.defrag.columns import Planned, Wanted
+from rackcost.engine.hardware import Hardware, Priced
+from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import BITS_PER_BYTE, HOURS_PER_DAY, SECONDS_PER_MINUTE
-from rackcost.network.placements import SCATTERED
-from rackcost.training.columns import GPUS
+from rackcost.network.placements import SCATTERED, Placement
+from rackcost.reliability.checkpoint.columns import Goodput, Losses
+from rackcost.reliability.columns import Rates
+from rackcost.reliability.failures.columns import Failures, Size
+from rackcost.reliability.spares.columns import Capacity, Spares
+from rackcost.serving.columns import Latency, Rate, Target
+from rackcost.training.columns import GPUS, StepFacts, StepTime
 
 HOLDS, ONLY_IF, NOT_SUPPORTED = "holds", "holds only if", "not supported"
 
@@ -36,18 +43,19 @@ def _verdict(supported: bool, verdict: str) -> str:
 
 def _recipes(rows: Rows) -> tuple[Rows, Rows]:
     """The published GB200 runs on 16 nodes or more: packed, and scattered."""
-    large = rows[GPUS] >= _FEWEST_NODES * rows["gpus_per_node"]
-    rows = rows.take(rows.labels("system").isin("gb200-nvl72") & large)
-    scattered = rows.labels("placement").isin(SCATTERED)
+    large = rows[GPUS] >= _FEWEST_NODES * rows[Hardware.gpus_per_node]
+    rows = rows.take(rows[Hardware.system].isin("gb200-nvl72") & large)
+    scattered = rows[Placement.placement].isin(SCATTERED)
     return rows.take(~scattered), rows.take(scattered)
 
 
 def _scatter(rows: Rows, claimed: float) -> Finding:
     packed, scattered = _recipes(rows)
-    loss = scattered["throughput_loss"]
-    gradient_loss = (scattered["dp_s"] - packed["dp_s"]) / scattered["step_time_s"]
+    loss = scattered[StepTime.throughput_loss]
+    added_s = scattered[StepTime.dp_s] - packed[StepTime.dp_s]
+    gradient_loss = added_s / scattered[StepTime.step_time_s]
     reaching = loss >= claimed * (1 - _AS_ROUNDED)
-    cut, is_gradients = scattered["extrapolated_links"] == 1, gradient_loss > _MOST * loss
+    cut, is_gradients = scattered[StepFacts.extrapolated_links] == 1, gradient_loss > _MOST * loss
     worst = int(np.argmax(loss))
     return Finding(
         f"{loss.min():.0%} to {loss.max():.0%}",
@@ -60,14 +68,15 @@ def _scatter(rows: Rows, claimed: float) -> Finding:
         f" which is extrapolated; elsewhere the median is {np.median(loss[~cut]):.0%}. Gradient "
         f"traffic alone loses {np.median(gradient_loss):.0%} at the median and "
         f"{gradient_loss.max():.0%} at most; it is {gradient_loss[worst] / loss[worst]:.0%} of "
-        f"the largest loss ({scattered.labels('model').at(worst)}, with a packed step of "
-        f"{packed['step_time_s'][worst]:.2g} s).",
+        f"the largest loss ({scattered[MODEL].at(worst)}, with a packed step of "
+        f"{packed[StepTime.step_time_s][worst]:.2g} s).",
     )
 
 
 def _comm_share(rows: Rows, claimed: float) -> Finding:
     packed, scattered = _recipes(rows)
-    share, gradients = scattered["comm_share"], scattered["dp_s"] / scattered["step_time_s"]
+    share = scattered[StepTime.comm_share]
+    gradients = scattered[StepTime.dp_s] / scattered[StepTime.step_time_s]
     reaching = share >= claimed * (1 - _AS_ROUNDED)
     return Finding(
         f"{share.min():.0%} to {share.max():.0%}",
@@ -76,7 +85,7 @@ def _comm_share(rows: Rows, claimed: float) -> Finding:
         f"then come near {claimed:.0%} or pass it, and the median is {np.median(share):.0%}. "
         f"Gradient traffic is {np.median(gradients):.0%} of the step at the median and "
         f"{gradients.max():.0%} at most. Packed, even over several racks, communication takes "
-        f"{packed['comm_share'].min():.0%} to {packed['comm_share'].max():.0%}.",
+        f"{packed[StepTime.comm_share].min():.0%} to {packed[StepTime.comm_share].max():.0%}.",
     )
 
 
@@ -110,37 +119,37 @@ def _bandwidth_cliff(rows: Rows, claimed: float) -> Finding:
 def _failure_rate(rows: Rows, claimed_days: float) -> Finding:
     rack, cluster = rows.row(0), rows.row(1)
     return Finding(
-        f"{rack['days_between_failures']:.1f} days",
-        _verdict(_near(rack["days_between_failures"], claimed_days), HOLDS),
-        f"{cluster['nodes']:,.0f} nodes lose one every "
-        f"{cluster['days_between_failures'] * HOURS_PER_DAY:.1f} hours. No source was found for "
-        f"the {rack['mtbf_days']:.0f} days, nor any failure rate from an NVL72; other "
+        f"{rack[Failures.days_between_failures]:.1f} days",
+        _verdict(_near(rack[Failures.days_between_failures], claimed_days), HOLDS),
+        f"{cluster[Size.nodes]:,.0f} nodes lose one every "
+        f"{cluster[Failures.days_between_failures] * HOURS_PER_DAY:.1f} hours. No source was found for "
+        f"the {rack[Rates.mtbf_days]:.0f} days, nor any failure rate from an NVL72; other "
         f"clusters' rates would stop a rack "
-        f"every {rack['days_between_failures_low']:.0f} to "
-        f"{rack['days_between_failures_high']:.0f} days.",
+        f"every {rack[Failures.days_between_failures_low]:.0f} to "
+        f"{rack[Failures.days_between_failures_high]:.0f} days.",
     )
 
 
 def _spares_gain(rows: Rows, claimed: float) -> Finding:
     bare, half, nearly_all = (rows.row(at) for at in range(rows.size))
     return Finding(
-        f"{bare['gain_vs_full_rack']:.1%}",
-        _verdict(_near(bare["gain_vs_full_rack"], claimed), ONLY_IF),
-        f"{bare['unavailability']:.0%} of nodes are down, and a broken rack's healthy nodes are "
-        f"worth nothing. It reverses with repairs under {bare['break_even_repair_days']:.1f} days."
-        f" If backfill wins back {half['backfill']:.0%} of idle nodes the gain is "
-        f"{half['gain_with_backfill']:.1%}; at {nearly_all['backfill']:.0%}, "
-        f"{nearly_all['gain_with_backfill']:.1%}.",
+        f"{bare[Capacity.gain_vs_full_rack]:.1%}",
+        _verdict(_near(bare[Capacity.gain_vs_full_rack], claimed), ONLY_IF),
+        f"{bare[Rates.unavailability]:.0%} of nodes are down, and a broken rack's healthy nodes are "
+        f"worth nothing. It reverses with repairs under {bare[Capacity.break_even_repair_days]:.1f} days."
+        f" If backfill wins back {half[Spares.backfill]:.0%} of idle nodes the gain is "
+        f"{half[Capacity.gain_with_backfill]:.1%}; at {nearly_all[Spares.backfill]:.0%}, "
+        f"{nearly_all[Capacity.gain_with_backfill]:.1%}.",
     )
 
 
 def _groot(rows: Rows, claimed: float) -> Finding:
     row = rows.row()
-    gain = row["catch_up_usd_per_day"] / row["job_usd_per_day"]
+    gain = row["catch_up_usd_per_day"] / row[StepTime.job_usd_per_day]
     return Finding(
         f"{gain:.1%}",
         _verdict(_near(gain, claimed), HOLDS),
-        f"It is {gain:.1%} more throughput, or {row['throughput_loss']:.1%} less time. Only the "
+        f"It is {gain:.1%} more throughput, or {row[StepTime.throughput_loss]:.1%} less time. Only the "
         "arithmetic is checked: the two step times are the vendors', for one workload.",
     )
 
@@ -150,26 +159,29 @@ def _groot_dollars(rows: Rows, claimed: float) -> Finding:
     return Finding(
         f"${dear['catch_up_usd_per_day']:,.0f}",
         _verdict(_near(dear["catch_up_usd_per_day"], claimed), ONLY_IF),
-        f"A GPU-hour costs ${dear['usd_per_gpu_hour']:.2f}, and the figure is the extra GPUs that "
+        f"A GPU-hour costs ${dear[Priced.usd_per_gpu_hour]:.2f}, and the figure is the extra GPUs that "
         f"would catch up. The share of the bill that is wasted is "
-        f"${dear['placement_tax_usd_per_day']:,.0f}, and "
-        f"${reserved['placement_tax_usd_per_day']:,.0f} at the reserved "
-        f"${reserved['usd_per_gpu_hour']:.2f}.",
+        f"${dear[StepTime.placement_tax_usd_per_day]:,.0f}, and "
+        f"${reserved[StepTime.placement_tax_usd_per_day]:,.0f} at the reserved "
+        f"${reserved[Priced.usd_per_gpu_hour]:.2f}.",
     )
 
 
 def _serving(rows: Rows, lowest: float, highest: float) -> Finding:
-    on_rack = rows.labels("system").isin("gb200-nvl72")
+    on_rack = rows[Hardware.system].isin("gb200-nvl72")
     rack, nodes = rows.take(on_rack), rows.take(~on_rack)
     speeds, at_rack, at_nodes = np.intersect1d(
-        rack["min_tokens_per_s_per_user"], nodes["min_tokens_per_s_per_user"], return_indices=True
+        rack[Target.min_tokens_per_s_per_user],
+        nodes[Target.min_tokens_per_s_per_user],
+        return_indices=True,
     )
     ratio = (
-        rack["total_tokens_per_s_per_gpu"][at_rack] / nodes["total_tokens_per_s_per_gpu"][at_nodes]
+        rack[Rate.total_tokens_per_s_per_gpu][at_rack]
+        / nodes[Rate.total_tokens_per_s_per_gpu][at_nodes]
     )
     peak, large = int(np.argmax(ratio)), speeds[ratio >= 2]
     # A ratio of two predictions is no surer than one of them.
-    upper = ratio[peak] * float(np.max(nodes["tpot_high_s"] / nodes["tpot_s"]))
+    upper = ratio[peak] * float(np.max(nodes[Latency.tpot_high_s] / nodes[Latency.tpot_s]))
     relation = "below" if ratio[peak] < lowest else "above" if ratio[peak] > highest else "within"
     return Finding(
         f"{ratio[peak]:.1f}x at its peak",
@@ -183,27 +195,27 @@ def _serving(rows: Rows, lowest: float, highest: float) -> Finding:
 
 def _hot_spares(rows: Rows) -> Finding:
     row = rows.row()
-    lost = row["rework_share"] + row["restart_share"]
-    minutes = lost * row["job_mtbf_s"] / SECONDS_PER_MINUTE
+    lost = row[Losses.rework_share] + row[Losses.restart_share]
+    minutes = lost * row[Goodput.job_mtbf_s] / SECONDS_PER_MINUTE
     return Finding(
         f"{minutes:.0f} min lost a failure",
         _verdict(lost == 0, HOLDS),
         "This verdict rests on the schedulers' manuals. Slurm stops the job and queues it again, "
         "and Kueue swaps one node at a time; a synchronous job goes back to its checkpoint. Spares "
-        f"shorten the wait: {row[GPUS]:,.0f} GPUs keep {row['goodput']:.0%} of their time with "
-        f"them, and {row['goodput_without_spares']:.0%} if they wait for each repair.",
+        f"shorten the wait: {row[GPUS]:,.0f} GPUs keep {row[Goodput.goodput]:.0%} of their time with "
+        f"them, and {row[Losses.goodput_without_spares]:.0%} if they wait for each repair.",
     )
 
 
 def _preemption(rows: Rows) -> Finding:
     row = rows.row()
-    freed = row["want"] - row["free_slices"]
+    freed = row[Wanted.want] - row[Planned.free_slices]
     return Finding(
-        f"{freed:.0f} slices for ${row['plan_cost_usd']:,.0f}",
+        f"{freed:.0f} slices for ${row[Planned.plan_cost_usd]:,.0f}",
         _verdict(rows.size > 0, ONLY_IF),
         f"The jobs save often and may be stopped, and their racks have enough healthy nodes. In a "
         f"made-up cluster of four racks, preempting {rows.size} jobs pays back in "
-        f"{row['payback_hours']:.2g} hours. Your own snapshot gives your figure.",
+        f"{row[Planned.payback_hours]:.2g} hours. Your own snapshot gives your figure.",
     )
 
 

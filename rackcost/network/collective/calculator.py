@@ -52,10 +52,10 @@ _UNMEASURED_FAMILIES = {"rubin": "Rubin", "cdna3": "AMD", "cdna4": "AMD"}
 
 def compute(rows: Rows) -> Rows:
     rows = _with_span(_with_buffer(with_fabric(with_system(_with_placements(rows)))))
-    best = fastest_route(rows, fabric_of(rows, spine_slowdown(rows)))
     packed = Labels.repeat(PACKED, rows.size)
     packed_fabric = fabric_of(rows, spine_slowdown(rows, packed))
     packed_s = fastest_route(rows, packed_fabric, _placed_span(rows, packed)).time_s
+    best = fastest_route(rows, fabric_of(rows, spine_slowdown(rows)))
     link = best.term(lambda route: np.where(route.scale_up.time_s >= route.nic.time_s, 1, 2))
     rows[Terms.wire_s], rows[Terms.bus_factor] = best.term(Route.wire_s), bus_factor(rows)
     limit = np.where(best.time_s > 2 * rows[Terms.wire_s], 0, link)

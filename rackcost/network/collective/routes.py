@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from rackcost.network.collective.columns import (
 class Fastest(NamedTuple):
     time_s: Floats
     winner: Ints  # each row's place in ``routes``
-    routes: list[tuple[Ints, Route]]  # each with the rows that it was worked out for
+    routes: list[tuple[Any, Route]]  # each with the rows that it was worked out for
     names: list[str]
 
     def term(self, read: Callable[[Route], Numbers]) -> Floats:
@@ -47,12 +47,14 @@ def fastest_route(rows: Rows, fabric: Fabric, span: Span | None = None) -> Faste
     best = Fastest(np.full(rows.size, np.inf), np.zeros(rows.size, np.intp), [], [])
     span, inputs = span or rows.load(SPAN, Span), rows.only((Timing.buffer_bytes, *Routing))
     for op in rows[Collective.op].compact().values:
-        at = np.flatnonzero(rows[Collective.op].isin(op))
-        links = (span, fabric) if len(at) == rows.size else (take(span, at), take(fabric, at))
-        for name, usable, route in _routes(str(op), inputs.take(at), *links):
+        members = rows[Collective.op].isin(op)
+        at: Any = slice(None) if members.all() else np.flatnonzero(members)  # a slice is no copy
+        own = inputs.take(at), take(span, at), take(fabric, at)
+        for name, usable, route in _routes(str(op), *own):
             time_s = route.time_s()
             wins = usable & (time_s < best.time_s[at])
-            best.time_s[at[wins]], best.winner[at[wins]] = time_s[wins], len(best.routes)
+            best.time_s[at] = np.where(wins, time_s, best.time_s[at])
+            best.winner[at] = np.where(wins, len(best.routes), best.winner[at])
             best.routes.append((at, route))
             best.names.append(name)
     return best
