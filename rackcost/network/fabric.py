@@ -45,9 +45,6 @@ class Nic(Columns):
     effective_nic_gbps = Column("number", "The NIC rate in use: the given one, or the system's.")
 
 
-NIC_GBPS, FABRIC_COLUMNS = Nic.nic_gbps, (Nic.effective_nic_gbps,)  # TRANSITION
-
-
 def with_fabric(rows: Rows) -> Rows:
     """Set ``effective_nic_gbps``. Call it after ``with_system``."""
     own = of_system(rows, lambda system: system.nic_gbps)

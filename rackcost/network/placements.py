@@ -63,9 +63,6 @@ class Placement(Columns):
     )
 
 
-PLACEMENT, OVERSUBSCRIPTION = Placement  # TRANSITION
-
-
 def domain_nodes(label: str) -> list[int]:
     """The node counts that a placement spells out; none for a named one."""
     return [] if label in _NAMED or not label else [int(count) for count in label.split("+")]

@@ -13,6 +13,7 @@ from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import BITS_PER_BYTE, HOURS_PER_DAY, SECONDS_PER_MINUTE
 from rackcost.network.placements import SCATTERED, Placement
+from rackcost.planning.cost.columns import Cost
 from rackcost.reliability.checkpoint.columns import Goodput, Losses
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.failures.columns import Failures, Size
@@ -122,9 +123,9 @@ def _failure_rate(rows: Rows, claimed_days: float) -> Finding:
         f"{rack[Failures.days_between_failures]:.1f} days",
         _verdict(_near(rack[Failures.days_between_failures], claimed_days), HOLDS),
         f"{cluster[Size.nodes]:,.0f} nodes lose one every "
-        f"{cluster[Failures.days_between_failures] * HOURS_PER_DAY:.1f} hours. No source was found for "
-        f"the {rack[Rates.mtbf_days]:.0f} days, nor any failure rate from an NVL72; other "
-        f"clusters' rates would stop a rack "
+        f"{cluster[Failures.days_between_failures] * HOURS_PER_DAY:.1f} hours. No source was "
+        f"found for the {rack[Rates.mtbf_days]:.0f} days, nor any failure rate from an NVL72; "
+        "other clusters' rates would stop a rack "
         f"every {rack[Failures.days_between_failures_low]:.0f} to "
         f"{rack[Failures.days_between_failures_high]:.0f} days.",
     )
@@ -135,8 +136,9 @@ def _spares_gain(rows: Rows, claimed: float) -> Finding:
     return Finding(
         f"{bare[Capacity.gain_vs_full_rack]:.1%}",
         _verdict(_near(bare[Capacity.gain_vs_full_rack], claimed), ONLY_IF),
-        f"{bare[Rates.unavailability]:.0%} of nodes are down, and a broken rack's healthy nodes are "
-        f"worth nothing. It reverses with repairs under {bare[Capacity.break_even_repair_days]:.1f} days."
+        f"{bare[Rates.unavailability]:.0%} of nodes are down, and a broken rack's healthy nodes "
+        "are worth nothing. It reverses with repairs under "
+        f"{bare[Capacity.break_even_repair_days]:.1f} days."
         f" If backfill wins back {half[Spares.backfill]:.0%} of idle nodes the gain is "
         f"{half[Capacity.gain_with_backfill]:.1%}; at {nearly_all[Spares.backfill]:.0%}, "
         f"{nearly_all[Capacity.gain_with_backfill]:.1%}.",
@@ -145,24 +147,24 @@ def _spares_gain(rows: Rows, claimed: float) -> Finding:
 
 def _groot(rows: Rows, claimed: float) -> Finding:
     row = rows.row()
-    gain = row["catch_up_usd_per_day"] / row[StepTime.job_usd_per_day]
+    gain = row[Cost.catch_up_usd_per_day] / row[Cost.job_usd_per_day]
     return Finding(
         f"{gain:.1%}",
         _verdict(_near(gain, claimed), HOLDS),
-        f"It is {gain:.1%} more throughput, or {row[StepTime.throughput_loss]:.1%} less time. Only the "
-        "arithmetic is checked: the two step times are the vendors', for one workload.",
+        f"It is {gain:.1%} more throughput, or {row[StepTime.throughput_loss]:.1%} less time. "
+        "Only the arithmetic is checked: the two step times are the vendors', for one workload.",
     )
 
 
 def _groot_dollars(rows: Rows, claimed: float) -> Finding:
     dear, reserved = rows.row(0), rows.row(1)
     return Finding(
-        f"${dear['catch_up_usd_per_day']:,.0f}",
-        _verdict(_near(dear["catch_up_usd_per_day"], claimed), ONLY_IF),
-        f"A GPU-hour costs ${dear[Priced.usd_per_gpu_hour]:.2f}, and the figure is the extra GPUs that "
-        f"would catch up. The share of the bill that is wasted is "
-        f"${dear[StepTime.placement_tax_usd_per_day]:,.0f}, and "
-        f"${reserved[StepTime.placement_tax_usd_per_day]:,.0f} at the reserved "
+        f"${dear[Cost.catch_up_usd_per_day]:,.0f}",
+        _verdict(_near(dear[Cost.catch_up_usd_per_day], claimed), ONLY_IF),
+        f"A GPU-hour costs ${dear[Priced.usd_per_gpu_hour]:.2f}, and the figure is the extra "
+        "GPUs that would catch up. The share of the bill that is wasted is "
+        f"${dear[Cost.placement_tax_usd_per_day]:,.0f}, and "
+        f"${reserved[Cost.placement_tax_usd_per_day]:,.0f} at the reserved "
         f"${reserved[Priced.usd_per_gpu_hour]:.2f}.",
     )
 
@@ -202,8 +204,8 @@ def _hot_spares(rows: Rows) -> Finding:
         _verdict(lost == 0, HOLDS),
         "This verdict rests on the schedulers' manuals. Slurm stops the job and queues it again, "
         "and Kueue swaps one node at a time; a synchronous job goes back to its checkpoint. Spares "
-        f"shorten the wait: {row[GPUS]:,.0f} GPUs keep {row[Goodput.goodput]:.0%} of their time with "
-        f"them, and {row[Losses.goodput_without_spares]:.0%} if they wait for each repair.",
+        f"shorten the wait: {row[GPUS]:,.0f} GPUs keep {row[Goodput.goodput]:.0%} of their time "
+        f"with them, and {row[Losses.goodput_without_spares]:.0%} if they wait for each repair.",
     )
 
 
