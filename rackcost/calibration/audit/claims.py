@@ -12,8 +12,8 @@ from rackcost.engine.hardware import Hardware, Priced
 from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import BITS_PER_BYTE, HOURS_PER_DAY, SECONDS_PER_MINUTE
-from rackcost.inputs.columns import Column
 from rackcost.network.placements import SCATTERED, Placement
+from rackcost.planning.columns import Cost
 from rackcost.reliability.checkpoint.columns import Goodput, Losses
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.failures.columns import Failures, Size
@@ -26,7 +26,6 @@ HOLDS, ONLY_IF, NOT_SUPPORTED = "holds", "holds only if", "not supported"
 _AS_ROUNDED = 0.05  # the claims are quoted to about two digits
 _FEWEST_NODES = 16
 _MOST = 0.5
-_CATCH_UP = Column("usd", name="catch_up_usd_per_day")
 
 
 class Finding(NamedTuple):
@@ -148,7 +147,7 @@ def _spares_gain(rows: Rows, claimed: float) -> Finding:
 
 def _groot(rows: Rows, claimed: float) -> Finding:
     row = rows.row()
-    gain = row[_CATCH_UP] / row[StepTime.job_usd_per_day]
+    gain = row[Cost.catch_up_usd_per_day] / row[Cost.job_usd_per_day]
     return Finding(
         f"{gain:.1%}",
         _verdict(_near(gain, claimed), HOLDS),
@@ -160,12 +159,12 @@ def _groot(rows: Rows, claimed: float) -> Finding:
 def _groot_dollars(rows: Rows, claimed: float) -> Finding:
     dear, reserved = rows.row(0), rows.row(1)
     return Finding(
-        f"${dear[_CATCH_UP]:,.0f}",
-        _verdict(_near(dear[_CATCH_UP], claimed), ONLY_IF),
+        f"${dear[Cost.catch_up_usd_per_day]:,.0f}",
+        _verdict(_near(dear[Cost.catch_up_usd_per_day], claimed), ONLY_IF),
         f"A GPU-hour costs ${dear[Priced.usd_per_gpu_hour]:.2f}, and the figure is the extra "
         "GPUs that would catch up. The share of the bill that is wasted is "
-        f"${dear[StepTime.placement_tax_usd_per_day]:,.0f}, and "
-        f"${reserved[StepTime.placement_tax_usd_per_day]:,.0f} at the reserved "
+        f"${dear[Cost.placement_tax_usd_per_day]:,.0f}, and "
+        f"${reserved[Cost.placement_tax_usd_per_day]:,.0f} at the reserved "
         f"${reserved[Priced.usd_per_gpu_hour]:.2f}.",
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from rackcost.network.collective.columns import (
 class Fastest(NamedTuple):
     time_s: Floats
     winner: Ints  # each row's place in ``routes``
-    routes: list[tuple[Any, Route]]  # each with the rows that it was worked out for
+    routes: list[tuple[Ints | slice, Route]]  # each with the rows that it is for
     names: list[str]
 
     def term(self, read: Callable[[Route], Numbers]) -> Floats:
@@ -48,8 +48,11 @@ def fastest_route(rows: Rows, fabric: Fabric, span: Span | None = None) -> Faste
     span, inputs = span or rows.load(SPAN, Span), rows.only((Timing.buffer_bytes, *Routing))
     for op in rows[Collective.op].compact().values:
         members = rows[Collective.op].isin(op)
-        at: Any = slice(None) if members.all() else np.flatnonzero(members)  # a slice is no copy
-        own = inputs.take(at), take(span, at), take(fabric, at)
+        at: Ints | slice = slice(None)  # the usual sweep has one op, and needs no copies
+        own = inputs, span, fabric
+        if not members.all():
+            at = np.flatnonzero(members)
+            own = inputs.take(at), take(span, at), take(fabric, at)
         for name, usable, route in _routes(str(op), *own):
             time_s = route.time_s()
             wins = usable & (time_s < best.time_s[at])
