@@ -68,18 +68,12 @@ def with_repairs(rows: Rows) -> Rows:
     return rows
 
 
-def what_if(calculator: Calculator, answered: Rows, changes: Mapping[Column, Any]) -> Rows:
-    """The first answered row again, once for each of the changed values, out of the user's sight.
+def what_if_each(calculator: Calculator, answered: Rows, changes: Mapping[Column, Any]) -> Rows:
+    """The answered rows again with ``changes``, out of the user's sight.
 
     Every other input stays as it was, except that the unavailability follows. A case that
     cannot run is left out; ``origin`` tells which remain.
     """
-    cases = max((np.size(values) for values in changes.values()), default=1)
-    return what_if_each(calculator, answered.take(np.zeros(cases, np.intp)), changes)
-
-
-def what_if_each(calculator: Calculator, answered: Rows, changes: Mapping[Column, Any]) -> Rows:
-    """The same for every answered row, with one changed value each."""
     rows = answered.trial()
     rows[FILLED_IN] = ""
     rows[Rates.node_mtbf_days] = rows[Rates.mtbf_days]
@@ -101,6 +95,11 @@ def field_unavailabilities(rows: Rows) -> list[Floats]:
     """The unavailability at those two MTBFs, with each row's own repair time."""
     repair = rows[Rates.repair_days]
     return [failures.unavailability_of(mtbf, repair) for mtbf in field_mtbfs_days(rows)]
+
+
+def down_law(rows: Rows) -> tuple[Floats, Floats]:
+    """The unavailability and the correlation, which give the chance of each count of nodes down."""
+    return rows[Rates.unavailability], rows[Rates.correlation]
 
 
 def rack_faults_per_day(rows: Rows) -> Floats:

@@ -1,12 +1,12 @@
 """Every answer of `calibrate outages`, from a log that is small enough to count day by day."""
 
-import io
 import math
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
+
+import rackcost
 
 NODES, DAYS = 40, 100
 # In each period of ten days, three nodes fail at once; their repairs are longer in the second half.
@@ -19,11 +19,15 @@ DOWN = np.array([sum(start <= day < end for _, start, end in SPELLS) for day in 
 
 
 @pytest.fixture
-def row(cli, tmp_path):
+def log(tmp_path):
     lines = ["node,start_days,end_days", *(",".join(map(str, spell)) for spell in SPELLS)]
     (tmp_path / "log.csv").write_text("\n".join(lines))
-    line = f"calibrate outages {tmp_path}/log.csv --fleet-nodes {NODES} --until {DAYS} --csv"
-    return pd.read_csv(io.StringIO(cli(line).out)).iloc[0]
+    return str(tmp_path / "log.csv")
+
+
+@pytest.fixture
+def row(log):
+    return rackcost.calibrate_outages(log, fleet_nodes=NODES, until=str(DAYS)).iloc[0]
 
 
 def correlation(down):
@@ -81,3 +85,21 @@ def test_the_errors(row):
     assert row["error_before"] == pytest.approx(0.98**18 / measured(DOWN) - 1)
     assert row["error_after"] == pytest.approx(modelled(DOWN) / measured(DOWN) - 1)
     assert row["error_held_out"] == pytest.approx(np.abs(misses).mean())
+
+
+def test_what_was_read_and_what_was_assumed_before(row):
+    assert (row.window_start, row.window_end, row.records, row.nodes_in_log) == ("0", "100", 30, 3)
+    assert (row.node_mtbf_before_days, row.repair_before_days) == (490, 10)
+    assert (row.unavailability_before, row.correlation_before) == (0.02, 0)
+    assert (row.nodes_down, row.days_between_failures) == pytest.approx((75 / 100, 100 / 30))
+    assert row.correlated
+
+
+def test_the_replay_of_slices_with_spares(log):
+    table = rackcost.calibrate_outages(log, fleet_nodes=NODES, until=str(DAYS), table="replay")
+    sizes, size = np.array([18, 17, 16]), 1 / correlation(DOWN) - 1
+    in_log = stats.hypergeom.cdf(18 - sizes, NODES, DOWN[:, None], 18).mean(axis=0) * sizes / 18
+    before = stats.binom.cdf(18 - sizes, 18, 0.02) * sizes / 18
+    after = stats.betabinom.cdf(18 - sizes, 18, size * 75 / 4000, size * 3925 / 4000) * sizes / 18
+    expected = [sizes, in_log, before, before / in_log - 1, after, after / in_log - 1]
+    assert pytest.approx(np.array(expected)) == table.loc[:, "slice":].to_numpy(float).T

@@ -22,20 +22,23 @@ def goodput(interval_s, wait_s=WAIT_S):
     return kept_saves(interval_s) * interval_s / (MTBF_S + wait_s)
 
 
+JOB = {
+    "gpus": 4097,
+    "node_mtbf_days": 200,
+    "repair_days": 0.1,
+    "rack_mtbf_days": 300,
+    "checkpoint_s": STALL_S + LAG_S,
+    "async_stall_s": STALL_S,
+    "restart_s": RESTART_S,
+    "interval_s": INTERVAL_S,
+    "price": 3,
+}
+JOB_USD = 4097 * 3 * 24
+
+
 @pytest.fixture(scope="module")
 def row():
-    return rackcost.checkpoint(
-        gpus=4097,
-        node_mtbf_days=200,
-        repair_days=0.1,
-        rack_mtbf_days=300,
-        checkpoint_s=STALL_S + LAG_S,
-        async_stall_s=STALL_S,
-        restart_s=RESTART_S,
-        wait_s=WAIT_S,
-        interval_s=INTERVAL_S,
-        price=3,
-    ).iloc[0]
+    return rackcost.checkpoint(**JOB, wait_s=WAIT_S).iloc[0]
 
 
 def test_the_shares_of_the_time(row):
@@ -61,4 +64,21 @@ def test_a_job_without_spares_waits_for_repairs_and_not_for_a_slice(row):
 
 def test_the_dollars(row):
     assert (row.usd_per_gpu_hour, row.price_source) == (3, "given")
-    assert row.lost_usd_per_day == pytest.approx(4097 * 3 * 24 * (1 - goodput(INTERVAL_S)))
+    assert row.lost_usd_per_day == pytest.approx(JOB_USD * (1 - goodput(INTERVAL_S)))
+    gain = max(map(goodput, range(600, 1000))) - goodput(INTERVAL_S)
+    assert row.best_interval_saves_usd_per_day == pytest.approx(JOB_USD * gain, rel=1e-5)
+
+
+def test_the_ways_to_recover():
+    table = rackcost.checkpoint(**JOB, wait_s=[0, WAIT_S], table="recovery")
+    hot, no_spares = goodput(INTERVAL_S, 0), goodput(INTERVAL_S, 0) * (200 / 200.1) ** NODES
+    expected = np.array([[hot, goodput(INTERVAL_S, s), no_spares] for s in (3600, WAIT_S)]).ravel()
+    assert table.case.tolist() == ["wait s 0"] * 3 + ["wait s 900"] * 3
+    assert table.waits_for.tolist() == ["nothing", "slice", "repair"] * 2
+    assert table.wait_s.tolist() == [0, 3600, 8640, 0, WAIT_S, 8640]
+    assert table.goodput.tolist() == pytest.approx(expected)
+    assert table.lost_usd_per_day.tolist() == pytest.approx(JOB_USD * (1 - expected))
+
+
+def test_a_table_of_too_many_scenarios_is_refused(refused):
+    assert "at most 10,000" in refused("checkpoint --gpus 1..10001 --table recovery --csv")

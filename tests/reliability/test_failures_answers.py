@@ -14,5 +14,6 @@ def test_every_answer_for_nodes_of_eight_gpus():
     assert row.days_between_failures == pytest.approx(mtbf / nodes)
     assert row.days_between_failures_low == pytest.approx(50 / nodes)
     assert row.days_between_failures_high == pytest.approx(500 / nodes)
+    assert (row.mtbf_low_days, row.mtbf_high_days) == (50, 500)
     assert row.expected_failures == pytest.approx(nodes * 30 / mtbf)
     assert row.p_failure == pytest.approx(1 - math.exp(-nodes * 30 / mtbf))

@@ -1,5 +1,7 @@
 """Every answer of `spares`, from binomial laws and Markov chains written out in full."""
 
+import bisect
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -90,6 +92,8 @@ def test_the_racks_to_buy(slices):
         racks_for(10 / 1010),
         racks_for(10 / 110),
     )
+    assert (row.slices_needed, row.surplus_racks, row.recommended_slice) == (SLICES, 7 - racks, 8)
+    assert (row.mtbf_low_days, row.mtbf_high_days) == (100, 1000)
     # A rack with 8 or 16 nodes up loses one, while the fleet has no slice over.
     others = fleet_law(racks - 1)
     exposed_nodes = sum(p_up()[up] * up * others[SLICES - up // 8] for up in (8, 16))
@@ -120,3 +124,53 @@ def test_a_pool_on_top_of_a_job():
     nodes = [126 + stats.nbinom.ppf(0.99, 126, 1 - down) for down in (DOWN, 10 / 510, 10 / 60)]
     assert [row.racks_needed, row.racks_needed_low, row.racks_needed_high] == nodes
     assert row.needed_usd_per_day == nodes[0] * 8 * 3 * 24
+    shape = np.array([DOWN, 1 - DOWN]) * (1 / 0.0124 - 1)
+    in_waves = next(n for n in range(126, 999) if stats.betabinom.cdf(n - 126, n, *shape) >= 0.99)
+    assert (row.working_nodes, row.racks_needed_in_waves) == (126, in_waves)
+
+
+def exact_racks_in_waves(slices, correlation):
+    """Slices of 16 at 2% down: the binomial tail, averaged over the fleet's share of nodes down."""
+    shape = np.array([0.02, 0.98]) * (1 / correlation - 1)
+    whole = stats.binom.cdf(2, 18, stats.beta.ppf((np.arange(4000) + 0.5) / 4000, *shape))
+    counts = range(2 * slices + 9)
+    return bisect.bisect(counts, 0.99, key=lambda n: stats.binom.sf(slices - 1, n, whole).mean())
+
+
+@pytest.mark.parametrize("slices", [4, 19, 128, 1024])
+@pytest.mark.parametrize(("given", "used"), [(0, 0.0124), (0.02, 0.02)])
+def test_the_racks_in_waves_are_near_the_exact_count(slices, given, used):
+    (row,) = rackcost.spares(need_gpus=64 * slices, slice=16, correlation=given).itertuples()
+    assert row.wave_correlation == used
+    exact = exact_racks_in_waves(slices, used)
+    assert row.racks_needed_in_waves == pytest.approx(exact, rel=0.004)
+
+
+def test_waves_never_take_fewer_racks_and_need_a_need():
+    frame = rackcost.spares(need_gpus=[64, 640], availability=[0.5, 0.99], rack_mtbf_days=20)
+    assert (frame.racks_needed_in_waves >= frame.racks_needed).all()
+    assert rackcost.spares(racks=4).racks_needed_in_waves.isna().all()
+
+
+def test_the_alternatives_weigh_slices_that_were_not_asked_for():
+    table = rackcost.spares(need_gpus=288, slice=[3, 5], repair_days=[10, 9], table="alternatives")
+    assert table.case.tolist() == ["repair days 10"] * 5 + ["repair days 9"] * 5
+    first = table[:5].set_index("alternative")
+    assert first.slice.to_dict() == {
+        "recommended": 16,
+        "most usable": 8,
+        "fewest racks": 8,
+        "whole racks": 18,
+        "smaller groups": 2,
+    }
+    assert first.usable_fraction.tolist() == pytest.approx([usable(s, 0.02) for s in first.slice])
+    assert first.racks_needed[["recommended", "fewest racks"]].tolist() == [6, 5]
+
+
+def test_the_alternatives_of_a_pool_beside_racks():
+    table = rackcost.spares(
+        system=["h100", "gb200"], racks=200, node_mtbf_days=MTBF_DAYS, table="alternatives"
+    )
+    waves = stats.betabinom(200, *np.array([DOWN, 1 - DOWN]) * (1 / 0.0124 - 1))
+    assert table.alternative[:3].tolist() == ["recommended", "failures in waves", "recommended"]
+    assert table.spares[:3].tolist() == [stats.binom.ppf(0.99, 200, DOWN), waves.ppf(0.99), 2]

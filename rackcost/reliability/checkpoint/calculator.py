@@ -3,11 +3,7 @@
 import numpy as np
 
 from rackcost.engine.calculator import Calculator
-from rackcost.engine.hardware import (
-    Priced,
-    with_price,
-    with_system,
-)
+from rackcost.engine.hardware import Priced, with_price, with_system
 from rackcost.engine.models import MODEL, with_model
 from rackcost.engine.rows import Rows
 from rackcost.formulas import checkpoints

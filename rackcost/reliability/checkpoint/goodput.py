@@ -3,22 +3,14 @@
 import numpy as np
 
 from rackcost.engine.filled import fill_and_list, forget_filled
-from rackcost.engine.hardware import (
-    Hardware,
-)
+from rackcost.engine.hardware import Hardware
 from rackcost.engine.models import shape_of, with_model
 from rackcost.engine.rows import Rows
 from rackcost.formulas import checkpoints, transformer
 from rackcost.formulas.arrays import SECONDS_PER_DAY, Floats
 from rackcost.formulas.checkpoints import TimeShares
 from rackcost.inputs.columns import Column
-from rackcost.reliability.checkpoint.columns import (
-    GPUS,
-    Goodput,
-    GoodputTerms,
-    Losses,
-    Saves,
-)
+from rackcost.reliability.checkpoint.columns import GPUS, Goodput, GoodputTerms, Losses, Saves
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.rates import rack_faults_per_day
 

@@ -16,13 +16,7 @@ from rackcost.reliability.checkpoint.columns import (
     Saves,
 )
 from rackcost.reliability.columns import Rates
-from rackcost.reliability.report import (
-    chance,
-    failure_facts,
-    footer,
-    rack_fault_facts,
-    save_facts,
-)
+from rackcost.reliability.report import chance, failure_facts, footer, rack_fault_facts, save_facts
 
 _POOR_GOODPUT = 0.5
 _FIELDS = (

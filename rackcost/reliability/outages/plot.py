@@ -8,11 +8,7 @@ from rackcost.engine.calculator import Result
 from rackcost.formulas.outages import timeline
 from rackcost.output.figure import COLOURS
 from rackcost.output.terminal import count, number
-from rackcost.reliability.outages.columns import (
-    Before,
-    Fitted,
-    Log,
-)
+from rackcost.reliability.outages.columns import Before, Fitted, Log
 from rackcost.reliability.outages.window import Window
 
 _MOST_STEPS = 4000  # several to a pixel; beyond it, each step shows the peak of those it covers

@@ -13,9 +13,7 @@ from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, listing, quote
 from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY, Bools, Floats, Ints, take
 from rackcost.formulas.outages import Outages, merge
-from rackcost.reliability.outages.columns import (
-    Log,
-)
+from rackcost.reliability.outages.columns import Log
 from rackcost.reliability.outages.readers.log import OutageLog, read_outages
 from rackcost.reliability.outages.readers.times import EPOCH, date_order, read_time
 

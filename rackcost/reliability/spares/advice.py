@@ -5,9 +5,9 @@ import numpy as np
 from rackcost.engine.calculator import Advice, SecondTable
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows, join
-from rackcost.formulas import pool
 from rackcost.formulas.arrays import Floats
 from rackcost.formulas.fleet import MOST_RACKS
+from rackcost.formulas.pool import racks_through_waves
 from rackcost.inputs.columns import Column
 from rackcost.reliability.cases import is_short, one_row_a_case
 from rackcost.reliability.columns import FIELD_CORRELATION, Rates
@@ -23,6 +23,7 @@ from rackcost.reliability.spares.columns import (
     Spares,
     has_pool,
 )
+from rackcost.reliability.spares.pool import nodes_needed
 from rackcost.reliability.spares.racks import rack_of
 
 _LARGEST_POOL_IN_WAVES = 200_000  # nodes; a table of larger ones would take minutes
@@ -35,25 +36,16 @@ def _advise(rows: Rows) -> Rows:
         return rows
     correlation = np.where(rows[Rates.correlation] > 0, rows[Rates.correlation], FIELD_CORRELATION)
     waves, in_waves = rows.copy().set({Rates.correlation: correlation}), np.full(rows.size, np.nan)
-    for chosen, count in ((has_pool(rows), _pool_in_waves), (~has_pool(rows), _racks_in_waves)):
-        if (chosen & asked).any():
-            in_waves[chosen & asked] = count(waves.take(chosen & asked))
+    if (pools := waves.take(chosen := asked & has_pool(rows))).size:
+        in_waves[chosen] = nodes_needed(pools, pools[Rates.unavailability])
+    if (racks := waves.take(chosen := asked & ~has_pool(rows))).size:
+        need = (racks[Sizing.slices_needed], racks[Spares.availability])
+        in_waves[chosen] = racks_through_waves(rack_of(racks), *need)
     in_waves = np.where(in_waves <= MOST_RACKS, np.maximum(in_waves, needed), np.nan)
     rows[Advised.racks_needed_in_waves] = in_waves
     rows[Advised.wave_correlation] = np.where(asked, correlation, np.nan)
     rows[Advised.surplus_racks] = rows[Fleet.racks] - needed
     return rows
-
-
-def _racks_in_waves(rows: Rows) -> Floats:
-    return pool.racks_through_waves(
-        rack_of(rows), rows[Sizing.slices_needed], rows[Spares.availability]
-    )
-
-
-def _pool_in_waves(rows: Rows) -> Floats:
-    law = (rows[Rates.unavailability], rows[Rates.correlation])
-    return pool.nodes_needed(rows[Sizing.working_nodes], *law, rows[Spares.availability])
 
 
 def _alternatives(rows: Rows) -> Rows:

@@ -4,12 +4,7 @@ import numpy as np
 
 from rackcost.engine.calculator import Calculator
 from rackcost.engine.filled import fill_and_list, forget_filled
-from rackcost.engine.hardware import (
-    Hardware,
-    Priced,
-    with_price,
-    with_system,
-)
+from rackcost.engine.hardware import Hardware, Priced, with_price, with_system
 from rackcost.engine.rows import Rows
 from rackcost.formulas.dollars import usd_per_day
 from rackcost.reliability.columns import Rates

@@ -36,10 +36,7 @@ def _for_rack(row: Row) -> list[Block]:
     rack_up = f"{figure(row[SpareTerms.rack_up_fraction])} x " if faults else ""
     steps = [
         unavailability_step(row),
-        (
-            f"P(0, 1, 2, ... of n nodes down), {law}",
-            ", ".join([*map(figure, chances), "..."]),
-        ),
+        (f"P(0, 1, 2, ... of n nodes down), {law}", ", ".join([*map(figure, chances), "..."])),
         *([_rack_fault_step(row)] if faults else []),
         (
             f"usable_fraction = {'a x ' if faults else ''}slice x E[floor(up / slice)] / n",

@@ -9,7 +9,7 @@ from rackcost.formulas.arrays import DAYS_PER_YEAR, Floats, ragged_range, take
 from rackcost.formulas.batches import in_batches
 from rackcost.formulas.fleet import MOST_RACKS, Rack
 from rackcost.reliability.columns import Rates
-from rackcost.reliability.rates import field_unavailabilities, rack_faults_per_day
+from rackcost.reliability.rates import down_law, field_unavailabilities, rack_faults_per_day
 from rackcost.reliability.spares.columns import (
     NEAR_BEST,
     Capacity,
@@ -37,18 +37,14 @@ def check_groups(rows: Rows) -> Rows:
 
 def group_nodes(rows: Rows) -> Floats:
     """The smallest slice that holds whole groups; the others are its multiples."""
-    group, node = (
-        rows[Spares.group_gpus].astype(np.intp),
-        rows[Hardware.gpus_per_node].astype(np.intp),
-    )
-    return np.asarray(group / np.gcd(group, node))
+    group, node = rows[Spares.group_gpus], rows[Hardware.gpus_per_node]
+    return np.asarray(group / np.gcd(group.astype(np.intp), node.astype(np.intp)))
 
 
 def recommended_slice(rows: Rows) -> Floats:
     """The largest slice near the best usable capacity, among those that hold whole groups."""
     nodes = rows[Hardware.nodes_per_domain]
-    columns = (nodes, group_nodes(rows), rows[Rates.unavailability], rows[Rates.correlation])
-    return in_batches(_recommend, nodes * (nodes + 1), *columns)[0]
+    return in_batches(_recommend, nodes * (nodes + 1), nodes, group_nodes(rows), *down_law(rows))[0]
 
 
 def with_rack_shares(rows: Rows) -> Rows:
@@ -66,11 +62,9 @@ def with_rack_shares(rows: Rows) -> Rows:
 
 
 def rack_of(rows: Rows) -> Rack:
-    rack_down = failures.unavailability_of(
-        rows[Rates.rack_mtbf_days], rows[Spares.rack_repair_days]
-    )
-    law = (rows[Rates.unavailability], rows[Rates.correlation], 1 - np.nan_to_num(rack_down))
-    return Rack(rows[Hardware.nodes_per_domain], rows[Fleet.slice], *law)
+    down = failures.unavailability_of(rows[Rates.rack_mtbf_days], rows[Spares.rack_repair_days])
+    up_share = 1 - np.nan_to_num(down)
+    return Rack(rows[Hardware.nodes_per_domain], rows[Fleet.slice], *down_law(rows), up_share)
 
 
 def compare_slices(rows: Rows) -> Rows:
@@ -164,34 +158,25 @@ def _running_out(
 
 
 def _with_racks_needed(rows: Rows) -> Rows:
-    rows[Sizing.slices_needed] = np.ceil(
-        rows[Fleet.need_gpus] / (rows[Fleet.slice] * rows[Hardware.gpus_per_node])
-    )
-    asked = np.flatnonzero(~rows.blank(Fleet.need_gpus))
-    rack, cases = rack_of(rows), (rows[Rates.unavailability], *field_unavailabilities(rows))
-    # The three MTBFs are searched together, which takes a third of the steps.
-    every = np.tile(asked, len(cases))
-    shares = np.concatenate([unavailability[asked] for unavailability in cases])
-    needed = np.full((len(cases), rows.size), np.nan)
-    needed[:, asked] = fleet.racks_needed(
-        take(rack, every)._replace(unavailability=shares),
-        rows[Sizing.slices_needed][every],
-        rows[Spares.availability][every],
-    ).reshape(len(cases), -1)
-    rows[Capacity.racks_needed] = needed[0]
-    rows[Capacity.racks_needed_high] = needed[1]
-    rows[Capacity.racks_needed_low] = needed[2]
+    slices = np.ceil(rows[Fleet.need_gpus] / (rows[Fleet.slice] * rows[Hardware.gpus_per_node]))
+    rows[Sizing.slices_needed], asked = slices, ~np.isnan(slices)
+    columns = (Capacity.racks_needed, Capacity.racks_needed_high, Capacity.racks_needed_low)
+    shares = (rows[Rates.unavailability], *field_unavailabilities(rows))
+    for column, share in zip(columns, shares, strict=True):
+        rack, needed = rack_of(rows)._replace(unavailability=share), np.full(rows.size, np.nan)
+        needed[asked] = fleet.racks_needed(
+            take(rack, asked), slices[asked], rows[Spares.availability][asked]
+        )
+        rows[column] = needed
     rows = rows.refuse(
-        ~rows.blank(Fleet.need_gpus) & rows.blank(Capacity.racks_needed),
+        asked & rows.blank(Capacity.racks_needed),
         "--need-gpus {need_gpus} in slices of {slice} takes over {most:,.0f} racks at an "
         "unavailability of {unavailability:.3g}: use a smaller slice, or shorter repairs",
         most=MOST_RACKS,
     )
-    part, per_day = rows.take(~rows.blank(Fleet.need_gpus)), np.full(rows.size, np.nan)
-    if part.size:
+    asked, per_day = ~rows.blank(Fleet.need_gpus), np.full(rows.size, np.nan)
+    if (part := rows.take(asked)).size:
         need = (part[Capacity.racks_needed], part[Sizing.slices_needed])
         rates = (part[Rates.mtbf_days], rack_faults_per_day(part))
-        per_day[~rows.blank(Fleet.need_gpus)] = fleet.shortfalls_per_day(
-            rack_of(part), *need, *rates
-        )
+        per_day[asked] = fleet.shortfalls_per_day(rack_of(part), *need, *rates)
     return rows.set({Capacity.shortfalls_per_year: per_day * DAYS_PER_YEAR})
