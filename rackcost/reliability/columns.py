@@ -45,6 +45,12 @@ class Rates(Columns):
         low=0.01,
         high=1e9,
     )
+    rack_repair_days = Option(
+        "days",
+        "Mean days until a rack is back from a whole-rack fault.",
+        high=100_000,
+        why_default="1 day, an assumption: no measurement was found",
+    )
     mtbf_days = Column("number", "The MTBF of one node that the answers use.")
     mtbf_source = Column("text", "The measured cluster that node_mtbf_days names.")
 

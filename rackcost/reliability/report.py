@@ -6,9 +6,7 @@ from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY
 from rackcost.inputs.columns import Column
 from rackcost.output.pages import price_line
 from rackcost.output.terminal import counted, duration, figure, percent
-from rackcost.reliability.checkpoint.columns import GoodputTerms, Saves
 from rackcost.reliability.columns import Rates
-from rackcost.reliability.spares.columns import Spares
 
 _LONGEST_YEARS = 10_000
 
@@ -75,29 +73,9 @@ def rack_fault_facts(rows: Rows) -> list[str]:
     if not is_common(rows, Rates.rack_mtbf_days):
         return []
     fact = f"a whole rack fails every {counted(rows[Rates.rack_mtbf_days][0], 'day')}"
-    if not rows.blank(Spares.rack_repair_days).any() and is_common(rows, Spares.rack_repair_days):
-        fact += f", for {counted(rows[Spares.rack_repair_days][0], 'day')}"
+    if not rows.blank(Rates.rack_repair_days).any() and is_common(rows, Rates.rack_repair_days):
+        fact += f", for {counted(rows[Rates.rack_repair_days][0], 'day')}"
     return [fact]
-
-
-def save_facts(rows: Rows) -> list[str]:
-    """The checkpoint inputs that all rows share, as parts of a sentence."""
-    row, facts = rows.row(), []
-    if is_common(rows, Saves.checkpoint_s, GoodputTerms.stall_s):
-        stops = (
-            f", of which training stops for {duration(row[GoodputTerms.stall_s])}"
-            if row[GoodputTerms.lag_s]
-            else ""
-        )
-        facts.append(f"a save takes {duration(row[Saves.checkpoint_s])}{stops}")
-    if is_common(rows, Saves.restart_s, Saves.wait_s):
-        after = (
-            f"after a wait of {duration(row[Saves.wait_s])}"
-            if row[Saves.wait_s]
-            else "onto a hot spare"
-        )
-        facts.append(f"a restart takes {duration(row[Saves.restart_s])}, {after}")
-    return facts
 
 
 def assumed(facts: list[str]) -> str:

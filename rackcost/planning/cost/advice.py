@@ -116,7 +116,7 @@ def _change_slice(rows: Rows) -> Rows:
 
 
 def _repair_sooner(rows: Rows) -> Rows:
-    changes = {days: rows[days] / 2 for days in (Rates.repair_days, Spares.rack_repair_days)}
+    changes = {days: rows[days] / 2 for days in (Rates.repair_days, Rates.rack_repair_days)}
     return _priced(rows, "faster_repairs", "down", changes)
 
 

@@ -32,7 +32,8 @@ from rackcost.planning.columns import (
     Remedy,
 )
 from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms
-from rackcost.reliability.report import failure_facts, footer, is_common, rack_facts, save_facts
+from rackcost.reliability.checkpoint.report import save_facts
+from rackcost.reliability.report import failure_facts, footer, is_common, rack_facts
 from rackcost.reliability.spares.columns import Spares
 from rackcost.training.columns import GPUS
 

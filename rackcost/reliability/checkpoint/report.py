@@ -16,7 +16,7 @@ from rackcost.reliability.checkpoint.columns import (
     Saves,
 )
 from rackcost.reliability.columns import Rates
-from rackcost.reliability.report import chance, failure_facts, footer, rack_fault_facts, save_facts
+from rackcost.reliability.report import chance, failure_facts, footer, is_common, rack_fault_facts
 
 _POOR_GOODPUT = 0.5
 _FIELDS = (
@@ -45,6 +45,26 @@ def report(result: Result[None]) -> list[Block]:
         )
     facts = failure_facts(ran, repairs=False) + save_facts(ran) + rack_fault_facts(ran)
     return [*page, footer(ran, facts)]
+
+
+def save_facts(rows: Rows) -> list[str]:
+    """The checkpoint inputs that all rows share, as parts of a sentence."""
+    row, facts = rows.row(), []
+    if is_common(rows, Saves.checkpoint_s, GoodputTerms.stall_s):
+        stops = (
+            f", of which training stops for {duration(row[GoodputTerms.stall_s])}"
+            if row[GoodputTerms.lag_s]
+            else ""
+        )
+        facts.append(f"a save takes {duration(row[Saves.checkpoint_s])}{stops}")
+    if is_common(rows, Saves.restart_s, Saves.wait_s):
+        after = (
+            f"after a wait of {duration(row[Saves.wait_s])}"
+            if row[Saves.wait_s]
+            else "onto a hot spare"
+        )
+        facts.append(f"a restart takes {duration(row[Saves.restart_s])}, {after}")
+    return facts
 
 
 def _conclusion(row: Row) -> str:

@@ -27,17 +27,17 @@ _RACK_REPAIR_DAYS = 1.0
 
 def with_spare_inputs(rows: Rows) -> Rows:
     """After ``with_system``: resolve and check ``SPARE_OPTIONS`` and ``slice``."""
-    rows = forget_filled(with_repairs(rows), Spares.rack_repair_days)
+    rows = forget_filled(with_repairs(rows), Rates.rack_repair_days)
     faults_off = rows.blank(Rates.rack_mtbf_days)
     rows.note(
         "--rack-repair-days has no effect without --rack-mtbf-days.",
-        faults_off & ~rows.blank(Spares.rack_repair_days),
+        faults_off & ~rows.blank(Rates.rack_repair_days),
     )
     rows.note(
         "--rack-mtbf-days has no effect where the NVLink domain is one node.",
         ~faults_off & has_pool(rows),
     )
-    fill_and_list(rows, {Spares.rack_repair_days: np.where(faults_off, np.nan, _RACK_REPAIR_DAYS)})
+    fill_and_list(rows, {Rates.rack_repair_days: np.where(faults_off, np.nan, _RACK_REPAIR_DAYS)})
     rows = rows.refuse(
         has_pool(rows) & (rows[Fleet.slice] > 1),
         "--slice {slice} does not apply to {system}, whose NVLink domain is one node: leave it out",

@@ -33,12 +33,6 @@ class Fleet(Columns):
 
 
 class Spares(Columns):
-    rack_repair_days = Option(
-        "days",
-        "Mean days until a rack is back from a whole-rack fault.",
-        high=100_000,
-        why_default="1 day, an assumption: no measurement was found",
-    )
     group_gpus = Option(
         "count",
         "GPUs of the job's largest group that must stay on NVLink (TP, or EP). A recommended slice "
@@ -136,7 +130,13 @@ class RackTerms(Columns):
     p_3_down = Column("share")
 
 
-SPARE_OPTIONS = (*REPAIR_OPTIONS, Rates.correlation, Rates.rack_mtbf_days, *Spares)
+SPARE_OPTIONS = (
+    *REPAIR_OPTIONS,
+    Rates.correlation,
+    Rates.rack_mtbf_days,
+    Rates.rack_repair_days,
+    *Spares,
+)
 OPTIONS = (
     Hardware.system,
     Fleet.racks,

@@ -102,7 +102,7 @@ def _for_pool(row: Row) -> list[Block]:
 
 
 def _rack_fault_step(row: Row) -> tuple[str, str]:
-    mtbf, repair = figure(row[Rates.rack_mtbf_days]), figure(row[Spares.rack_repair_days])
+    mtbf, repair = figure(row[Rates.rack_mtbf_days]), figure(row[Rates.rack_repair_days])
     return (
         "share of the time without a rack fault, a = rack MTBF / (rack MTBF + rack repair)",
         f"{mtbf} / ({mtbf} + {repair}) = {figure(row[SpareTerms.rack_up_fraction])}",
