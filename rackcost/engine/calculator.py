@@ -52,6 +52,7 @@ class Advice(NamedTuple):
     advise: Callable[[Rows], Rows] = lambda rows: rows  # sets them, on rows that ran
     tables: tuple[SecondTable, ...] = ()
     compares: Callable[[Rows], bool] = lambda rows: False  # whether it needs all rows at once
+    revises: Callable[[Rows], bool] = lambda rows: False  # answers, so it runs even if not wanted
 
 
 class Calculator(NamedTuple):

@@ -59,6 +59,8 @@ class Call:
         blocks = self._answered_blocks()
         for block in blocks:
             ran = block[STATUS].isin(OK)
+            may_revise = self.scenarios.size <= MOST_COMPARED_ROWS and self.advice.revises(block)
+            advised = advised or may_revise
             if advised and self.advice.columns and self.advice.compares(block):
                 if self.scenarios.size > MOST_COMPARED_ROWS:
                     advised = False

@@ -19,7 +19,7 @@ from rackcost.network.placements import PACKED, Placement
 from rackcost.output.pages import SHEET_LABEL, varying
 from rackcost.serving import recommend
 from rackcost.serving.calculator import CALCULATOR
-from rackcost.serving.columns import ALL_IN, MIN_SPEED, OPTIONS, RATE, SPEED, Choice, Memory
+from rackcost.serving.columns import MIN_SPEED, OPTIONS, RATE, SPEED, Choice, Memory
 from rackcost.serving.groups import (
     ALONG_A_CURVE,
     CURVE,
@@ -39,13 +39,8 @@ _MOST_STEPS = 7
 
 def _comparison(rows: Rows) -> Rows:
     lines = rows.context.once(_lines, rows).copy()
-    lowest_usd = recommend.lowest_all_in(lines)
-    lines[Verdict.lowest_all_in_usd_per_million_output_tokens] = lowest_usd
-    recommend.with_recommendation(lines, lowest_usd)
-    work, systems = recommend.same_work(lines), lines[Hardware.system].compact()
-    priced = np.flatnonzero(~lines.blank(ALL_IN))
-    offers = priced[distinct_rows(work[priced], systems.codes[priced])[0]]
-    lines[Verdict.systems_compared] = np.bincount(work[offers], minlength=lines.size)[work]
+    lines[Verdict.systems_compared] = recommend.systems_compared(lines)
+    systems = lines[Hardware.system]
     against = _last_system(rows)
     group, is_last = group_numbers(lines, Hardware.system), systems.isin(against)
     rate, base = np.where(lines[Memory.fits] == 1, lines[RATE], np.nan), np.full(lines.size, np.nan)
@@ -83,7 +78,7 @@ def _lines(context: Context, rows: Rows) -> Rows:
     frontiers = points.take(lowest_in_group(points.origin, -points[SPEED]))
     speeds = np.union1d(_round_speeds(frontiers[SPEED].max()), highest)
     row, step = np.divmod(np.arange(frontiers.size * len(speeds)), len(speeds))
-    return _reevaluate(frontiers.take(row), {MIN_SPEED: speeds[step]})
+    return recommend.advise(_reevaluate(frontiers.take(row), {MIN_SPEED: speeds[step]}))
 
 
 def _peaks(context: Context, rows: Rows) -> Rows:
@@ -117,6 +112,10 @@ def _reevaluate(rows: Rows, changes: Mapping[Column, Any]) -> Rows:
     asked = rows.only([SHEET_LABEL, Verdict.scenario, CURVE]).set({**given, **changes})
     answers = asked.trial().attempt(CALCULATOR.evaluate).with_blanks(CALCULATOR.answers)
     return answers.with_origin(rows.origin[answers.origin])
+
+
+def _sweeps_systems(rows: Rows) -> bool:
+    return Hardware.system.name in rows.context.swept
 
 
 def _round_speeds(fastest: float) -> Floats:
@@ -161,5 +160,6 @@ ADVICE = Advice(
     (Verdict.recommended,),
     recommend.advise,
     _TABLES,
-    compares=lambda rows: Hardware.system.name in rows.context.swept,
+    compares=_sweeps_systems,
+    revises=lambda rows: _sweeps_systems(rows) and Choice.batch.name not in rows.context.typed,
 )

@@ -66,6 +66,7 @@ _SETTINGS: dict[Option, str] = {
 def report(result: Result[None]) -> list[Block]:
     rows = result.rows
     lines, better_buys = lines_of(result.table(Comparison), result.table(BetterBuy), rows)
+    better_buys = better_buys.take(better_buys.get(Verdict.recommended) == 1)
     keys = _keys(lines, better_buys)
     ran = lines.ok()
     main, buying = table(lines, keys, _fields(lines)), _purchase(ran, keys)

@@ -9,11 +9,10 @@ from rackcost.serving.columns import ALL_IN, MIN_SPEED, MODE_AND_CHOSEN, RATE, S
 class Verdict(Columns, release=2):
     recommended = Column(
         "switch",
-        "True if the row fits, meets its targets, and no other system is cheaper all-in for the "
-        "same work, each with its better buy. Blank without a price.",
+        "True for the row with the lowest all-in price, among those for the same work that fit "
+        "and meet their targets. Blank without a price.",
     )
     systems_compared = Column("count", "The systems that have a price for the same work.")
-    lowest_all_in_usd_per_million_output_tokens = Column("usd", "Its own, or its better buy's.")
     throughput_ratio = Column("number", "Its output tokens a GPU over those of against.")
     against = Column("text", "The system that was named last.")
     scenario = Column("text", "The other inputs that differ between the rows.")

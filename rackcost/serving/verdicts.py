@@ -10,7 +10,7 @@ from rackcost.engine.rows import Rows
 from rackcost.errors import listing
 from rackcost.formulas.arrays import Bools
 from rackcost.inputs.quantities import plain
-from rackcost.serving.columns import ALL_IN, MIN_SPEED, Demand, Latency, Memory
+from rackcost.serving.columns import MIN_SPEED, Demand, Latency, Memory
 from rackcost.serving.groups import is_frontier
 from rackcost.serving.tables import Peak, Verdict
 
@@ -45,21 +45,19 @@ def _cheapest(lines: Rows, leader: str) -> str:
     systems, wins = rivals[Hardware.system].compact(), rivals[Verdict.recommended] == 1
     if not wins.any():
         return ""
-    lowest = rivals[Verdict.lowest_all_in_usd_per_million_output_tokens]
-    all_in = "All-in" + ", with the better buys below" * bool((lowest < rivals[ALL_IN]).any())
     all_fit, all_meet = rivals[Memory.fits].all(), rivals[Latency.meets_targets].all()
     if leader in systems.values and len(systems.values) == 2 and all_fit and all_meet:
         own = rivals.take(systems.isin(leader))
         won = own[Verdict.recommended] == 1
         if not won.any():
-            return f"{all_in}, it is dearer{' throughout' * (own.size > 1)}."
-        return f"{all_in}, it is cheaper{_where(own, won)}."
+            return f"All-in, it is dearer{' throughout' * (own.size > 1)}."
+        return f"All-in, it is cheaper{_where(own, won)}."
     best = rivals.take(wins)
     winners = best[Hardware.system].compact()
     each = [f"{name}{_where(best, winners.isin(name))}" for name in winners.values]
     among = " that meets the targets" if not all_meet else " that fits" * (not all_fit)
     scope = " of the lines with a price and a rival," * (rivals.size < lines.size)
-    return f"{all_in},{scope} the cheapest{among} is {'; '.join(each)}."
+    return f"All-in,{scope} the cheapest{among} is {'; '.join(each)}."
 
 
 def _where(cases: Rows, won: Bools) -> str:

@@ -374,13 +374,6 @@ def test_the_lowest_all_in_price_is_named_or_with_a_demand_chosen(cli, answers):
     assert "better buy" not in cli(line).words
 
 
-def test_the_all_in_verdict_rests_on_the_better_buy(cli, answers):
-    line = f"{R1} --system gb300-nvl72,dgx-b200 {SPEEDS} 92"
-    rack, nodes = answers(line)
-    assert rack[ALL_IN] > nodes[ALL_IN]
-    assert "with the better buys below, it is cheaper" in cli(line).words
-
-
 def test_all_in_is_explained_only_under_its_column(cli):
     assert "all-in" in cli(f"{LLAMA} --tp 4 --batch 32").out.split("---")[0]
     wide = cli(f"{PAIR} --tp 8 --batch 8 --engine vllm,sglang --kv-precision fp8,bf16").out

@@ -33,17 +33,22 @@ def test_the_cheapest_of_three_systems_is_recommended_and_named(cli, systems, sp
     assert f"the cheapest is {winner}." in page.words
 
 
-def test_a_system_can_win_through_its_better_buy():
-    asked = R1 | {"system": SYSTEMS, TARGET: 100}
-    best, rows = cheapest_pinned(100), rackcost.serve(**asked)
-    assert rows.loc[rows[ALL_IN].idxmin(), "system"] != best["system"]
-    buy = rackcost.serve(**asked, table="better-buy").set_index("system").loc[best["system"]]
-    for name in ("mode", "tp", "attention_dp", "ep", "batch", RATE, ALL_IN):
-        assert buy[name] == approx(best[name])
-    compared = rackcost.serve(**asked, table="comparison")
-    assert compared[f"lowest_{ALL_IN}"].min() == approx(best[ALL_IN])
-    assert compared["systems_compared"].tolist() == [3, 3, 3]
-    assert compared["throughput_ratio"][:2].tolist() == approx(list(rows[RATE][:2] / rows[RATE][2]))
+@pytest.mark.parametrize("speed", [60, 92, 100, 150])
+@pytest.mark.parametrize("table", [None, "comparison"])
+def test_the_recommended_row_is_the_cheapest_replica_of_any_system(table, speed):
+    best = cheapest_pinned(speed)
+    rows = rackcost.serve(**R1, system=SYSTEMS, table=table, **{TARGET: speed})
+    assert rows.index[rows["recommended"]].tolist() == [rows[ALL_IN].idxmin()]
+    assert rows[ALL_IN].min() == approx(best[ALL_IN], rel=0.005)
+
+
+def test_a_winner_is_its_better_buy_under_every_placement(cli):
+    alone = rackcost.serve(**R1, system=SYSTEMS[1], table="better-buy", **{TARGET: 100}).iloc[0]
+    line = f"{LINE} --system {','.join(SYSTEMS[1:])} --min-tokens-per-s-per-user 100"
+    rows = cli(f"{line} --csv --columns system,attention_dp,batch").rows
+    chosen = {(int(r["attention_dp"]), int(r["batch"])) for r in rows if r["system"] == SYSTEMS[1]}
+    assert chosen == {(alone["attention_dp"], alone["batch"])}
+    assert "better buy" not in cli(line).words
 
 
 def test_systems_are_compared_across_the_blocks_of_a_long_sweep(cli):
