@@ -66,10 +66,10 @@ def _write(command: Command, call: Call, output: OutputOptions) -> None:
     result = call.result(rows)
     ran = replace(result, rows=rows.ok())
     if output.plot:
-        save_picture(partial(_view, command.module("plot").draw, ran), output.plot)
+        save_picture(partial(command.module("plot").draw, ran), output.plot)
     explanation = _explanation(command, call, ran) if output.explain else []
     if output.form == "table" and not (output.columns or second):
-        page = _view(command.module("report").report, result)
+        page = command.module("report").report(result)
     else:
         columns = _second(result, second, output) if second else outputs(call, rows, output.columns)
         page = [chosen_columns(columns)] if output.form == "table" else []
@@ -83,10 +83,6 @@ def _write(command: Command, call: Call, output: OutputOptions) -> None:
         _write_machine([columns], output)
     if explanation:
         sys.stderr.write(render(explanation))
-
-
-def _view(view: Any, result: Result[Any], *more: Any) -> Any:  # TRANSITION
-    return view(result if view.__code__.co_varnames[0] == "result" else result.rows, *more)
 
 
 def _second(result: Result[Any], table: SecondTable, output: OutputOptions) -> list[Output]:
@@ -130,10 +126,8 @@ def _write_machine(tables: Iterable[Sequence[Output]], output: OutputOptions) ->
 
 
 def _explanation(command: Command, call: Call, ran: Result[Any]) -> list[Block]:
-    report = command.module("report")  # TRANSITION
-    explain = report.explain if hasattr(report, "explain") else command.module("explain").explain
     defaults = defaults_used(ran.rows, call.calculator.options) if ran.rows.size else []
-    return [*_view(explain, ran), *defaults]
+    return [*command.module("explain").explain(ran), *defaults]
 
 
 def _with_progress(call: Call, advised: bool = True) -> Iterator[Rows]:

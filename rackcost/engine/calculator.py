@@ -81,9 +81,7 @@ class Calculator(NamedTuple):
             return [o for o in options if o.echo != "given" or o.name in supplied]
 
         def any_supplied(options: Iterable[Column]) -> bool:
-            return any(
-                getattr(option, "name", option) in supplied for option in options
-            )  # TRANSITION
+            return any(option.name in supplied for option in options)
 
         status = [STATUS] if self.takes_sheet else []
         columns = [*echoed("always", "given"), *self.answers, *advice, *echoed("last"), *status]

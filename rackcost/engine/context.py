@@ -21,7 +21,6 @@ class Context:
         self.notes: dict[str, None] = dict.fromkeys(catalog.notes)  # an ordered set, for stderr
         self.refused: list[Any] = []  # blocks of rows, each with its status
         self._read: dict[Hashable, Any] = {}
-        self.kept: dict[Any, Any] = {}  # TRANSITION
 
     def note(self, text: str) -> None:
         self.notes[text] = None

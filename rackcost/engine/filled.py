@@ -6,11 +6,10 @@ still holds the listed value counts as left out, so it follows whichever cell wa
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from rackcost.engine.rows import Rows, _name
+from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote
 from rackcost.formulas.arrays import Floats, Numbers, distinct_rows
 from rackcost.inputs.columns import Column
@@ -38,26 +37,26 @@ FILLED_IN = Option(
 )
 
 
-def numbers_in(rows: Rows, column: Column | str) -> Floats:
+def numbers_in(rows: Rows, column: Column) -> Floats:
     """The numbers of a column that may also hold names, which read as NaN."""
-    values = rows.columns.get(_name(column))
+    values = rows.get(column)
     if isinstance(values, Labels):
         return values.numbers(lambda value: None if isinstance(value, str) else value)
-    return np.broadcast_to(np.nan, rows.size) if values is None else values
+    return np.asarray(values)
 
 
-def forget_filled(rows: Rows, *options: Any) -> Rows:
+def forget_filled(rows: Rows, *options: Column) -> Rows:
     """Blank, in place, the cells of these inputs that an earlier run filled in."""
     listed = rows[FILLED_IN].compact()
     if listed.values == ("",):
         return rows
     entries = [dict(entry.split("=") for entry in str(text).split()) for text in listed.values]
     for option in options:
-        name = _name(option)
+        name = option.name
         earlier = np.array([entry.pop(name, "nan") for entry in entries], float)[listed.codes]
         stale = np.isclose(numbers_in(rows, option), earlier, rtol=_SAME, atol=0)
         if stale.any() and name not in rows.context.typed:
-            old = rows.columns[name]
+            old = rows[option]
             rows[option] = (
                 old.where(stale, "") if isinstance(old, Labels) else np.where(stale, np.nan, old)
             )
@@ -65,22 +64,16 @@ def forget_filled(rows: Rows, *options: Any) -> Rows:
     return rows.set({FILLED_IN: Labels(listed.codes, rest)})
 
 
-def fill_and_list(rows: Rows, values: Mapping[Column, Numbers] = {}, /, **named: Numbers) -> Rows:
+def fill_and_list(rows: Rows, values: Mapping[Column, Numbers]) -> Rows:
     """``rows.fill``, with each value that it puts in listed in ``filled_in``."""
-    both: Any = [*values.items(), *named.items()]  # TRANSITION
-    new = {option: np.where(rows.blank(option), value, np.nan) for option, value in both}
+    new = {option: np.where(rows.blank(option), value, np.nan) for option, value in values.items()}
     listed = rows[FILLED_IN]
     first, place = distinct_rows(listed.codes, *new.values())
     entries = [
-        [
-            f"{_name(option)}={value:.8g}" if value == value else ""
-            for value in column[first].tolist()
-        ]
+        [f"{option.name}={value:.8g}" if value == value else "" for value in column[first].tolist()]
         for option, column in new.items()
     ]
     earlier = map(str, listed[first].tolist())
     texts = [" ".join(filter(None, parts)) for parts in zip(earlier, *entries, strict=True)]
-    for option, column in new.items():
-        holds_names = isinstance(rows.columns.get(_name(option)), Labels)
-        rows.fill({option: Labels.of_numbers(column) if holds_names else column})
+    rows.fill(new)
     return rows.set({FILLED_IN: ""}).fill({FILLED_IN: Labels(place, texts)})

@@ -27,39 +27,35 @@ _Values = TypeVar("_Values")
 _Record = TypeVar("_Record", bound=NamedTuple)
 
 
-def _name(column: Column | str) -> str:  # TRANSITION
-    import os
-
-    assert not (isinstance(column, str) and os.environ.get("STRICT")), f"undeclared: {column}"
-    return column if isinstance(column, str) else column.name
-
-
 class NoRowsLeft(Exception):
     """Every row was refused, so the rest of the calculation is skipped."""
 
 
-class Row(dict[str, Any]):  # TRANSITION: stops being a dict
+class Row:
     """One row as plain floats and strings, for sentences."""
+
+    def __init__(self, cells: Mapping[str, Value]) -> None:
+        self._cells = cells
 
     @overload
     def __getitem__(self, column: Column[Floats]) -> float: ...
     @overload
     def __getitem__(self, column: Column[Labels]) -> str: ...
     @overload
-    def __getitem__(self, column: Column | str) -> Any: ...
-    def __getitem__(self, column: Any) -> Any:
-        if isinstance(column, Option) and column.name not in self:
-            return np.nan if column.is_numeric else ""
-        return super().__getitem__(_name(column))
+    def __getitem__(self, column: Column) -> Any: ...
+    def __getitem__(self, column: Column) -> Any:
+        if isinstance(column, Option):
+            return self._cells.get(column.name, np.nan if column.is_numeric else "")
+        return self._cells[column.name]
 
     def has(self, column: Column) -> bool:
         """Whether the cell is set, and not blank."""
-        value = self.get(column.name, "")
-        return bool(value == value and value != "")
+        value = self._cells.get(column.name, "")
+        return value == value and value != ""
 
     def format(self, template: str) -> str:
         """``template`` with each field filled from the column of that name."""
-        return template.format_map(dict(self))
+        return template.format_map(self._cells)
 
 
 class Rows:
@@ -86,17 +82,11 @@ class Rows:
     def __contains__(self, column: Column) -> bool:
         return column.name in self.columns
 
-    @overload
-    def __getitem__(self, column: Column[_Values]) -> _Values: ...
-    @overload
-    def __getitem__(self, column: str) -> Floats: ...  # TRANSITION
-    def __getitem__(self, column: Any) -> Any:
+    def __getitem__(self, column: Column[_Values]) -> _Values:
         """Do not write into the values: other rows may share them."""
-        if isinstance(column, str):  # TRANSITION
-            values = self.columns.get(_name(column))
-            assert not isinstance(values, Labels), f"{column} holds labels"
-            return np.broadcast_to(np.nan, self.size) if values is None else values
-        return self.get(column) if isinstance(column, Option) else self.columns[column.name]
+        if column not in self and not isinstance(column, Option):
+            raise KeyError(column.name)
+        return self.get(column)
 
     def __setitem__(self, column: Column, values: Any) -> None:
         """A single value stands for every row."""
@@ -106,9 +96,9 @@ class Rows:
             values = np.asarray(values, float)
             if values.shape != (self.size,):
                 values = np.broadcast_to(values, self.size)
-            if not isinstance(column, str) and not column.is_numeric:
+            if not column.is_numeric:
                 values = Labels.of_numbers(values)
-        self.columns[_name(column)] = values
+        self.columns[column.name] = values
 
     def get(self, column: Column[_Values]) -> _Values:
         """A column that only some calculations set: blank if this one did not."""
@@ -116,23 +106,13 @@ class Rows:
         found: _Values = _blanks(column.is_numeric, self.size) if values is None else values
         return found
 
-    def labels(self, name: str) -> Labels:  # TRANSITION
-        values = self.columns.get(_name(name))
-        if values is None:
-            return Labels.repeat("", self.size)
-        assert isinstance(values, Labels), f"{name} holds numbers"
-        return values
-
     def row(self, index: int = 0) -> Row:
-        return Row(
-            (name, values.at(index) if isinstance(values, Labels) else float(values[index]))
-            for name, values in self.columns.items()
-        )
+        return Row({name: _cell(values, index) for name, values in self.columns.items()})
 
-    def set(self, columns: Mapping[Column, Any] = {}, /, **named: Any) -> Rows:  # TRANSITION: named
+    def set(self, columns: Mapping[Column, Any]) -> Rows:
         """Add or replace several columns in place, and return the rows."""
-        for column, values in [*columns.items(), *named.items()]:
-            self[column] = values  # type: ignore[index]
+        for column, values in columns.items():
+            self[column] = values
         return self
 
     def store(self, group: Iterable[Column], record: NamedTuple) -> Rows:
@@ -167,19 +147,18 @@ class Rows:
         """Whether any of these came as a flag, or as a column of the sheet."""
         return any(option.name in self.context.supplied for option in options)
 
-    def blank(self, column: Column | str) -> Bools:
-        values = self.columns.get(_name(column))
+    def blank(self, column: Column) -> Bools:
+        values = self.columns.get(column.name)
         return np.ones(self.size, bool) if values is None else is_blank(values)
 
-    def given(self, column: Column | str) -> Bools:
+    def given(self, column: Column) -> Bools:
         """Where the user gave the value, rather than a default or a search."""
-        return ~self.blank(column) & ~self._defaulted(_name(column))
+        return ~self.blank(column) & ~self._defaulted(column.name)
 
-    def fill(self, defaults: Mapping[Column, Any] = {}, /, **named: Any) -> Rows:  # TRANSITION
+    def fill(self, defaults: Mapping[Column, Any]) -> Rows:
         """Put defaults into blank cells, in place, and remember that they were not given."""
-        column: Any
-        for column, default in [*defaults.items(), *named.items()]:
-            blank, name = self.blank(column), _name(column)
+        for column, default in defaults.items():
+            blank, name = self.blank(column), column.name
             if not blank.any():
                 continue
             old: Any = self.columns.get(name)
@@ -217,7 +196,7 @@ class Rows:
         """The same rows, on which columns can be set without touching these."""
         return Rows(self.context, self.origin, self.columns)
 
-    def listing(self, records: Sequence[Mapping[Any, Any]]) -> Rows:
+    def listing(self, records: Sequence[Mapping[Column, Any]]) -> Rows:
         """The first row, repeated with each record's cells, by column: many answers to it."""
         rows = self.take(np.zeros(len(records), np.intp))
         for column, sample in (records[0] if records else {}).items():
@@ -264,10 +243,10 @@ class Rows:
         )
 
     def look_up(
-        self, column: Column[Labels] | str, find: Callable[[Any], _Found]
+        self, column: Column[Labels], find: Callable[[Any], _Found]
     ) -> tuple[Rows, dict[Value, _Found]]:
         """``find`` for each label of a column. Rows for which it raises are refused."""
-        labels = self.labels(column) if isinstance(column, str) else self[column]
+        labels = self[column]
         found: dict[Value, _Found] = {}
         causes: dict[Value, str] = {}
         for value in labels.compact().values:
@@ -327,6 +306,10 @@ def join(parts: Sequence[Rows], by_origin: bool = True) -> Rows:
     if not by_origin or (np.diff(joined.origin) >= 0).all():
         return joined
     return joined.take(np.argsort(joined.origin, kind="stable"))
+
+
+def _cell(values: Values, index: int) -> Value:
+    return values.at(index) if isinstance(values, Labels) else float(values[index])
 
 
 def _blanks(is_numeric: bool, size: int) -> Any:

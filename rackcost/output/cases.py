@@ -28,19 +28,14 @@ def case_names(rows: Rows, options: Iterable[Option], joint: str = ", ") -> list
 
 
 def distinct_cases(
-    rows: Rows,
-    options: Iterable[Option],
-    most: int,
-    ignored: tuple[Option | str, ...] = (),  # TRANSITION
+    rows: Rows, options: Iterable[Option], most: int, ignored: tuple[Option, ...] = ()
 ) -> list[tuple[str, Rows]]:
     """The rows grouped by the inputs that vary, each group under a name for a legend.
 
     Of more than ``most`` groups an even spread is kept, and a note says so.
     """
     groups: dict[str, list[int]] = {}
-    for at, name in enumerate(
-        case_names(rows, (o for o in options if o not in ignored and o.name not in ignored))
-    ):
+    for at, name in enumerate(case_names(rows, (o for o in options if o not in ignored))):
         groups.setdefault(name, []).append(at)
     names = list(groups)
     if len(names) > most:

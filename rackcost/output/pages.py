@@ -18,24 +18,18 @@ from rackcost.output import terminal
 from rackcost.output.answers import Output
 from rackcost.output.terminal import BLANK, WIDTH, Block, Grid, Lines
 
-Row = Any  # TRANSITION: import Row from rackcost.engine.rows
 Steps = list[tuple[str, str]]
 
-LABEL = "sheet_label"  # TRANSITION
-SHEET_LABEL = Column("text", "The user's own name for each row of a sheet.", name=LABEL)
+SHEET_LABEL = Column("text", "The user's own name for each row of a sheet.", name="sheet_label")
 _MOST_REASONS = 10
 
 
 class Field(NamedTuple):
     """A column of a terminal table."""
 
-    column: Column | str  # TRANSITION
+    column: Column
     header: str
     show: Callable[[Any], str] = plain
-
-    @property
-    def name(self) -> str:
-        return self.column if isinstance(self.column, str) else self.column.name
 
 
 def varying(rows: Rows, options: Iterable[Option]) -> list[Option]:
@@ -64,8 +58,8 @@ def table(rows: Rows, options: Iterable[Option], fields: Sequence[Field]) -> lis
 
     Fields are dropped from the right, down to two, when the line would be too wide.
     """
-    own = {field.name for field in fields}
-    keys = [input_field(option) for option in varying(rows, options) if option.name not in own]
+    own = {field.column for field in fields}
+    keys = [input_field(option) for option in varying(rows, options) if option not in own]
     keys = [Field(SHEET_LABEL, "")] * (SHEET_LABEL in rows) + keys
     reasons = [str(t) for t in dict.fromkeys(rows.get(STATUS).tolist()) if t not in (OK, "")]
     shown = [*keys, *fields]
@@ -80,9 +74,7 @@ def table(rows: Rows, options: Iterable[Option], fields: Sequence[Field]) -> lis
     ]
     kept = max(int((np.cumsum(widths) <= WIDTH + 2).sum()), len(shown) - len(fields) + 2)
     shown, columns = shown[:kept], columns[:kept]
-    words = [
-        at for at, field in enumerate(shown) if isinstance(rows.columns.get(field.name), Labels)
-    ]
+    words = [at for at, field in enumerate(shown) if not field.column.is_numeric]
     grid = Grid([field.header for field in shown], list(zip(*columns, strict=True)), words)
     why = [f"({at + 1}) cannot run: {text}" for at, text in enumerate(reasons[:_MOST_REASONS])]
     if len(reasons) > _MOST_REASONS:
@@ -158,7 +150,7 @@ def time_of(seconds: object) -> str:
 
 
 def _cells(rows: Rows, field: Field) -> list[str]:
-    values: Any = rows.columns[field.name] if field.name in rows.columns else rows[field.column]
+    values = rows[field.column]
     return [BLANK if v != v or v == "" else field.show(v) for v in values.tolist()]
 
 
