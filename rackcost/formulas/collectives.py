@@ -193,7 +193,9 @@ def tree(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
     """
     in_switch = fabric.switch_efficiency / (1 + 1 / np.minimum(span.gpus, _SWITCH_SHARDS))
     efficiency = np.maximum(in_switch, fabric.scale_up_efficiency / 2)
-    scale_up = load(size_bytes * (span.gpus > 1), scale_up_rate(span, fabric), efficiency)
+    scale_up = load(
+        np.where((span.gpus > 1), size_bytes, 0.0), scale_up_rate(span, fabric), efficiency
+    )
     levels = np.log2(span.gpus)
     latency_s = fabric.launch_s + 2 * fabric.tree_level_s * levels
     nic = IDLE
@@ -235,13 +237,15 @@ def send_recv(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
     0.02
     """
     rate = scale_up_rate(span._replace(gpus=np.minimum(span.gpus, 2)), fabric)
-    scale_up = load(size_bytes * (span.gpus > 1), rate, fabric.scale_up_efficiency)
+    scale_up = load(np.where((span.gpus > 1), size_bytes, 0.0), rate, fabric.scale_up_efficiency)
     latency_s = fabric.launch_s + fabric.hop_s
     if not crosses(span):
         return Route(latency_s, scale_up, IDLE, fabric.ramp_s)
     leaves = span.domains > 1
     filled = np.clip(fabric.send_recv_gpus / span.gpus, fabric.send_recv_floor, 1)
-    nic = load(size_bytes * leaves, fabric.nic_bytes_s * fabric.peer_nic_efficiency, filled)
+    nic = load(
+        np.where(leaves, size_bytes, 0.0), fabric.nic_bytes_s * fabric.peer_nic_efficiency, filled
+    )
     return Route(latency_s + leaves * fabric.nic_hop_s, scale_up, nic, fabric.ramp_s)
 
 

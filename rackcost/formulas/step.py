@@ -55,16 +55,16 @@ class Step(NamedTuple):
 
 
 class Exchange(NamedTuple):
-    """``count`` transfers in a row, the work that could hide them, and the share that does."""
+    """Transfers in a row, the work that could hide them, and the share that does."""
 
-    count: Numbers
+    times: Numbers
     each_s: Numbers
     cover_s: Numbers
     overlap: Numbers
 
     @property
     def waiting_s(self) -> Floats:
-        return exposed_s(self.count * self.each_s, self.cover_s, self.overlap)
+        return exposed_s(self.times * self.each_s, self.cover_s, self.overlap)
 
 
 class Exchanges(NamedTuple):

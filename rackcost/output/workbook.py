@@ -43,7 +43,7 @@ _WRAPPED = Alignment(horizontal="left", vertical="top", wrap_text=True)
 def write_workbook(
     path: str, call: Call, tables: Mapping[str, Sequence[Output]], sections: Sequence[Section]
 ) -> None:
-    """A worksheet for each table, by title, and then the assumptions."""
+    """A worksheet for each table, by title. The assumptions stay second, as they were released."""
     for columns in tables.values():
         if (size := len(columns[0].values)) * len(columns) > MOST_CELLS:
             raise InputError(
@@ -60,7 +60,7 @@ def write_workbook(
         book.properties.keywords = ",".join(list(tables)[1:])  # --from leaves these aside
         for title, columns in tables.items():
             _write_answers(book.create_sheet(title), columns, cells[title], answers)
-        _write_assumptions(book.create_sheet(ASSUMPTIONS_TITLE), sections)
+        _write_assumptions(book.create_sheet(ASSUMPTIONS_TITLE, index=1), sections)
         book.save(partial)
 
 

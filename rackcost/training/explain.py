@@ -97,7 +97,7 @@ def _traffic(row: Row) -> _Steps:
     for group, formula in _EXCHANGES.items():
         sent = _exchange(row, group)
         if sent.each_s > 0:
-            times = f"{sent.count:g} x " * bool(sent.count != 1)
+            times = f"{sent.times:g} x " * bool(sent.times != 1)
             yield (
                 f"{formula.format(weights=size(row[Terms.weight_bytes]))}; {_where(row, group)}",
                 f"exposed({times}{time_of(sent.each_s)}, {time_of(sent.cover_s)}) "

@@ -120,7 +120,7 @@ def test_the_frontier_table_is_the_answer_without_a_batch():
 def test_a_workbook_has_the_tables_that_the_page_shows(cli, tmp_path, more, tables):
     assert cli(f"serve --model llama3-8b --tp 1 {more} -o {tmp_path}/out.xlsx").code == 0
     names = openpyxl.load_workbook(tmp_path / "out.xlsx").sheetnames
-    assert names == ["Answers", *tables, "Assumptions"]
+    assert names == ["Answers", "Assumptions", *tables]
 
 
 def test_the_replica_that_would_fit_does():

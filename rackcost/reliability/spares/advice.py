@@ -9,7 +9,7 @@ from rackcost.formulas.arrays import Floats
 from rackcost.formulas.fleet import MOST_RACKS
 from rackcost.formulas.pool import racks_through_waves
 from rackcost.inputs.columns import Column
-from rackcost.reliability.cases import is_short, one_row_a_case
+from rackcost.reliability.cases import one_row_a_case
 from rackcost.reliability.columns import FIELD_CORRELATION, Rates
 from rackcost.reliability.rates import what_if_each
 from rackcost.reliability.spares.calculator import CALCULATOR
@@ -107,6 +107,6 @@ _ALTERNATIVES = SecondTable(
     "The recommended choice beside the others that the page weighs.",
     Alternatives,
     _alternatives,
-    is_short,
+    in_workbook=lambda rows: False,  # the answers already set every slice side by side
 )
 ADVICE = Advice(tuple(Advised), _advise, (_ALTERNATIVES,))
