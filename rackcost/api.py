@@ -258,7 +258,7 @@ def serve(
             published runs.
         precision: Format of the weights. Arithmetic is in 16 bits with int4, and on a chip that
             lacks the format. A 4-bit MoE model keeps its attention in 16 bits. One of bf16, fp8,
-            fp4, int4. Default: bf16.
+            fp4, int4. Default: the format of the model's checkpoint if it is quantised; else bf16.
         kv_precision: Format of the KV cache. One of bf16, fp8, fp4. Default: fp8 beside fp8 or fp4
             weights, as in most published runs; else bf16.
         input_len: Mean tokens in a prompt, less any cached prefix. Default: 1024.

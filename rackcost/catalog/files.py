@@ -27,8 +27,9 @@ def builtin_rows(table: str) -> list[dict[str, str]]:
 def builtin_records(table: str) -> Mapping[Any, Any]:
     """By name; prices by system and name."""
     record, empty = RECORDS[table], RECORDS[table]()
+    kinds = {name: type(value) for name, value in empty._asdict().items()}
     records = (
-        record(**{name: type(getattr(empty, name))(cell) for name, cell in row.items() if cell})
+        record(**{name: kind(row[name]) for name, kind in kinds.items() if row.get(name)})
         for row in builtin_rows(table)
     )
     return {(each.system, each.name) if record is Price else each.name: each for each in records}

@@ -65,7 +65,7 @@ class Price(NamedTuple):
 
 
 class Model(NamedTuple):
-    """A decoder-only transformer. An MLA key is ``head_dim`` + ``rope_head_dim`` wide."""
+    """A decoder-only model. ``shape_options`` says what each of its sizes means."""
 
     name: str = ""
     layers: float = nan
@@ -90,7 +90,7 @@ class Model(NamedTuple):
     expert_groups: float = 0.0  # a token may use only top_groups of them; 0 is no limit
     top_groups: float = 0.0
     extra_params: float = 0.0  # biases and learned positions: counted, but no matrix multiply
-    v_head_dim: float = 0.0
+    value_dim: float = 0.0
     gate_dim: float = 0.0
     keys_are_values: float = 0.0
     sliding_heads: float = 0.0
@@ -124,6 +124,8 @@ class Model(NamedTuple):
     zero_experts: float = 0.0
     residual_streams: float = 0.0
     table_params: float = 0.0
+    stored_precision: str = ""  # of the published weights, if they are quantised
+    stored_attention_precision: str = ""
     seq_len: float = nan  # of the published recipe
     global_batch: float = nan
     listed: float = 1.0  # 0 hides a benchmark-only shape from `show models`

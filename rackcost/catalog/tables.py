@@ -18,8 +18,8 @@ DATA_VARIABLE = "RACKCOST_DATA"
 class Catalog:
     """Records by lower-case name; prices by system and name."""
 
-    def __init__(self, user_records: Mapping[str, Mapping[Any, Any]] = {}, folder: str = ""):
-        tables = {name: {**builtin_records(name), **user_records.get(name, {})} for name in RECORDS}
+    def __init__(self, with_user_rows: Mapping[str, Mapping[Any, Any]] = {}, folder: str = ""):
+        tables = {name: dict(with_user_rows.get(name, builtin_records(name))) for name in RECORDS}
         self.accelerators: dict[str, Accelerator] = tables["accelerators"]
         self.systems: dict[str, System] = tables["systems"]
         self.prices: dict[tuple[str, str], Price] = tables["prices"]

@@ -34,6 +34,13 @@ class Recipe(Columns, prefix="recipe_"):
     global_batch = Column("count")
 
 
+class Stored(Columns, prefix="stored:"):
+    """The formats of a quantised checkpoint; blank where it does not say."""
+
+    precision = Column("name")
+    attention_precision = Column("name")
+
+
 def find_model(rows: Rows, name: str) -> Model:
     """The model that a name, a path or a hub id stands for."""
     return rows.context.once(_read_model, name)
@@ -64,7 +71,7 @@ def _differ(typed: str, name: str) -> bool:
 
 
 def with_model(rows: Rows) -> Rows:
-    """Resolve ``model`` and the shape flags, for ``shape_of``, and set the ``Recipe``."""
+    """Resolve ``model`` and the shape flags, for ``shape_of``; set ``Recipe`` and ``Stored``."""
     rows = rows.refuse(
         rows.blank(MODEL)
         & (
@@ -86,6 +93,10 @@ def with_model(rows: Rows) -> Rows:
 
     shape = Shape(*map(field, Shape._fields))
     rows[MODEL] = names.map(lambda name: models[name].name or name)
+    rows[Stored.precision] = names.map(lambda name: models[name].stored_precision)
+    rows[Stored.attention_precision] = names.map(
+        lambda name: models[name].stored_attention_precision
+    )
     rows[Recipe.seq_len] = field("seq_len")
     rows[Recipe.global_batch] = field("global_batch")
     flags = {option.name: rows[option] for option in ShapeFlags if not rows.blank(option).all()}

@@ -45,7 +45,7 @@ class Dimensions(NamedTuple):
     expert_groups: Floats
     top_groups: Floats
     extra_params: Floats
-    v_head_dim: Floats = _NONE
+    value_dim: Floats = _NONE
     gate_dim: Floats = _NONE
     keys_are_values: Floats = _NONE
     sliding_heads: Floats = _NONE
@@ -107,7 +107,7 @@ def grouped_query(size: Dimensions) -> Attention:
     >>> float(layer.params), float(layer.kv_values_per_token), float(layer.flops_per_key)
     (41943040.0, 2048.0, 16384.0)
     """
-    value_dim = or_same(size.v_head_dim, size.head_dim)
+    value_dim = or_same(size.value_dim, size.head_dim)
     width = size.head_dim + value_dim
     cached = size.kv_heads * width
     kv_params = size.hidden * (cached - size.keys_are_values * size.kv_heads * value_dim)
@@ -139,7 +139,7 @@ def latent(size: Dimensions) -> Attention:
     >>> float(layer.replicated_params), float(layer.kv_values_per_token)
     (8650752.0, 576.0)
     """
-    value_dim, key_dim = or_same(size.v_head_dim, size.head_dim), size.head_dim + size.rope_head_dim
+    value_dim, key_dim = or_same(size.value_dim, size.head_dim), size.head_dim + size.rope_head_dim
     cached = size.kv_lora_rank + size.rope_head_dim
     down = size.hidden * (size.q_lora_rank + cached)
     queries, keys_and_values = size.heads * key_dim, size.heads * (key_dim + value_dim)

@@ -7,7 +7,7 @@ import numpy as np
 from rackcost.engine.calculator import Calculator
 from rackcost.engine.filled import forget_filled
 from rackcost.engine.hardware import Hardware, of_chip, with_price, with_system
-from rackcost.engine.models import shape_of, with_model
+from rackcost.engine.models import Stored, shape_of, with_model
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import or_else
 from rackcost.inputs.labels import Labels
@@ -29,6 +29,8 @@ def _compute(rows: Rows) -> Rows:
 def _with_software(rows: Rows) -> Rows:
     """The defaults that depend on the row."""
     is_amd = of_chip(rows, lambda chip: chip.family.startswith("cdna")) > 0
+    stored = rows[Stored.precision]
+    rows.fill({Serving.precision: stored.where(stored.isin(""), "bf16")})
     precision = rows[Serving.precision]
     rows.fill(
         {
@@ -41,9 +43,11 @@ def _with_software(rows: Rows) -> Rows:
         "trtllm does not run on AMD chips, so those rows are a what-if: use vllm or sglang.",
         is_amd & rows[Serving.engine].isin("trtllm"),
     )
-    # 4-bit MoE checkpoints leave attention in 16 bits.
+    # 4-bit MoE checkpoints leave attention in 16 bits, unless this one says otherwise.
     kept_wide = precision.isin("fp4", "int4") & (shape_of(rows).experts > 0)
-    return rows.set({Internal.attention_precision: precision.where(kept_wide, "bf16")})
+    attention, own = precision.where(kept_wide, "bf16"), rows[Stored.attention_precision]
+    as_stored = np.any([precision.isin(name) & stored.isin(name) for name in stored.values], axis=0)
+    return rows.set({Internal.attention_precision: attention.where(as_stored & ~own.isin(""), own)})
 
 
 def _check_pins(rows: Rows) -> Rows:

@@ -35,10 +35,9 @@ class Serving(Columns):
         "name",
         "Format of the weights. Arithmetic is in 16 bits with int4, and on a chip that lacks the "
         "format. A 4-bit MoE model keeps its attention in 16 bits.",
-        default="bf16",
         choices=("bf16", "fp8", "fp4", "int4"),
         synonyms=_SPELLINGS | {"w4a16": "int4"},
-        why_default="unquantised weights",
+        why_default="the format of the model's checkpoint if it is quantised; else bf16",
     )
     kv_precision = Option(
         "name",

@@ -9,13 +9,14 @@ from rackcost.catalog.shape_options import model_shape
 from rackcost.engine.calculator import Calculator, Result
 from rackcost.engine.models import find_model
 from rackcost.engine.rows import Rows
-from rackcost.errors import InputError, quote, suggest
-from rackcost.formulas import transformer
+from rackcost.errors import InputError, listing, quote, suggest
+from rackcost.formulas import layers, transformer
 from rackcost.inputs.columns import Column
 from rackcost.show.columns import (
     MODEL_COLUMNS,
     NAMES,
     SYSTEM_COLUMNS,
+    Kinds,
     Listed,
     Models,
     Prices,
@@ -52,7 +53,26 @@ def _model(rows: Rows, name: str) -> dict[str, Any]:
         Sizes.params.name: np.round(transformer.total_params(shape)),
         Sizes.active_params.name: np.round(transformer.active_params(shape)),
         Sizes.kv_bytes_per_token.name: transformer.kv_bytes_per_token(shape),
+        Kinds.growing_kv_bytes_per_token.name: transformer.kv_bytes_per_token(shape, growing=True),
+        Kinds.state_bytes_per_sequence.name: transformer.state_bytes_per_sequence(shape),
+        Kinds.layer_kinds.name: _layer_kinds(shape),
     }
+
+
+def _layer_kinds(shape: transformer.Shape) -> str:
+    family = " MLA" if shape.kv_lora_rank else ""
+    counts = {
+        f"full{family}": layers.full_layers(shape),
+        f"sliding{family}": shape.sliding_layers,
+        f"sparse{family}": shape.sparse_layers,
+        "compressed": shape.compressed_layers,
+        "gated delta": shape.delta_layers,
+        "KDA": shape.kda_layers,
+        "lightning": shape.lightning_layers,
+        "Mamba-2": shape.mamba_layers,
+        "without attention": shape.no_attention_layers,
+    }
+    return listing(f"{count:.0f} {kind}" for kind, count in counts.items() if count)
 
 
 def _prices(rows: Rows) -> Listed:

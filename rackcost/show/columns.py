@@ -1,5 +1,6 @@
 """What ``show`` takes, and the columns of each of its tables."""
 
+from rackcost.catalog.shape_options import LayerSizes
 from rackcost.engine.calculator import Result
 from rackcost.formulas.transformer import Shape
 from rackcost.inputs.columns import Column, Columns
@@ -39,6 +40,18 @@ class Sizes(Columns):
     kv_bytes_per_token = Column("count", "KV cache of one token in bf16, over all layers.")
 
 
+class Kinds(Columns, release=2):
+    growing_kv_bytes_per_token = Column(
+        "count", "What each further token adds to a long context's cache, in bf16: no windows."
+    )
+    state_bytes_per_sequence = Column(
+        "count", "State of the linear-attention and Mamba layers: fp32, with convolutions in bf16."
+    )
+    layer_kinds = Column("text", "How many layers of each kind it has.")
+    stored_precision = Column("text", "Format of its quantised weights, which serve defaults to.")
+    stored_attention_precision = Column("text", "That of its attention, if it differs.")
+
+
 class Models(Columns):
     seq_len = Column("count", "Sequence length of the published recipe.")
     global_batch = Column("count", "Global batch of the published recipe.")
@@ -65,5 +78,16 @@ _SHAPE = [
     for name in Shape._fields
     if name not in Shape._field_defaults
 ]
+_LAYER_SIZES = [Column("count", size.help, name=size.name, release=2) for size in LayerSizes]
 SYSTEM_COLUMNS = (Entry.name, *Systems, Entry.aliases, Entry.source, Entry.note)
-MODEL_COLUMNS = (Entry.name, *Sizes, *_SHAPE, *Models, Entry.aliases, Entry.source, Entry.note)
+MODEL_COLUMNS = (
+    Entry.name,
+    *Sizes,
+    *_SHAPE,
+    *Models,
+    Entry.aliases,
+    Entry.source,
+    Entry.note,
+    *Kinds,
+    *_LAYER_SIZES,
+)

@@ -2,7 +2,7 @@
 
 from rackcost.engine.rows import Row
 from rackcost.output.terminal import Block
-from rackcost.show.columns import Entry, Listed, Prices
+from rackcost.show.columns import Entry, Kinds, Listed, Prices
 
 
 def explain(result: Listed) -> list[Block]:
@@ -11,5 +11,6 @@ def explain(result: Listed) -> list[Block]:
 
 def _sources(row: Row) -> str:
     title = " ".join(row[column] for column in (Prices.system, Entry.name) if row.has(column))
-    facts = [column for column in (Entry.aliases, Entry.note, Entry.source) if row.has(column)]
+    known = (Kinds.layer_kinds, Kinds.stored_precision, Entry.aliases, Entry.note, Entry.source)
+    facts = [column for column in known if row.has(column)]
     return "\n".join([title, *(f"- {column.name}: {row[column]}" for column in facts)])

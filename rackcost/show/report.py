@@ -4,12 +4,26 @@ from rackcost.catalog.shape_options import ShapeFlags
 from rackcost.formulas.arrays import GIGA
 from rackcost.output.pages import Field, table
 from rackcost.output.terminal import Block, count, number, size, usd
-from rackcost.show.columns import NAMES, Entry, Listed, Models, Prices, Sizes, Stacks, Systems
+from rackcost.show.columns import (
+    NAMES,
+    Entry,
+    Kinds,
+    Listed,
+    Models,
+    Prices,
+    Sizes,
+    Stacks,
+    Systems,
+)
 from rackcost.show.explain import explain
 
 
 def _billions(params: float) -> str:
     return f"{number(params / GIGA)}B"
+
+
+def _bytes(held: float) -> str:
+    return size(held) if held else "-"
 
 
 _FIELDS = {
@@ -28,11 +42,12 @@ _FIELDS = {
         Field(Entry.name, "model"),
         Field(Sizes.params, "params", _billions),
         Field(Sizes.active_params, "active", _billions),
-        Field(Sizes.kv_bytes_per_token, "KV a\ntoken", size),
+        Field(Kinds.growing_kv_bytes_per_token, "KV a\ntoken", _bytes),
+        Field(Kinds.state_bytes_per_sequence, "state", _bytes),
         Field(ShapeFlags.layers, "layers"),
-        Field(ShapeFlags.hidden, "hidden"),
         Field(ShapeFlags.experts, "experts"),
         Field(ShapeFlags.top_k, "top k"),
+        Field(ShapeFlags.hidden, "hidden"),
     ),
     Prices: (
         Field(Prices.system, "system"),
@@ -44,7 +59,8 @@ _FIELDS = {
 }
 _FOOTNOTES = {
     Systems: "Rates are for one GPU in one direction, and FLOPS are dense.",
-    Models: "Counts leave out MTP layers and vision towers; the KV cache is in bf16.",
+    Models: "Counts leave out MTP layers and vision towers. KV is the cache that grows with the "
+    "context, in bf16. A sequence also keeps its sliding windows, and its state.",
     Prices: "Compare systems under one price name: contracts differ more than systems do.",
 }
 

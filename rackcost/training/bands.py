@@ -7,8 +7,10 @@ from rackcost.engine.hardware import Hardware, of_chip
 from rackcost.engine.models import shape_of
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Bools
+from rackcost.formulas.attention import layers_of
 from rackcost.formulas.layout import ByGroup
 from rackcost.formulas.placement import Span
+from rackcost.formulas.transformer import Shape
 from rackcost.network.placements import spine_slowdown
 from rackcost.training.columns import GPUS, PACKED_STEP_S, StepFacts, StepTime
 from rackcost.training.setup import STUDY
@@ -27,13 +29,20 @@ def with_model_bands(rows: Rows, spans: ByGroup[Span]) -> Rows:
         f"or over {MOST_MEASURED_GPUS:,} GPUs.",
         hardware,
     )
+    layers = _has_unmeasured_layers(shape_of(rows))
+    rows.note(
+        "Extrapolated, so the band is wider: training is not measured for models with linear, "
+        "Mamba, sparse or compressed attention, shared KV, or latent or zero-compute experts.",
+        layers,
+    )
+    unmeasured = hardware | layers
     cut = (spans.tp.domains > 1) | (spans.etp.domains > 1)
     cut |= (spans.ep.domains > 1) & (rows[Hardware.nodes_per_domain] > 1)
     cut |= (spine_slowdown(rows) > 1) & ~rows[StepTime.off_nvlink].isin("none")
-    rows.set({StepTime.extrapolated: hardware | cut, StepFacts.extrapolated_links: cut})
+    rows.set({StepTime.extrapolated: unmeasured | cut, StepFacts.extrapolated_links: cut})
     usual = _step_band(shape_of(rows).experts > 0)
-    packed = usual.widened(hardware | cut & (rows[StepTime.throughput_loss] == 0))
-    return _with_bands(rows, packed, _delay_band(usual).widened(hardware | cut))
+    packed = usual.widened(unmeasured | cut & (rows[StepTime.throughput_loss] == 0))
+    return _with_bands(rows, packed, _delay_band(usual).widened(unmeasured | cut))
 
 
 def with_workload_bands(rows: Rows) -> Rows:
@@ -41,6 +50,12 @@ def with_workload_bands(rows: Rows) -> Rows:
     loses, exact = rows[StepTime.throughput_loss] > 0, Band(np.ones(rows.size), np.ones(rows.size))
     rows.set({StepTime.extrapolated: loses, StepFacts.extrapolated_links: loses})
     return _with_bands(rows, exact, _delay_band(exact).widened(loses))
+
+
+def _has_unmeasured_layers(shape: Shape) -> Bools:
+    mixing = layers_of(shape.attention, "indexer", "compressed", "recurrent") + shape.o_lora_rank
+    shared_kv = shape.shared_kv_layers + shape.shared_kv_sliding_layers
+    return mixing + shared_kv + shape.expert_hidden + shape.zero_experts > 0
 
 
 def _step_band(is_moe: Bools) -> Band:

@@ -196,15 +196,16 @@ def test_an_unknown_type_says_what_was_assumed(shown):
     ("keys", "words"),
     [
         ({"model_type": "jamba"}, "'jamba' is a Mamba"),
-        ({"model_type": "new", "hybrid_override_pattern": "M-*", "x": math.inf}, "is a Mamba"),
+        ({"model_type": "new", "hybrid_override_pattern": "M*" * 7, "x": math.inf}, "has Mamba"),
         ({"model_type": "qwen3_next", "full_attention_interval": 4}, "linear-attention"),
         ({"layer_types": ["linear_attention", "full_attention"] * 7}, "linear-attention"),
         ({"model_type": "minimax_text_01"}, "linear-attention"),
-        ({"text_config": {"model_type": "new", "mamba_d_state": 16}}, "'new' is a Mamba"),
+        ({"text_config": LLAMA | {"mamba_d_state": 16}}, "'mamba_d_state' may change"),
+        ({"model_type": "lfm2", "conv_L_cache": 3}, "'conv_L_cache'"),
         ({"model_type": "t5"}, "encoder-decoder"),
         ({"model_type": "roberta"}, "encoder-only"),
         ({"model_type": "vit", "architectures": ["ViTModel"]}, "not a model that generates"),
-        ({"model_type": "deepseek_v32", "index_topk": 2048}, "sparse attention"),
+        ({"layer_types": ["indexed_attention"] * 14, "indexer_budget": 64}, "'indexer_budget'"),
         ({"cross_attention_layers": [3]}, "cross-attention"),
         ({"block_configs": [{}]}, "layers differ in shape"),
         ({"intermediate_size": [1, 2]}, "intermediate_size differs from layer to layer"),
@@ -300,6 +301,8 @@ def test_without_the_hub_extra(refused, monkeypatch):
 KEYS = [*SIZES, *MOE, *MLA, *WINDOW, "text_config", "attn_config", "architectures", "layer_types"]
 KEYS += ["kv_lora_rank", "moe_layer_freq", "mlp_only_layers", "sliding_window_pattern", "head_dim"]
 KEYS += ["expansion_ratio", "moe_layers", "mlp_layer_types", "n_group", "model_type", "bias"]
+KEYS += ["hybrid_override_pattern", "compress_ratios", "linear_attn_config", "per_layer_config"]
+KEYS += ["index_topk", "indexer_types", "num_kv_shared_layers", "quantization_config", "bits"]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 40) | st.integers() | st.floats() | st.text("LG\n"),
     lambda inner: (

@@ -30,6 +30,16 @@ from rackcost.formulas.transformer import total_params
         ("gemma-3-4b", 3_880_263_168, 3_880_263_168),
         ("gpt-2", 124_439_808, 124_439_808),
         ("falcon-7b", 6_921_720_704, 6_921_720_704),
+        ("deepseek-v3.2", 671_877_929_216, 38_403_807_488),
+        ("deepseek-v4-pro", 1_572_997_179_491, 49_779_058_787),
+        ("glm-5", 743_911_199_232, 41_784_709_632),
+        ("qwen3-next-80b-a3b", 79_674_391_296, 3_874_929_408),
+        ("qwen3.5-397b-a17b", 396_346_350_336, 17_349_040_896),
+        ("nemotron-3-nano-30b-a3b", 31_577_937_344, 3_580_073_408),
+        ("gemma-4-26b-a4b", 25_233_141_760, 3_822_530_560),
+        ("longcat-flash", 560_664_958_976, 27_954_796_544),
+        ("minimax-m3", 426_174_565_632, 25_962_466_560),
+        ("step-3.5-flash", 196_956_118_272, 11_987_311_872),
     ],
 )
 def test_catalog_counts(cli, name, params, active):
@@ -41,6 +51,31 @@ def test_catalog_counts(cli, name, params, active):
 def test_kv_cache_in_bf16(cli):
     rows = cli("show models llama3-70b deepseek-v3 --csv").rows
     assert [int(r["kv_bytes_per_token"]) for r in rows] == [80 * 2 * 8 * 128 * 2, 61 * 576 * 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "growing", "state"),
+    [  # params as the transformers library counts them; the rest is arithmetic on its layers
+        ("nemotron-3-super-120b-a12b", 120_668_687_360, 8192, 170_229_760),
+        ("qwen3.5-27b", 26_895_998_464, 65_536, 153_944_064),
+        ("kimi-linear-48b-a3b", 49_122_675_072, 8064, 43_417_600),
+        ("deepseek-v4-flash", 284_332_230_231, 6880, 0),
+        ("glm-5.2", 743_377_000_704, 95_232, 0),
+        ("gemma-4-e4b", 7_463_013_376, 16_384, 0),
+        ("mimo-v2-flash", 308_778_768_832, 23_040, 0),
+        ("gpt-oss-120b", 116_829_156_672, 36_864, 0),
+    ],
+)
+def test_the_cache_that_grows_and_the_state(cli, name, params, growing, state):
+    (row,) = cli(f"show models {name} --csv").rows
+    assert float(row["params"]) == pytest.approx(params, rel=5e-4)
+    assert int(row["growing_kv_bytes_per_token"]) == growing
+    assert int(row["state_bytes_per_sequence"]) == state
+
+
+def test_a_named_model_is_shown_with_its_kinds_of_layer(cli):
+    page = cli("show models nemotron-3-nano").words
+    assert "6 full, 23 Mamba-2 and 23 without attention" in page
 
 
 def test_benchmark_shapes_are_not_listed_but_can_be_named(cli):

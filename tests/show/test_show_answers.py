@@ -49,7 +49,8 @@ def test_prices_and_stacks_are_shown_as_stored(cli, table):
 
 def test_listed_models_are_shown_as_stored(cli):
     stored = [row for row in shipped("models") if row["listed"] == "1"]
-    worked_out = ("params", "active_params", "kv_bytes_per_token")
+    worked_out = ("params", "active_params", "kv_bytes_per_token", "layer_kinds")
+    worked_out += ("growing_kv_bytes_per_token", "state_bytes_per_sequence")
     assert_repeats(cli("show models --csv").rows, stored, worked_out)
 
 

@@ -29,6 +29,7 @@ def _multi_query(keys: Keys) -> dict[str, Any]:
 
 
 def _chatglm(keys: Keys) -> dict[str, Any]:
+    keys.skip("multi_query_group_num")
     grouped = keys.switch("multi_query_attention")
     return {"num_key_value_heads": keys.size("multi_query_group_num")} if grouped else {}
 
@@ -72,6 +73,70 @@ def _qwen3_moe(keys: Keys) -> dict[str, Any]:
     return {"max_window_layers": 0}
 
 
+def _gemma4(keys: Keys) -> dict[str, Any]:
+    """Its dense MLP runs beside the experts, as a shared one does."""
+    restated: dict[str, Any] = {"shared_expert_intermediate_size": keys.size("intermediate_size")}
+    if not keys.switch("attention_k_eq_v"):
+        restated["num_global_key_value_heads"] = None
+    if "per_layer_config" not in keys.values:
+        restated["global_head_dim"] = keys.size("global_head_dim", 512)
+    layers, every = keys.layers(), keys.size("sliding_window_pattern")
+    usual = ["sliding_attention" if (at + 1) % every else "full_attention" for at in range(layers)]
+    kinds = keys.items("layer_types", layers) or usual
+    return restated | {"layer_types": [*kinds[:-1], "full_attention"]}
+
+
+def _nemotron_h(keys: Keys) -> dict[str, Any]:
+    """The list of layers gives their count, and the shared experts' width is that of them all."""
+    listed = keys.items("layer_types") or keys.items("hybrid_override_pattern", letters=True)
+    if not listed:
+        raise keys.wrong("hybrid_override_pattern", "a letter for each layer, such as M-M*")
+    return {"num_hidden_layers": len(listed), "n_shared_experts": 1}
+
+
+def _falcon_h1(keys: Keys) -> dict[str, Any]:
+    """Mamba runs beside attention in every layer, so it counts as a layer with no MLP."""
+    layers = keys.layers()
+    kinds = ["mamba", "attention"] * layers
+    return {"num_hidden_layers": 2 * layers, "layer_types": kinds, "mamba_beside_attention": True}
+
+
+def _longcat(keys: Keys) -> dict[str, Any]:
+    """A layer is two of attention and MLP, and beside the second MLP run the experts."""
+    return {
+        "num_hidden_layers": 2 * keys.size("num_layers"),
+        "decoder_sparse_step": 2,
+        "shared_expert_intermediate_size": keys.size("intermediate_size"),
+    }
+
+
+def _mimo(keys: Keys) -> dict[str, Any]:
+    doubled = 2 * keys.size("num_key_value_heads")
+    return {"swa_num_key_value_heads": keys.size("swa_num_key_value_heads", doubled)}
+
+
+def _ling(keys: Keys) -> dict[str, Any]:
+    """Ling 2.5 has lightning attention, and Ling 3 KDA, under one model_type."""
+    head_dim = {"linear_head_dim": keys.size("linear_head_dim", keys.size("head_dim", 128))}
+    is_third = "V3" in str(keys.get("architectures")) or "kda_safe_gate" in keys.values
+    if not (is_third or keys.spellings("linear_conv_kernel_dim")):
+        return head_dim | {"lightning_attention": True}
+    usual = {"linear_conv_kernel_dim": 4, "no_kda_lora": True}
+    usual_gate = {"gated_attention_proj_granularity_type": "head_wise"}
+    return head_dim | {k: v for k, v in (usual | usual_gate).items() if not keys.spellings(k)}
+
+
+def _first_minimax(keys: Keys) -> dict[str, Any]:
+    if not (keys.get("layer_types") or keys.get("attn_type_list")):
+        raise keys.wrong("attn_type_list", "a 0 for each linear-attention layer, else a 1")
+    return {"lightning_attention": True}
+
+
+def _mistral_params(keys: Keys) -> dict[str, Any]:
+    """Mistral's own params.json."""
+    return {"hidden_size": keys.size("dim"), "intermediate_size": keys.size("hidden_dim")}
+
+
 def _sizes(layers: int, hidden: int, heads: int, ffn: int, vocab: int) -> dict[str, int]:
     return {
         "num_hidden_layers": layers,
@@ -99,12 +164,44 @@ _NO_WINDOW = {"use_sliding_window": False}
 _QWEN3 = _NO_WINDOW | {"max_window_layers": 28}
 _QWEN2 = _QWEN3 | {"qkv_bias": True}
 _MLA = {"kv_lora_rank": 512, "q_lora_rank": 1536, "qk_rope_head_dim": 64}
+_INDEXER = {"index_topk": 2048, "index_head_dim": 128}
+_QWEN3_NEXT = _NO_WINDOW | {"head_dim": 256, "attn_output_gate": True, "full_attention_interval": 4}
+_MAMBA = {"mamba_num_heads": 128, "mamba_n_groups": 1, "mamba_d_state": 256}
+_GEMMA4 = _heads(4, 256) | _window(512, 6) | {"is_moe": False}
+MISTRAL_PARAMS = "mistral_params"  # such a file has no model_type
 
 _FAMILIES = {
     "llama baichuan exaone granite internlm internlm2 yi": Family(_NO_WINDOW),
     "olmo olmo2 olmoe stablelm stablelm_epoch deepseek dots1": Family(_NO_WINDOW),
     "granitemoe granitemoeshared hunyuan_v1_dense phi3 phi4mm phi4_multimodal": Family(),
-    "granitemoehybrid": Family(restate=_granite4),
+    "granitemoehybrid": Family(_MAMBA, restate=_granite4),
+    "bamba": Family(_MAMBA | _heads(8)),
+    "falcon_h1": Family(_MAMBA | _heads(8), restate=_falcon_h1),
+    "nemotron_h": Family(
+        _heads(8, 128) | {"mamba_n_groups": 8, "mamba_d_state": 128},
+        gated=False,
+        restate=_nemotron_h,
+    ),
+    "qwen3_next qwen3_5_moe": Family(_QWEN3_NEXT | _heads(2)),
+    "qwen3_5": Family(_QWEN3_NEXT | _heads(4)),
+    "olmo_hybrid": Family({"full_attention_interval": 4}),
+    "kimi_linear": Family(_MLA | {"q_lora_rank": None} | _experts(1, 1)),
+    "bailing_hybrid bailing_moe_linear": Family(restate=_ling),
+    "bailing_moe sarvam_moe sarvam_mla solar_open exaone_moe hy_v3 mellum": Family(),
+    "minimax minimax_text_01 minimax_m1": Family(_heads(8), restate=_first_minimax),
+    "minimax_m3": Family(_heads(4, 128)),
+    "deepseek_v32": Family(_MLA | _INDEXER | _experts(1, 3) | {"index_n_heads": 64}),
+    "glm_moe_dsa": Family(_MLA | _INDEXER | _experts(1, 3) | {"index_n_heads": 32}),
+    "deepseek_v4": Family(_experts(1, 0) | {"sliding_window": 128, "hc_mult": 4}),
+    "gemma4": Family(_GEMMA4 | {"hidden_size_per_layer_input": 256}, tied=True, restate=_gemma4),
+    "gemma4_unified": Family(_GEMMA4, tied=True, restate=_gemma4),
+    "mimo_v2_flash mimo_v2": Family(_heads(4, 192), restate=_mimo),
+    "step3p5 step3p7": Family(_heads(8, 128) | {"use_head_wise_attn_gate": True}),
+    "longcat_flash": Family(_MLA, restate=_longcat),
+    "afmoe": Family(_window(1024, 4) | {"attn_output_gate": True}),
+    "axk2 hy_v4 minicpm5_moe": Family({"attn_output_gate": True}),
+    "mistral4": Family(_experts(1, 0)),
+    MISTRAL_PARAMS: Family(restate=_mistral_params),
     "mistral ministral": Family(_heads(8) | {"sliding_window": 4096}),
     "mixtral phimoe": Family(_heads(8)),
     "minimax_m2 ministral3 seed_oss": Family(_heads(8, 128)),
@@ -159,11 +256,15 @@ NESTED_SIZES = {
 }
 
 
-def family_name(model_type: str) -> str:
+def family_name(config: Mapping[str, Any]) -> str:
     """The family of a model_type, which for a multimodal model is that of its text model.
 
-    >>> family_name("qwen3_vl_moe_text"), family_name("glm4v_moe_text"), family_name("RefinedWeb")
-    ('qwen3_moe', 'glm4_moe', 'refinedweb')
+    >>> [family_name({"model_type": name}) for name in ("qwen3_vl_moe_text", "RefinedWeb")]
+    ['qwen3_moe', 'refinedweb']
     """
-    name = model_type.lower().removesuffix("_text")
+    if "model_type" not in config and "dim" in config:
+        return MISTRAL_PARAMS
+    if config.get("architectures") == ["LongcatFlashForCausalLM"]:  # some have no model_type
+        return "longcat_flash"
+    name = str(config.get("model_type", "")).lower().removesuffix("_text")
     return name.replace("_vl", "").replace("glm4v", "glm4").replace("phi3_v", "phi3")

@@ -37,10 +37,17 @@ def config_path(name: str) -> str:
     return _download(hub_id["repo"], hub_id["revision"], "is no file or folder here, and ")
 
 
+def quantization_path(config: str) -> str:
+    """The file in which NVIDIA's checkpoints give their format, or "" if this one has none."""
+    folder, file = os.path.split(config)
+    path = os.path.join(folder, "hf_quant_config.json")
+    return _small(path) if file == _CONFIG and os.path.isfile(path) else ""
+
+
 def _in_folder(folder: str) -> str:
-    path = os.path.join(folder, _CONFIG)
-    if os.path.isfile(path):
-        return path
+    for file in (_CONFIG, "params.json"):  # the second is Mistral's own format
+        if os.path.isfile(path := os.path.join(folder, file)):
+            return path
     if os.path.isfile(os.path.join(folder, "adapter_config.json")):
         raise InputError(f"{folder} holds an adapter, not a model: give its base model")
     raise InputError(f"the folder {folder} has no {_CONFIG}: name the file, or the folder with it")

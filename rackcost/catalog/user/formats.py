@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from rackcost.catalog.records import Accelerator, Model, Price, System
-from rackcost.catalog.shape_options import ShapeFlags
+from rackcost.catalog.shape_options import LayerSizes, ShapeFlags
 from rackcost.errors import InputError, quote
 from rackcost.inputs.columns import Kind
 from rackcost.inputs.options import Option
@@ -130,9 +130,21 @@ FORMATS = {
             _number("listed", "count", 0, 1),
             *_texts("aliases"),
             *_SHARED,
+            *LayerSizes,
+            *(
+                Option("name", name=name, choices=("bf16", "fp8", "fp4", "int4"), release=2)
+                for name in ("stored_precision", "stored_attention_precision")
+            ),
         ),
         kept=("aliases", "seq_len", "global_batch", "listed"),
-        ignored=("params", "active_params", "kv_bytes_per_token"),
+        ignored=(
+            "params",
+            "active_params",
+            "kv_bytes_per_token",
+            "growing_kv_bytes_per_token",
+            "state_bytes_per_sequence",
+            "layer_kinds",
+        ),
     ),
 }
 OTHER_TABLES = ("field_rates", "job_mix")  # read by the commands that use them

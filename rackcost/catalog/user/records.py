@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rackcost.catalog.files import builtin_records
+from rackcost.catalog.files import builtin_records, builtin_rows
 from rackcost.catalog.records import Accelerator, Model, Price, System, alias_owners, find
 from rackcost.catalog.shape_options import complete_shape, fault_of, model_shape
 from rackcost.catalog.user.formats import CHIP_COLUMNS, FORMATS, TableFormat
@@ -25,7 +25,8 @@ _Tables = dict[str, dict[Any, Any]]  # records by table, then by key
 
 
 def records_of(sheets: Mapping[str, Sheet]) -> _Tables:
-    """Each table may refer to those before it: systems to accelerators, prices to systems."""
+    """The built-in tables with the user's rows in them. Each table may refer to those before it:
+    systems to accelerators, prices to systems."""
     finishes: dict[str, Callable[[Any, Any, UserRow, _Tables], Any]] = {
         "accelerators": _accelerator,
         "systems": _system,
@@ -33,12 +34,11 @@ def records_of(sheets: Mapping[str, Sheet]) -> _Tables:
         "models": _model,
     }
     tables = {table: dict(builtin_records(table)) for table in FORMATS}
-    records: _Tables = {}
     for table, form in FORMATS.items():
         if table not in sheets:
             continue
         rows = _by_key(checked_rows(sheets[table], form), form, tables["systems"])
-        known = dict(tables[table])
+        known = _unclaimed(tables[table], rows, form)
         _check_aliases(rows, known)
         for key, base in _bases_first(rows, known, form):
             row = rows[key]
@@ -46,9 +46,30 @@ def records_of(sheets: Mapping[str, Sheet]) -> _Tables:
             known[key] = finishes[table](_overlay(parent, row, form), parent, row, tables)
             if base and table == "systems":
                 known[key] = known[key]._replace(base=known[base].name)
-        records[table] = {key: known[key] for key in rows}
-        tables[table] |= records[table]
-    return records
+        tables[table] = known
+    return tables
+
+
+def _unclaimed(
+    builtin: Mapping[Any, Any], rows: Mapping[Any, UserRow], form: TableFormat
+) -> dict[Any, Any]:
+    """A folder may be older than a built-in row. So its own entries and aliases take their names
+    from rows that came after the first release, and inherit nothing from them."""
+    if form.record is not Model:
+        return dict(builtin)
+    own = {
+        key
+        for key, row in rows.items()
+        if row.cells.get("base", key).lower() != key or row.cells.keys() >= set(form.required)
+    }
+    own |= {alias for key, row in rows.items() for alias in _aliases(row) if alias != key}
+    known = dict(builtin)
+    for key in (row["name"] for row in builtin_rows("models") if row["release"]):
+        aliases = [alias for alias in builtin[key].aliases.split() if alias not in own]
+        known[key] = builtin[key]._replace(aliases=" ".join(aliases))
+        if key in own:
+            del known[key]
+    return known
 
 
 def _by_key(

@@ -102,6 +102,9 @@ def _nearly_names(file: str, table: str) -> bool:
 def _positions(sheet: Sheet, table: TableFormat) -> dict[str, int]:
     found = option_positions(sheet, table.columns)
     lacking = [column for column in table.columns if column.name not in found]
+    if all(column.release == 1 for column in table.columns if column.name in found):
+        # A column of the user's own may resemble one that came after the file was written.
+        lacking = [column for column in lacking if column.release == 1]
     taken = {at for positions in found.values() for at in positions}
     for at, header in enumerate(sheet.headers):
         is_own = at not in taken and column_name(header) not in table.ignored
