@@ -17,6 +17,7 @@ from rackcost.formulas.arrays import Ints
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.scenarios import ScenarioTable
 from rackcost.inputs.sheets.headers import Headers, sort_headers
+from rackcost.inputs.sheets.name_clashes import PREFIX, users_own
 from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 
 MOST_COMPARED_ROWS = 200_000  # held in memory together, for advice that compares rows
@@ -42,8 +43,9 @@ class Call:
         self.answers = (*calculator.answers, *advice.columns)
         names = calculator.names(advice.columns)
         self.sheet = read_sheet(sheet, names) if isinstance(sheet, str) else sheet
+        self.renamed: dict[str, str] = {}  # our columns whose names the sheet has for its own
         headers = self._sort_headers(self.sheet, other_names) if self.sheet else Headers({}, [])
-        self._passed = self._passed_names(self.sheet, headers) if self.sheet else {}
+        self.passed_names = self._name_passed(self.sheet, headers) if self.sheet else {}
         self.scenarios = ScenarioTable(
             calculator.options, flags, self.sheet, headers, self.context.note
         )
@@ -99,7 +101,7 @@ class Call:
         if not self.sheet:
             return []
         index = self.scenarios.sheet_row(rows.origin)
-        return [(name, self.sheet.columns[at][index]) for at, name in self._passed.items()]
+        return [(name, self.sheet.columns[at][index]) for at, name in self.passed_names.items()]
 
     def _advised(self, block: Rows, ran: np.ndarray) -> Rows:
         if ran.all():
@@ -155,9 +157,19 @@ class Call:
         answers -= {option.name for option in self.calculator.options}  # read, and written anew
         for note in sheet.notes:
             self.context.note(note)
-        return sort_headers(sheet, self.calculator.options, answers, other_names)
+        later = [c for c in (*self.calculator.options, *self.answers) if c.release > 1]
+        own = users_own(sheet, later)
+        self.renamed = {name: PREFIX + name for name in own.values()}
+        for at, name in own.items():
+            self.context.note(
+                f"Column {sheet.headers[at]} was taken for your own; rackcost's is {PREFIX}{name}."
+            )
+        ours = {PREFIX + column.name: column.name for column in later}
+        headers = ["" if at in own else ours.get(h, h) for at, h in enumerate(sheet.headers)]
+        options = self.calculator.options
+        return sort_headers(sheet._replace(headers=headers), options, answers, other_names)
 
-    def _passed_names(self, sheet: Sheet, headers: Headers) -> dict[int, str]:
+    def _name_passed(self, sheet: Sheet, headers: Headers) -> dict[int, str]:
         names = {at: sheet.headers[at] for at in headers.passed} | dict(headers.renamed)
         if names:
             passed = listing(name or "(no header)" for name in names.values())

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from rackcost.errors import InputError, quote
 from rackcost.formulas.arrays import (
+    BITS_PER_BYTE,
     DAYS_PER_YEAR,
     SECONDS_PER_DAY,
     SECONDS_PER_HOUR,
@@ -50,9 +51,15 @@ _SUFFIXES: dict[Unit, dict[str, float]] = {
     "gb_s": {},
 }
 # Here the case of the b is the difference between bits and bytes.
+_GIGABITS = {
+    prefix + letter + ending: scale * bits
+    for prefix, scale in (("M", 1e-3), ("G", 1.0), ("T", 1e3))
+    for letter, bits in (("b", 1), ("B", BITS_PER_BYTE))
+    for ending in ("/s", "ps")
+}
 _RATES: dict[Unit, dict[str, float]] = {
-    "gbps": {"Gb/s": 1.0, "Tb/s": 1e3, "GB/s": 8.0, "GBps": 8.0},
-    "gb_s": {"MB/s": 1e-3, "GB/s": 1.0, "TB/s": 1e3, "Gb/s": 1 / 8, "Gbps": 1 / 8},
+    "gbps": _GIGABITS,
+    "gb_s": {suffix: gigabits / BITS_PER_BYTE for suffix, gigabits in _GIGABITS.items()},
 }
 EXAMPLES: dict[Unit, str] = {
     "count": "a whole number, such as 64",

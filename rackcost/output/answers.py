@@ -27,7 +27,10 @@ class Output(NamedTuple):
 def outputs(call: Call, rows: Rows, wanted: Sequence[str] = ()) -> list[Output]:
     """The sheet's other columns, the inputs and the answers; or only those ``wanted``."""
     passed = [Output(name, None, cells) for name, cells in call.passed_through(rows)]
-    return chosen([*passed, *declared_outputs(rows, call.columns)], wanted)
+    ours = declared_outputs(rows, call.columns)
+    return chosen(
+        [*passed, *(c._replace(name=call.renamed.get(c.name, c.name)) for c in ours)], wanted
+    )
 
 
 def declared_outputs(rows: Rows, columns: Iterable[Column]) -> list[Output]:

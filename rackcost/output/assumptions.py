@@ -38,6 +38,7 @@ def assumptions(
     typed = [option for option in options if option.name in call.context.typed]
     declared = [*(c for table in call.advice.tables for c in table.columns), *call.columns]
     meanings = {column.name: column.help for column in declared}
+    meanings |= {new: meanings.get(old, "") for old, new in call.renamed.items()}
     sections = [
         Section(("rackcost", VERSION, "Estimates, not quotes or measurements."), about),
         Section(("Given", "Value", "Meaning"), [(o.flag, _values(rows, o), o.help) for o in typed]),

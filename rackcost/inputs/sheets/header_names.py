@@ -9,6 +9,9 @@ from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import Unit, parse_quantity
 
 _TIME_ENDINGS = ("s", "hours", "days")
+_RATE_ENDING = re.compile(r"_(?:gbps|gb_s)$")
+# In a rate, only the case of the b tells bits from bytes. GBPS and Gb_S have lost theirs.
+_RATE_IN_HEADER = re.compile(r"(.*?)[\s_(\[-]*([MGT][Bb])(?:ps|[/_ ]s)[)\]]?")
 _MULTIPLES = {"thousands": "k", "millions": "M", "billions": "B", "trillions": "T"}
 # Words in brackets that only repeat what an option's bare number means.
 _REDUNDANT_UNITS = {
@@ -53,6 +56,8 @@ class Vocabulary:
         self._names = {squashed(name): name for name in sorted(names)}
         parted = [name.rpartition("_") for name in self._names.values()]
         self._times = {squashed(a): a + b + c for a, b, c in parted if a and c in _TIME_ENDINGS}
+        rates = (name for name in self._names.values() if _RATE_ENDING.search(name))
+        self._rates = {squashed(_RATE_ENDING.sub("", name)): name for name in rates}
 
     def __bool__(self) -> bool:
         return bool(self._names)
@@ -63,9 +68,14 @@ class Vocabulary:
         >>> known = Vocabulary(["seq_len", "repair_days"])
         >>> known.find("Seq Len"), known.find("repair_hours"), known.find("team")
         (('seq_len', ''), ('repair_days', 'hours'), ('', ''))
+        >>> Vocabulary(["nic_gbps"]).find("NIC GBps")
+        ('nic_gbps', 'GB/s')
         """
         if not isinstance(header, str):
             return "", ""
+        rate = _RATE_IN_HEADER.fullmatch(header.strip()) if self._rates else None
+        if rate and (name := self._rates.get(squashed(rate[1]))):
+            return name, f"{rate[2]}/s"
         stem, unit = split_unit(header)
         if name := self._names.get(squashed(header)) or self._names.get(squashed(stem)):
             return name, unit

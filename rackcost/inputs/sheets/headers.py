@@ -34,7 +34,8 @@ def sort_headers(
     found = option_positions(sheet, options, answered + others)
     taken = {at for positions in found.values() for at in positions}.union(answered)
     passed = [at for at in range(len(sheet.headers)) if at not in taken]
-    lacking = [option for option in options if option.name not in found]
+    # A stored sheet may have had any header that lies near the name of a later option.
+    lacking = [option for option in options if option.name not in found and option.release == 1]
     for at in passed:
         _refuse_misspelling(sheet, sheet.headers[at], lacking, other_commands_columns)
     own = [] if _is_earlier_output(sheet, answered) else answered

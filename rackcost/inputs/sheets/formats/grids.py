@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from rackcost.errors import InputError, listing, quote
+from rackcost.inputs.sheets.formats import totals
 from rackcost.inputs.sheets.header_names import Vocabulary
 
 MOST_ROWS = 1_048_576  # a full worksheet
@@ -15,7 +16,6 @@ HEADER_WITHIN_ROWS = 100
 
 Row: TypeAlias = list[Any]  # a blank cell is ""
 
-_TOTAL = re.compile(r"(?i)(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|average|mean):?")
 _FOOTNOTE = re.compile(r"(?i)\*|(?:notes?|sources?)\s*:|\(\d+ rows?\)")
 _RULE = re.compile(r"|```\w*|:?[-=]{2,}:?")
 _UNIT = re.compile(
@@ -67,7 +67,7 @@ def find_body(rows: Sequence[Row], header_at: int) -> tuple[list[int], list[int]
     for at in range(header_at + 1, len(rows)):
         if _filled(row := rows[at]):
             (skipped if row == header or _is_comment(row, header) else kept).append(at)
-    while len(kept) > 1 and _is_footer(rows[kept[-1]], header, kept):
+    while len(kept) > 1 and _is_footer(rows, header, kept):
         skipped.append(kept.pop())
     return kept, sorted(skipped)
 
@@ -106,10 +106,13 @@ def _is_comment(row: Row, header: Row) -> bool:
     return first[:2] in ("# ", "##", "#") and (len(row) != len(header) or _filled(row) == 1)
 
 
-def _is_footer(row: Row, header: Row, kept: Sequence[int]) -> bool:
+def _is_footer(rows: Sequence[Row], header: Row, kept: Sequence[int]) -> bool:
+    """Whether the last of the kept rows is one."""
+    row = rows[kept[-1]]
     first = str(_first(row))
-    if _TOTAL.fullmatch(first):
-        return True
+    if totals.LABEL.fullmatch(first):
+        above = [rows[at] for at in kept if not totals.LABEL.fullmatch(str(_first(rows[at])))]
+        return totals.sums_up(first, row, above)
     if _FOOTNOTE.match(first):
         return _filled(row) == 1 or len(row) != len(header)
     # A sentence that stands apart. A lone word may be a scenario that takes the defaults.
