@@ -36,3 +36,14 @@ def test_scenario_sheet(cli):
     ]
     expected = [256 * 7 / 400, 8 * 1.5 / 365.25]  # nodes x window / MTBF
     assert [float(row["expected_failures"]) for row in rows] == pytest.approx(expected)
+
+
+def test_a_users_column_keeps_its_name_when_a_later_answer_takes_it(cli, tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("model,batch,Recommended\nllama3-8b,8,by Finance\n")
+    for _ in range(2):  # and again, when the output is fed back
+        outcome = cli(f"serve --from {path} --csv")
+        (row,) = outcome.rows
+        assert (row["Recommended"], row["rackcost_recommended"]) == ("by Finance", "true")
+        assert outcome.out.count("ecommended") == 2
+        path.write_text(outcome.out)

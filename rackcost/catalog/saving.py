@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from rackcost.catalog.tables import Catalog
 from rackcost.catalog.user.formats import FORMATS, usable_name
@@ -12,9 +13,10 @@ from rackcost.errors import InputError, quote
 from rackcost.inputs.files.replacing import replacing
 from rackcost.inputs.files.text_files import read_bytes
 from rackcost.inputs.sheets.row_editing import with_row
-from rackcost.inputs.sheets.sheet import parse_sheet
+from rackcost.inputs.sheets.sheet import Sheet, parse_sheet
 
 _SYSTEMS = FORMATS["systems"]
+_LOCK, _LONGEST_WAIT_S = ".rackcost.lock", 30
 _NEW_FILE = b"name,base\n"
 # These are relative to the links of the system that they were fitted on.
 _FABRIC = {"scale_up_efficiency", "scale_up_latency_us", "nic_efficiency", "nic_latency_us"}
@@ -34,7 +36,45 @@ def save_system(
     Nothing is written unless the folder loads with the new row in it.
     """
     usable_name(name)
-    sheets = read_sheets(folder) if os.path.exists(folder) else {}
+    with _locked(folder):
+        sheets = read_sheets(folder)
+        path, new = _with_system(folder, sheets, name, base, values, source, catalog, note)
+        with replacing(path) as unfinished, open(unfinished, "wb") as file:
+            file.write(new)
+    return path
+
+
+@contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    """Without this, one of two saves at once would be lost."""
+    from filelock import SoftFileLock, Timeout
+
+    lock, is_new = os.path.join(folder, _LOCK), not os.path.exists(folder)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with SoftFileLock(lock, timeout=_LONGEST_WAIT_S):
+            yield
+    except Timeout:
+        raise InputError(f"another --save holds {lock}: if none is running, delete it") from None
+    except OSError as error:
+        raise InputError(f"cannot save in {folder}: {error.strerror}; choose another") from None
+    finally:
+        if is_new:
+            with suppress(OSError):
+                os.rmdir(folder)  # only if the save was refused, and left it empty
+
+
+def _with_system(
+    folder: str,
+    sheets: dict[str, Sheet],
+    name: str,
+    base: str,
+    values: Mapping[str, float],
+    source: str,
+    catalog: Catalog,
+    note: Callable[[str], None],
+) -> tuple[str, bytes]:
+    """The path of the systems table, and its content with the row in it."""
     is_new = "systems" not in sheets
     path = os.path.join(folder, "systems.csv") if is_new else table_files(folder)["systems"]
     if not path.lower().endswith((".csv", ".tsv")):
@@ -58,13 +98,7 @@ def save_system(
     old = _NEW_FILE if is_new else read_bytes(path)
     new = with_row(old, path, _SYSTEMS.columns, row.number if row else None, cells)
     records_of(sheets | {"systems": parse_sheet(new, path, _SYSTEMS.names)})
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot create {folder}: {error.strerror}; choose another") from None
-    with replacing(path) as partial, open(partial, "wb") as file:
-        file.write(new)
-    return path
+    return path, new
 
 
 def _base(

@@ -3,8 +3,6 @@
 typer splits the words and completes them; ``Option.parse`` reads the values, as it does for sheets.
 """
 
-import os
-import sys
 from collections.abc import Iterator
 from inspect import Parameter, Signature
 from typing import Any
@@ -14,6 +12,7 @@ from typer.core import TyperCommand
 
 from rackcost.cli.completion import completer
 from rackcost.cli.options import SHORT_FLAGS, shared_options
+from rackcost.cli.process import drop_output
 from rackcost.cli.run import run
 from rackcost.commands import Command
 from rackcost.errors import InputError, quote, suggest
@@ -61,9 +60,8 @@ def typer_command(command: Command) -> Any:
             raise _unknown(command, word, [as_flag(n) for n in by_name] + list(short))
         try:
             run(command, typed)
-        except BrokenPipeError:
-            # The reader has all it wants. Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:  # the reader has all it wants; typer would call it a failure
+            drop_output()
 
     parameters = [Parameter("ctx", Parameter.KEYWORD_ONLY, annotation=typer.Context)]
     parameters += [each for option in options for each in _parameters(command, option)]

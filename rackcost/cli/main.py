@@ -1,7 +1,5 @@
-"""The typer app. Every expected failure ends as one line."""
+"""The typer app."""
 
-import io
-import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -9,11 +7,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from rackcost.cli.process import guarded, prepare
 from rackcost.commands import COMMANDS, GROUP_SUMMARIES
 from rackcost.errors import InputError, quote, suggest
 from rackcost.shipped import VERSION
-
-_BAD_INPUT = 2
 
 
 class _LazyGroup(TyperGroup):
@@ -94,19 +91,10 @@ app = _app()
 
 
 def main() -> None:
-    # No formula multiplies matrices, and starting BLAS threads costs more than an estimate.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    prepare()
     sys.exit(exit_code(sys.argv[1:]))
 
 
 def exit_code(words: Sequence[str]) -> int:
     """Run a command line, less the program's name."""
-    try:
-        return int(app(list(words), prog_name="rackcost", standalone_mode=False) or 0)
-    except (InputError, typer.TyperException) as error:
-        from rackcost.output.terminal import printable
-
-        print(printable("error: " + " ".join(str(error).splitlines())), file=sys.stderr)
-        return _BAD_INPUT
+    return guarded(lambda: app(list(words), prog_name="rackcost", standalone_mode=False) or 0)

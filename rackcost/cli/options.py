@@ -57,6 +57,12 @@ class OutputOptions(NamedTuple):
     plot: str
     explain: bool
 
+    @property
+    def streams(self) -> bool:
+        """Whether each block can be written and forgotten."""
+        needs_all_rows = self.sort or self.plot or self.explain or self.table
+        return self.form in ("csv", "tsv", "json") and not needs_all_rows
+
 
 def shared_options(command: Command) -> list[Option]:
     """Those that this command has."""

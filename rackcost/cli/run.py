@@ -10,23 +10,21 @@ from functools import partial
 from typing import Any, TextIO
 
 from rackcost.catalog.tables import open_catalog
+from rackcost.cli.limits import check_before_work, held
 from rackcost.cli.options import OutputOptions, Shared, output_options, path_in
 from rackcost.commands import Command
 from rackcost.engine.calculator import Result, SecondTable
-from rackcost.engine.call import Call
-from rackcost.engine.rows import Rows, join
-from rackcost.errors import InputError
+from rackcost.engine.call import MOST_COMPARED_ROWS, Call
+from rackcost.engine.rows import Rows
 from rackcost.inputs.files.replacing import replacing
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.quantities import plain
 from rackcost.inputs.sheets.sheet import column_name
 from rackcost.output.answers import Output, chosen, declared_outputs, outputs, sort_order
-from rackcost.output.figure import check_picture_path, save_picture
+from rackcost.output.figure import save_picture
 from rackcost.output.pages import SHEET_LABEL, chosen_columns, defaults_used
 from rackcost.output.terminal import Block, printable, render
 
-MOST_TABLE_ROWS = 20_000
-MOST_HELD_ROWS = 1_048_575  # what a worksheet holds under its header
 _LONGEST_LABEL = 16
 _PROGRESS_DELAY_S = 0.5
 _SHARED_NAMES = {option.name for option in Shared}
@@ -34,12 +32,11 @@ _SHARED_NAMES = {option.name for option in Shared}
 
 def run(command: Command, typed: Mapping[str, list[str]]) -> None:
     output = output_options(typed)
-    if output.plot:
-        check_picture_path(output.plot)
     flags = {name: words for name, words in typed.items() if name not in _SHARED_NAMES}
     catalog = open_catalog(path_in(typed, Shared.data))
     call = command.call(flags, path_in(typed, Shared.from_), catalog)
     call.context.explaining = output.explain
+    check_before_work(call, output)
     _write(command, call, output)
     for note in call.context.notes:
         print(printable(f"note: {note}"), file=sys.stderr)
@@ -47,24 +44,17 @@ def run(command: Command, typed: Mapping[str, list[str]]) -> None:
 
 def _write(command: Command, call: Call, output: OutputOptions) -> None:
     second = call.second_table(output.table) if output.table else None
-    streams = output.form in ("csv", "tsv", "json")
-    if streams and not (output.sort or output.plot or output.explain or second):
+    if output.streams:
         advice = {column.name for column in call.advice.columns}
         advised = not output.columns or bool(advice & set(map(column_name, output.columns)))
         tables = (outputs(call, rows, output.columns) for rows in _with_progress(call, advised))
         _write_machine(tables, output)
         return
-    most = MOST_TABLE_ROWS if output.form == "table" or output.plot else MOST_HELD_ROWS
-    if call.scenarios.size > most:
-        raise InputError(
-            f"{call.scenarios.size:,} rows are more than the {most:,} that this output can hold: "
-            "use --csv without --sort, --plot or --explain, which streams"
-        )
-    rows = _labelled(call, join(list(_with_progress(call))))
+    rows, first_block = held(call, output, _with_progress(call))
     if output.sort and not second:
         rows = rows.take(sort_order(outputs(call, rows), output.sort))
-    result = call.result(rows)
-    ran = replace(result, rows=rows.ok())
+    result = call.result(_labelled(call, rows) if output.form == "table" or output.plot else rows)
+    ran = replace(result, rows=(first_block or rows).ok())
     if output.plot:
         save_picture(partial(command.module("plot").draw, ran), output.plot)
     explanation = _explanation(command, call, ran) if output.explain else []
@@ -99,7 +89,9 @@ def _write_workbook(
     from rackcost.output.workbook import write_workbook
 
     tables = {output.table.capitalize() or "Answers": columns}
-    for table in () if output.table else call.advice.tables:
+    for table in (
+        () if output.table or result.rows.size > MOST_COMPARED_ROWS else call.advice.tables
+    ):
         if table.in_workbook(result.rows) and (rows := result.table(table.columns)).size:
             tables[table.name.capitalize()] = declared_outputs(rows, table.columns)
     shown = [column for table in tables.values() for column in table]

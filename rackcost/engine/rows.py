@@ -206,7 +206,8 @@ class Rows:
 
     def ok(self) -> Rows:
         """The rows that ran."""
-        return self.take(self.get(STATUS).isin(OK, ""))
+        ran = self.get(STATUS).isin(OK, "")
+        return self.copy() if ran.all() else self.take(ran)
 
     def note(self, text: str, where: Bools | bool = True) -> None:
         """Say something on stderr, once, if it applies to any row."""

@@ -21,6 +21,7 @@ from rackcost.inputs.files.formula_guard import guard
 from rackcost.inputs.files.typed_cells import Formatted
 from rackcost.inputs.labels import Labels
 from rackcost.output.answers import Output
+from rackcost.output.terminal import printable
 
 _ROWS_AT_ONCE = 16_384  # bounds the text in memory, when a sort makes one block of all rows
 _EXACT_INTEGERS = 2**53
@@ -98,7 +99,7 @@ def _write_markdown(
     columns: Sequence[Output], parts: Iterable[Sequence[Output]], file: TextIO, decimal: str
 ) -> None:
     def text(cell: str) -> str:
-        return "<br>".join(re.sub(r"[\\|<*`[]", r"\\\g<0>", cell).splitlines())
+        return "<br>".join(map(printable, re.sub(r"[\\|<*`[]", r"\\\g<0>", cell).splitlines()))
 
     rules = ["---" if column.kind in ("text", None) else "---:" for column in columns]
     for cells in ([text(column.name) for column in columns], rules):

@@ -24,8 +24,6 @@ from rackcost.inputs.sheets.formats.worksheets import ASSUMPTIONS_TITLE, CREATOR
 from rackcost.output.answers import Output
 from rackcost.output.assumptions import Section
 
-MOST_CELLS = 5_000_000  # openpyxl takes a minute or two for these
-
 _LONGEST_TEXT = 32_767  # what a cell holds
 _DIGITS_SHOWN = 3
 _MOST_DECIMALS = 6
@@ -44,12 +42,6 @@ def write_workbook(
     path: str, call: Call, tables: Mapping[str, Sequence[Output]], sections: Sequence[Section]
 ) -> None:
     """A worksheet for each table, by title. The assumptions stay second, as they were released."""
-    for columns in tables.values():
-        if (size := len(columns[0].values)) * len(columns) > MOST_CELLS:
-            raise InputError(
-                f"{size:,} rows of {len(columns)} columns are over the limit of {MOST_CELLS:,} "
-                "cells for xlsx: write CSV, or choose fewer --columns"
-            )
     decimal = call.sheet.decimal if call.sheet else "."
     cells = {title: [_plain_cells(c, decimal) for c in table] for title, table in tables.items()}
     answers = {column.name for column in call.answers}

@@ -35,13 +35,25 @@ def replacing(path: str) -> Iterator[str]:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another path") from None
 
 
+class _Rehearsed(Exception):
+    pass
+
+
+def check_writable(path: str) -> None:
+    """Refuse now a path that ``replacing`` would refuse once the work is done."""
+    if os.path.isdir(os.path.expanduser(path)) or path.endswith(os.sep):
+        raise InputError(f"cannot write {path}: it is a folder; name a file in it")
+    with suppress(_Rehearsed), replacing(path):
+        raise _Rehearsed
+
+
 @contextmanager
 def _beside(target: str, mode: int | None) -> Iterator[str]:
     folder, name = os.path.split(target)
     partial = os.path.join(folder, f".{os.urandom(4).hex()}.{name[-_KEPT_OF_NAME:]}")
     permissions = 0o666 if mode is None else stat.S_IMODE(mode)
-    os.close(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions))
     try:
+        os.close(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, permissions))
         yield partial
         with open(partial, "ab") as file:
             os.fsync(file.fileno())  # or a power cut could leave the new name on no data
