@@ -16,6 +16,7 @@ class Accelerator(NamedTuple):
     fp8_tflops: float = nan
     fp4_tflops: float = nan
     hbm_gib: float = nan
+    usable_gib: float = nan  # what is left of it for software, after the driver
     hbm_gb_s: float = nan
     tdp_w: float = nan
     achievable_bf16_tflops: float = nan
@@ -139,6 +140,8 @@ class Stack(NamedTuple):
 
     name: str = ""
     flash_attention: float = 1.0
+    sequence_parallel: float = 1.0
+    grad_precision: str = "fp32"
     selective_share: float = 0.0  # of a layer's forward pass, that selective recompute repeats
     before_blackwell: str = ""  # the stack that it acts as on older chips, if any
     note: str = ""

@@ -37,6 +37,18 @@ def typer_command(command: Command) -> Any:
     switches = {as_flag(name) for name, option in by_name.items() if option.kind == "switch"}
     short = {flag: as_flag(name) for name, flag in SHORT_FLAGS.items()}
 
+    settings = {option.flag for option in options if _is_setting(option)}
+
+    def joined(args: list[str]) -> list[str]:
+        """A setting takes the word after it, if there is one, as its value."""
+        words: list[str] = []
+        for word in args:
+            if words and words[-1].replace("_", "-") in settings and not _is_flag(word):
+                words[-1] += f"={word}"
+            else:
+                words.append(word)
+        return words
+
     def respelt(word: str) -> str:
         flag, equals, value = word.partition("=")
         if equals and flag.replace("_", "-") in switches:
@@ -46,7 +58,7 @@ def typer_command(command: Command) -> Any:
     class Parser(TyperCommand):
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
             try:
-                return super().parse_args(ctx, list(map(respelt, args)))
+                return super().parse_args(ctx, list(map(respelt, joined(args))))
             except typer.TyperException:  # unknown words are let through, so this is all it can be
                 name = short.get(args[-1], args[-1])[2:].replace("-", "_")
                 if name not in by_name:
@@ -92,7 +104,9 @@ def _parameters(command: Command, option: Option) -> Iterator[Parameter]:
         option.flag,
         *([SHORT_FLAGS[option.name]] if option.name in SHORT_FLAGS else []),
         help=option.description + "".join(f" Also {as_flag(name)}." for name in option.aliases),
-        metavar=_METAVARS.get(option.kind, option.kind.upper()),
+        metavar="[true|false]"
+        if _is_setting(option)
+        else _METAVARS.get(option.kind, option.kind.upper()),
         rich_help_panel=option.panel or "Inputs",
         show_default=False,
         autocompletion=complete,
@@ -123,11 +137,16 @@ def _typed(parsed: dict[str, Any], options: dict[str, Option]) -> dict[str, list
             raise InputError(f"there is no option {quote(as_flag(name))}: --help lists them")
         if options[name].kind != "texts" and any(word.startswith("--") for word in words):
             raise _lacks_value(as_flag(name), options[name])
-        if options[name].kind in ("text", "switch"):
+        if options[name].kind in ("text", "switch") and not _is_setting(options[name]):
             if len(set(words)) > 1:
                 raise InputError(f"{as_flag(name)} is given twice, with different values: keep one")
             del words[1:]
     return typed
+
+
+def _is_setting(option: Option) -> bool:
+    """A switch that may be on by default, so that people write it as --name false."""
+    return option.kind == "switch" and option.default is None and bool(option.why_default)
 
 
 def _is_flag(word: str) -> bool:

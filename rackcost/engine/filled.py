@@ -4,6 +4,8 @@ The output repeats such an input under its own name, and lists it in ``filled_in
 still holds the listed value counts as left out, so it follows whichever cell was edited.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
 
@@ -11,12 +13,12 @@ import numpy as np
 
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote
-from rackcost.formulas.arrays import Floats, Numbers, distinct_rows
+from rackcost.formulas.arrays import Bools, Floats, Numbers, distinct_rows
 from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 
-_ENTRY = re.compile(r"[a-z_]+=[0-9]+(\.[0-9]+)?(e[+-][0-9]+)?")
+_ENTRY = re.compile(r"[a-z_]+=([0-9]+(\.[0-9]+)?(e[+-][0-9]+)?|[a-z][a-z0-9]*)")
 _SAME = 1e-7  # the list holds eight digits, fewer than a spreadsheet keeps
 
 
@@ -53,8 +55,8 @@ def forget_filled(rows: Rows, *options: Column) -> Rows:
     entries = [dict(entry.split("=") for entry in str(text).split()) for text in listed.values]
     for option in options:
         name = option.name
-        earlier = np.array([entry.pop(name, "nan") for entry in entries], float)[listed.codes]
-        stale = np.isclose(numbers_in(rows, option), earlier, rtol=_SAME, atol=0)
+        earlier = Labels(listed.codes, [entry.pop(name, "") for entry in entries])
+        stale = _still_holds(rows, option, earlier)
         if stale.any() and name not in rows.context.typed:
             old = rows[option]
             rows[option] = (
@@ -64,16 +66,27 @@ def forget_filled(rows: Rows, *options: Column) -> Rows:
     return rows.set({FILLED_IN: Labels(listed.codes, rest)})
 
 
-def fill_and_list(rows: Rows, values: Mapping[Column, Numbers]) -> Rows:
+def _still_holds(rows: Rows, option: Column, earlier: Labels) -> Bools:
+    if choices := getattr(option, "choices", ()):
+        same = [earlier.isin(choice) & rows[option].isin(choice) for choice in choices]
+        return np.asarray(np.any(same, axis=0))
+    numbers = earlier.numbers(lambda text: float(text) if text[:1].isdigit() else None)
+    return np.isclose(numbers_in(rows, option), numbers, rtol=_SAME, atol=0)
+
+
+def _entries(rows: Rows, option: Column, value: Numbers | Labels) -> Labels:
+    """``name=value`` where the cell is blank."""
+    if not isinstance(value, Labels):
+        value = Labels.of_numbers(np.broadcast_to(np.asarray(value, float), rows.size))
+        value = value.map(lambda number: number if number == "" else f"{number:.8g}")
+    return value.map(lambda text: text and f"{option.name}={text}").where(~rows.blank(option), "")
+
+
+def fill_and_list(rows: Rows, values: Mapping[Column, Numbers | Labels]) -> Rows:
     """``rows.fill``, with each value that it puts in listed in ``filled_in``."""
-    new = {option: np.where(rows.blank(option), value, np.nan) for option, value in values.items()}
-    listed = rows[FILLED_IN]
-    first, place = distinct_rows(listed.codes, *new.values())
-    entries = [
-        [f"{option.name}={value:.8g}" if value == value else "" for value in column[first].tolist()]
-        for option, column in new.items()
-    ]
-    earlier = map(str, listed[first].tolist())
-    texts = [" ".join(filter(None, parts)) for parts in zip(earlier, *entries, strict=True)]
-    rows.fill(new)
+    lists = [rows[FILLED_IN], *(_entries(rows, *pair) for pair in values.items())]
+    first, place = distinct_rows(*(entries.codes for entries in lists))
+    parts = zip(*(entries[first].tolist() for entries in lists), strict=True)
+    texts = [" ".join(str(part) for part in each if part) for each in parts]
+    rows.fill(values)
     return rows.set({FILLED_IN: ""}).fill({FILLED_IN: Labels(place, texts)})

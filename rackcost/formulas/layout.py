@@ -57,6 +57,9 @@ class Job(NamedTuple):
     dp_mode: Floats
     matmul_bytes: Floats  # of one value that enters a matrix multiply
     flash_attention: Floats
+    sequence_parallel: Floats
+    gradient_bytes: Floats
+    shard_gpus: Floats  # that share a copy of what dp_mode shards; infinite for all there are
     selective_share: Floats  # of a layer, that the stack's selective recompute runs again
     order: RankOrder
 
@@ -80,6 +83,9 @@ def example_job(shape: transformer.Shape, gpus: float = 8, **changes: float) -> 
         "dp_mode": ZERO1,
         "matmul_bytes": 2,
         "flash_attention": 1,
+        "sequence_parallel": 1,
+        "gradient_bytes": 4,
+        "shard_gpus": np.inf,
         "selective_share": 0,
     } | changes
     arrays = {name: np.array(float(value)) for name, value in values.items()}
@@ -111,6 +117,19 @@ def expert_data_parallel(job: Job, layout: Layout) -> Floats:
     4.0
     """
     return job.gpus / (layout.etp * layout.ep * layout.pp)
+
+
+def weight_shards(job: Job, layout: Layout) -> tuple[Floats, Floats]:
+    """The GPUs over which a dense weight's state is sharded, and an expert's: all that hold a
+    copy, or those within a block of shard_gpus x tp ranks. With ddp nothing is.
+
+    >>> job = example_job(transformer.example_shape(), 64, shard_gpus=16)
+    >>> [float(gpus) for gpus in weight_shards(job, example_layout(ep=8))]
+    [16.0, 2.0]
+    """
+    most = np.where(job.dp_mode == DDP, 0.0, job.shard_gpus)
+    block = np.minimum(job.gpus / layout.pp, most * layout.tp)
+    return np.maximum(block / layout.tp, 1), np.maximum(block / (layout.ep * layout.etp), 1)
 
 
 def micro_batches(job: Job, layout: Layout) -> Floats:

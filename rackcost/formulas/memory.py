@@ -98,9 +98,8 @@ def owned_params(job: Job, layout: Layout, params: LocalParams) -> Floats:
     >>> float(owned_params(job, grid.example_layout(ep=4), LocalParams(80.0, 40.0)))  # 80/8 + 40/2
     30.0
     """
-    copies = grid.data_parallel(job, layout) * layout.cp
-    share = params.dense / copies + params.expert / grid.expert_data_parallel(job, layout)
-    return np.where(job.dp_mode == grid.DDP, params.total, share)
+    dense_gpus, expert_gpus = grid.weight_shards(job, layout)
+    return params.dense / dense_gpus + params.expert / expert_gpus
 
 
 def state_bytes(job: Job, layout: Layout) -> Floats:

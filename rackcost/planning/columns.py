@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from rackcost.engine.filled import FILLED_IN
 from rackcost.engine.hardware import MOST_GPUS, Priced
 from rackcost.formulas.arrays import Floats
 from rackcost.inputs.columns import Column, Columns
@@ -146,7 +147,7 @@ _ONE_PLACEMENT = Placement.placement.replace(
     flag_default=(), why_default="as many nodes a rack as --slice if that is given; else packed"
 )
 OPTIONS: tuple[Option, ...] = (
-    *(_ONE_PLACEMENT if option == _ONE_PLACEMENT else option for option in step_time.OPTIONS),
+    *(_ONE_PLACEMENT if o == _ONE_PLACEMENT else o for o in step_time.OPTIONS if o != FILLED_IN),
     *Job,
     *(option.replace(panel="Failures and spares") for option in SPARE_OPTIONS),
     *(option.replace(panel="Checkpoints") for option in Saves),

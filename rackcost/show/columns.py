@@ -30,7 +30,8 @@ class Systems(Columns):
     bf16_tflops = Column("number", "Dense BF16 peak.")
     fp8_tflops = Column("number", "Dense FP8 peak; blank if the chip lacks it.")
     fp4_tflops = Column("number", "Dense FP4 peak; blank if the chip lacks it.")
-    hbm_gib = Column("number", "Memory that software sees.")
+    hbm_gib = Column("number", "Memory; nominal for some chips.")
+    usable_gib = Column("number", "The part of it that software can use.", release=2)
     hbm_gb_s = Column("number", "Memory bandwidth.")
 
 
@@ -70,6 +71,8 @@ class Prices(Columns):
 class Stacks(Columns):
     name = Entry.name
     flash_attention = Column("switch", "Whether attention scores stay out of memory.")
+    sequence_parallel = Column("switch", "Whether TP also splits the norms.", release=2)
+    grad_precision = Column("text", "The format in which gradients are summed.", release=2)
     note = Column("text", "The software that it stands for.")
 
 

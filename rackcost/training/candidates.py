@@ -91,6 +91,8 @@ class Candidates:
         gpus = self._of(self.job.gpus)
         grids = (new.tp * new.cp * new.pp, new.ep * new.etp * new.pp)
         tiles: Bools = (gpus % grids[0] == 0) & (gpus % grids[1] == 0)
+        if np.isfinite(shard_gpus := self._of(self.job.shard_gpus)).any():
+            tiles = tiles & (np.isinf(shard_gpus) | (gpus % (new.tp * new.pp * shard_gpus) == 0))
         return tiles
 
     def _sequences(self, new: Layout) -> Floats:

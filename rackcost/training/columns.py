@@ -3,6 +3,7 @@
 import re
 
 from rackcost.catalog.shape_options import ShapeFlags
+from rackcost.engine.filled import FILLED_IN
 from rackcost.engine.hardware import MOST_GPUS, Hardware
 from rackcost.engine.models import MODEL
 from rackcost.errors import InputError, quote
@@ -17,11 +18,13 @@ from rackcost.network.placements import Placement
 # Each in the order of its codes in formulas/layout.py.
 RECOMPUTE_LEVELS = ("none", "selective", "full")
 DP_MODES = ("ddp", "zero1", "fsdp")
+GRADIENT_BYTES = {"fp32": 4.0, "bf16": 2.0}
 
 NEGLIGIBLE_LOSS = 0.0005  # it prints as 0.0%
 DEFAULT_SEQ_LEN = 4096
 DEFAULT_SEQUENCES_PER_GPU = 4
 _LAYOUT = "Layout (searched where left out)"
+_SWITCHES = "Switches of the training stack"
 _WORKLOAD = "Any workload, with --packed-step-s in place of a model"
 
 
@@ -119,7 +122,7 @@ class Training(Columns):
 
 
 class Parallel(Columns, panel=_LAYOUT):
-    tp = _degree("Tensor parallelism, with sequence parallelism.")
+    tp = _degree("Tensor parallelism.")
     cp = _degree("Context parallelism.")
     pp = _degree("Pipeline stages.", 10_000)
     ep = _degree("Expert parallelism.")
@@ -154,6 +157,29 @@ class Parallel(Columns, panel=_LAYOUT):
         parser=_parse_rank_order,
         why_default="Megatron's order",
     )
+
+
+class Habits(Columns, release=2, panel=_SWITCHES, why_default="the stack's habit"):
+    sequence_parallel = Option("switch", "TP also splits the norms and the residual stream.")
+    flash_attention = Option("switch", "Attention scores stay out of memory.")
+    grad_precision = Option(
+        "name",
+        "The format in which gradients are summed and exchanged.",
+        choices=tuple(GRADIENT_BYTES),
+        synonyms={"fp16": "bf16", "bfloat16": "bf16", "float32": "fp32"},
+    )
+
+
+SHARD_GPUS = Option(
+    "count",
+    "The GPUs that share one copy of what --dp-mode shards, as in hybrid FSDP (HSDP).",
+    name="shard_gpus",
+    low=1,
+    high=MOST_GPUS,
+    why_default="all of dp x cp",
+    release=2,
+    panel=_SWITCHES,
+)
 
 
 class Search(Columns, panel=_LAYOUT):
@@ -224,7 +250,7 @@ class StepTime(Columns):
 
 class StepFacts(Columns, release=2):
     job_nodes = Column("count", "Nodes of the job.")
-    hbm_gib = Column("number", "The memory of one GPU, which memory_gib must fit in.")
+    usable_gib = Column("number", "The memory of one GPU that software can use.")
     slowed_part = Column("text", "The part of the step that placement slows most, such as ep_s.")
     extrapolated_links = Column("switch", "No measured run has these groups on such a network.")
 
@@ -275,4 +301,7 @@ OPTIONS = (
     Hardware.price,
     *ShapeFlags,
     *Traffic,
+    *Habits,
+    SHARD_GPUS,
+    FILLED_IN.replace(release=2),
 )

@@ -64,7 +64,7 @@ def model_step(rows: Rows) -> Rows:
     rows[StepTime.tokens_per_s_per_gpu] = setup.job.seq_len * setup.job.global_batch / gpu_s
     rows[StepTime.mfu] = model_flops(setup.job) / (gpu_s * rows[StepDetail.peak_tflops] * TERA)
     rows[StepTime.memory_gib] = needed_bytes / GIB
-    rows[StepFacts.hbm_gib] = setup.hbm_bytes / GIB
+    rows[StepFacts.usable_gib] = setup.hbm_bytes / GIB
     rows[StepTime.fits] = needed_bytes <= setup.hbm_bytes
     rows[StepTime.memory_shortfall_gib] = np.maximum(needed_bytes - setup.hbm_bytes, 0) / GIB
     rows[StepTime.gpus_to_fit] = _gpus_to_fit(rows)

@@ -126,7 +126,7 @@ def _layout_lines(each: list[Row]) -> list[str]:
         return [f"Each placement has its own fastest layout, with {row[Parallel.dp_mode]}."]
     chosen = set(row[Search.searched].split()) - {"recompute"}
     how = " (the fastest that fits)" if row[StepTime.fits] else " (the leanest)"
-    memory = f"{number(row[StepTime.memory_gib])} of {count(row[StepFacts.hbm_gib])} GiB a GPU"
+    memory = f"{number(row[StepTime.memory_gib])} of {count(row[StepFacts.usable_gib])} GiB a GPU"
     return [f"Layout{how * bool(chosen)}: {layout_sentence(row)}; {memory}."]
 
 

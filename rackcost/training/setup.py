@@ -29,11 +29,15 @@ from rackcost.training.columns import (
     DEGREE_OPTIONS,
     DP_MODES,
     GPUS,
+    GRADIENT_BYTES,
     RECOMPUTE_LEVELS,
+    SHARD_GPUS,
+    Habits,
     Parallel,
     StepDetail,
     Training,
 )
+from rackcost.training.habits import with_habits
 
 STUDY = "training"
 _BEFORE_BLACKWELL = ("ampere", "hopper")
@@ -58,6 +62,7 @@ def with_job(rows: Rows) -> Rows:
     """Fill in the batch and check the job. Call it after with_system and with_model."""
     rows, stacks = rows.look_up(Training.stack, rows.catalog.stack)
     rows[Training.stack] = rows[Training.stack].map(lambda name: stacks[name].name)
+    rows = with_habits(rows)
     rows.fill({Training.seq_len: np.nan_to_num(rows[Recipe.seq_len], nan=DEFAULT_SEQ_LEN)})
     rows.fill({Training.global_batch: default_batch(rows, rows[GPUS])})
     rows[StepDetail.peak_tflops] = _peak_tflops(rows)
@@ -88,6 +93,7 @@ def check_layout(rows: Rows) -> Rows:
     least = Layout._make(np.fmax(values, 1) for values in given)
     replica = least.tp * least.cp * least.pp
     replicas = np.where(np.isnan(given.tp + given.cp + given.pp), 1.0, gpus / replica)
+    copies = gpus / (least.tp * least.pp)
     faults = {
         "--tp {tp} does not divide the model's {heads} heads: use a divisor, or leave it out": (
             shape.heads % least.tp != 0
@@ -107,6 +113,10 @@ def check_layout(rows: Rows) -> Rows:
         "change one of the three, or the GPUs": (
             (shape.experts > 0) & (gpus % (least.ep * least.etp * least.pp) != 0)
         ),
+        "--shard-gpus {shard_gpus} does not divide the {copies} GPUs that hold copies of a weight "
+        "(gpus / (tp x pp)): use a divisor, or leave it out": (
+            copies % np.fmax(rows[SHARD_GPUS], 1) != 0
+        ),
         "--cp {cp} is more than the {seq_len} tokens of a sequence: lower it": (
             least.cp > rows[Training.seq_len]
         ),
@@ -116,7 +126,7 @@ def check_layout(rows: Rows) -> Rows:
         ),
     }
     fields = {name: getattr(least, name) for name in DEGREES} | shape._asdict()
-    fields |= {"replica": replica, "replicas": replicas}
+    fields |= {"replica": replica, "replicas": replicas, "copies": copies}
     for message, is_faulty in faults.items():
         if is_faulty.any():
             return check_layout(rows.refuse(is_faulty, message, **fields))
@@ -143,14 +153,17 @@ def setup_of(rows: Rows) -> Setup:
         imbalance=rows[Training.imbalance],
         dp_mode=rows[Parallel.dp_mode].numbers(DP_MODES.index),
         matmul_bytes=rows[Training.precision].numbers(_MATMUL_BYTES.get),
-        flash_attention=rows[Training.stack].numbers(lambda n: catalog.stack(n).flash_attention),
+        flash_attention=rows[Habits.flash_attention],
+        sequence_parallel=rows[Habits.sequence_parallel],
+        gradient_bytes=rows[Habits.grad_precision].numbers(GRADIENT_BYTES.get),
+        shard_gpus=np.fmin(rows[SHARD_GPUS], np.inf),
         selective_share=rows[Training.stack].numbers(lambda n: catalog.stack(n).selective_share),
         order=RankOrder(*(order.numbers(_place_of(name)) for name in RankOrder._fields)),
     )
     rates, stack = fitted_constants_of(rows, catalog)
     fabric = fabric_of(rows, spine_slowdown(rows, Labels.repeat(PACKED, rows.size)))
     sizes = rows[Hardware.gpus_per_node], rows[Hardware.nodes_per_domain]
-    hbm_bytes = of_chip(rows, lambda chip: chip.hbm_gib * GIB)
+    hbm_bytes = of_chip(rows, lambda chip: chip.usable_gib * GIB)
     return squeeze(Setup(job, rates, stack, fabric, *sizes, hbm_bytes))
 
 

@@ -22,6 +22,8 @@ def column(outcome, name):
         ("--retune=no", "retune", ["false"]),
         ("--retune=true,false", "retune", ["true", "false"]),
         ("--decimal_comma=false --imbalance 1.5", "imbalance", ["1.5"]),
+        ("--flash-attention false,true", "flash_attention", ["false", "true"]),
+        ("--flash-attention --stack megatron-22", "flash_attention", ["true"]),
     ],
 )
 def test_spellings(cli, flags, name, cells):

@@ -116,7 +116,7 @@ def test_a_layout_that_does_not_fit_keeps_its_time_and_names_the_shortfall(cli):
     line = "step-time --model llama3-70b --system dgx-h100 --gpus 8 --tp 1 --pp 1 --cp 1"
     row = cli(line + " --csv").rows[0]
     assert (row["fits"], float(row["step_time_s"]) > 0) == ("false", True)
-    assert float(row["memory_shortfall_gib"]) == approx(float(row["memory_gib"]) - 80)
+    assert float(row["memory_shortfall_gib"]) == approx(float(row["memory_gib"]) - 79.19)
     assert "DOES NOT FIT" in cli(line).out
 
 

@@ -53,7 +53,7 @@ def test_where_the_nodes_are():
     frame = rackcost.step_time(**DEEPSEEK, ep=64, placement="packed,in-order,scattered,16+16+18+14")
     assert frame.nodes_in_racks.tolist() == ["4 x 16", "3 x 18, 10", "64 x 1", "2 x 16, 18, 14"]
     assert set(frame.job_nodes) == {64}
-    assert set(frame.hbm_gib) == {186}
+    assert set(frame.usable_gib) == {184}
     assert frame.extrapolated_links.tolist() == [False, True, True, True]
 
 

@@ -60,6 +60,7 @@ _CHIP_FIGURES = (
     _number("fp8_tflops", "number", 0, _MOST_TFLOPS),
     _number("fp4_tflops", "number", 0, _MOST_TFLOPS),
     _number("hbm_gib", "number", 1, 100_000, required=True),
+    _number("usable_gib", "number", 1, 100_000),
     _number("hbm_gb_s", "gb_s", 10, 1e7, required=True),
 )
 # `show systems` prints these beside each system, so a systems table may repeat them.

@@ -197,7 +197,14 @@ def _accelerator(chip: Accelerator, parent: Accelerator, row: UserRow, tables: _
             "achievable_bf16_tflops",
             f"{plain(achievable)} is above the peak of {plain(chip.bf16_tflops)}: lower it",
         )
+    # A user's hbm_gib is what software sees, so nothing comes off it.
+    usable = row.cells.get("usable_gib", row.cells.get("hbm_gib", parent.usable_gib))
+    if usable > chip.hbm_gib:
+        raise row.error(
+            "usable_gib", f"{plain(usable)} is above hbm_gib, {plain(chip.hbm_gib)}: lower it"
+        )
     return chip._replace(
+        usable_gib=usable,
         family=chip.family.lower(),
         achievable_bf16_tflops=achievable,
         fp8_tflops=chip.fp8_tflops or math.nan,
