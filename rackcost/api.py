@@ -89,6 +89,14 @@ def step_time(
     all_to_all_gpus: Numbers | None = None,
     all_reduce_stride: Numbers | None = None,
     overlap: Numbers | None = None,
+    sequence_parallel: Switch | None = None,
+    flash_attention: Switch | None = None,
+    grad_precision: Names | None = None,
+    dispatcher: Names | None = None,
+    ep_overlap: Switch | None = None,
+    cuda_graphs: Switch | None = None,
+    shard_gpus: Numbers | None = None,
+    filled_in: Names | None = None,
     table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
@@ -114,7 +122,7 @@ def step_time(
         imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
             Default: 1.
         stack: The training software, from `rackcost show stacks`. Default: megatron-26.06.
-        tp: Tensor parallelism, with sequence parallelism. Default: the fastest that fits.
+        tp: Tensor parallelism. Default: the fastest that fits.
         cp: Context parallelism. Default: the fastest that fits.
         pp: Pipeline stages. Default: the fastest that fits.
         ep: Expert parallelism. Default: the fastest that fits.
@@ -167,6 +175,22 @@ def step_time(
         all_reduce_stride: Ranks between the members of an all-reduce group: the shard size in
             hybrid FSDP. Default: 1, as in the other groups.
         overlap: Share of the traffic that hides behind compute. Default: 0, all exposed.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
+            habit.
+        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
+            Default: the stack's habit.
+        dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
+            of alltoall, deepep, hybridep. Default: the stack's habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
+            habit.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
+            habit.
+        shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
+            Default: all of dp x cp.
+        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
+            A cell that still holds the value listed here is worked out again. Empty it to pin them
+            all.
         table: A second table in place of the answers. "retune": What --retune would win back for
             the row that loses most with a searched layout.
         data: A folder of your own tables.
@@ -629,6 +653,13 @@ def cost(
     all_to_all_gpus: Numbers | None = None,
     all_reduce_stride: Numbers | None = None,
     overlap: Numbers | None = None,
+    sequence_parallel: Switch | None = None,
+    flash_attention: Switch | None = None,
+    grad_precision: Names | None = None,
+    dispatcher: Names | None = None,
+    ep_overlap: Switch | None = None,
+    cuda_graphs: Switch | None = None,
+    shard_gpus: Numbers | None = None,
     fleet_gpus: Numbers | None = None,
     racks: Numbers | None = None,
     placed_step_s: Numbers | None = None,
@@ -675,7 +706,7 @@ def cost(
         imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
             Default: 1.
         stack: The training software, from `rackcost show stacks`. Default: megatron-26.06.
-        tp: Tensor parallelism, with sequence parallelism. Default: the fastest that fits.
+        tp: Tensor parallelism. Default: the fastest that fits.
         cp: Context parallelism. Default: the fastest that fits.
         pp: Pipeline stages. Default: the fastest that fits.
         ep: Expert parallelism. Default: the fastest that fits.
@@ -728,6 +759,19 @@ def cost(
         all_reduce_stride: Ranks between the members of an all-reduce group: the shard size in
             hybrid FSDP. Default: 1, as in the other groups.
         overlap: Share of the traffic that hides behind compute. Default: 0, all exposed.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
+            habit.
+        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
+            Default: the stack's habit.
+        dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
+            of alltoall, deepep, hybridep. Default: the stack's habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
+            habit.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
+            habit.
+        shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
+            Default: all of dp x cp.
         fleet_gpus: All the GPUs that run such jobs; every dollar figure grows in proportion.
         racks: Racks that are paid for, with this job alone on them. It waits when too few slices
             are whole. Where the NVLink domain is one node, nodes. Default: the job pays for its
@@ -831,6 +875,13 @@ def plan(
     rope_head_dim: Numbers | None = None,
     sliding_window: Numbers | None = None,
     sliding_layers: Numbers | None = None,
+    sequence_parallel: Switch | None = None,
+    flash_attention: Switch | None = None,
+    grad_precision: Names | None = None,
+    dispatcher: Names | None = None,
+    ep_overlap: Switch | None = None,
+    cuda_graphs: Switch | None = None,
+    shard_gpus: Numbers | None = None,
     node_mtbf_days: Numbers | None = None,
     repair_days: Numbers | None = None,
     unavailability: Numbers | None = None,
@@ -877,7 +928,7 @@ def plan(
         imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
             Default: 1.
         stack: The training software, from `rackcost show stacks`. Default: megatron-26.06.
-        tp: Tensor parallelism, with sequence parallelism. Default: the fastest that fits.
+        tp: Tensor parallelism. Default: the fastest that fits.
         cp: Context parallelism. Default: the fastest that fits.
         pp: Pipeline stages. Default: the fastest that fits.
         ep: Expert parallelism. Default: the fastest that fits.
@@ -919,6 +970,19 @@ def plan(
         rope_head_dim: MLA's rope dimension.
         sliding_window: Tokens in a sliding window; 0 for none.
         sliding_layers: Layers that use the window. If unknown: all.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
+            habit.
+        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
+            Default: the stack's habit.
+        dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
+            of alltoall, deepep, hybridep. Default: the stack's habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
+            habit.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
+            habit.
+        shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
+            Default: all of dp x cp.
         node_mtbf_days: Mean days between failures of one node of this system, or the name of a
             measured cluster (llama3, rsc1), which is scaled to this node. Default: the system's own
             if it was calibrated; else 490 days for 4 GPUs, scaled to the node. That figure is

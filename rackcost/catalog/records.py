@@ -142,6 +142,9 @@ class Stack(NamedTuple):
     flash_attention: float = 1.0
     sequence_parallel: float = 1.0
     grad_precision: str = "fp32"
+    dispatcher: str = "alltoall"
+    ep_overlap: float = 0.0
+    cuda_graphs: float = 0.0
     selective_share: float = 0.0  # of a layer's forward pass, that selective recompute repeats
     before_blackwell: str = ""  # the stack that it acts as on older chips, if any
     note: str = ""

@@ -14,6 +14,7 @@ from rackcost.formulas.arrays import Bools, Floats
 
 NO_RECOMPUTE, SELECTIVE, FULL = 0.0, 1.0, 2.0
 DDP, ZERO1, FSDP = 0.0, 1.0, 2.0
+ALLTOALL, DEEPEP, HYBRIDEP = 0.0, 1.0, 2.0
 
 _Each = TypeVar("_Each")
 
@@ -60,6 +61,9 @@ class Job(NamedTuple):
     sequence_parallel: Floats
     gradient_bytes: Floats
     shard_gpus: Floats  # that share a copy of what dp_mode shards; infinite for all there are
+    dispatcher: Floats
+    ep_overlap: Floats
+    cuda_graphs: Floats
     selective_share: Floats  # of a layer, that the stack's selective recompute runs again
     order: RankOrder
 
@@ -86,6 +90,9 @@ def example_job(shape: transformer.Shape, gpus: float = 8, **changes: float) -> 
         "sequence_parallel": 1,
         "gradient_bytes": 4,
         "shard_gpus": np.inf,
+        "dispatcher": HYBRIDEP,
+        "ep_overlap": 0,
+        "cuda_graphs": 0,
         "selective_share": 0,
     } | changes
     arrays = {name: np.array(float(value)) for name, value in values.items()}

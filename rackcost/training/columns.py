@@ -18,6 +18,7 @@ from rackcost.network.placements import Placement
 # Each in the order of its codes in formulas/layout.py.
 RECOMPUTE_LEVELS = ("none", "selective", "full")
 DP_MODES = ("ddp", "zero1", "fsdp")
+DISPATCHERS = ("alltoall", "deepep", "hybridep")
 GRADIENT_BYTES = {"fp32": 4.0, "bf16": 2.0}
 
 NEGLIGIBLE_LOSS = 0.0005  # it prints as 0.0%
@@ -168,6 +169,21 @@ class Habits(Columns, release=2, panel=_SWITCHES, why_default="the stack's habit
         choices=tuple(GRADIENT_BYTES),
         synonyms={"fp16": "bf16", "bfloat16": "bf16", "float32": "fp32"},
     )
+    dispatcher = Option(
+        "name",
+        "What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP.",
+        choices=DISPATCHERS,
+        synonyms={
+            "all-to-all": "alltoall",
+            "all_to_all": "alltoall",
+            "a2a": "alltoall",
+            "nccl": "alltoall",
+            "deep-ep": "deepep",
+            "hybrid-ep": "hybridep",
+        },
+    )
+    ep_overlap = Option("switch", "Expert traffic runs behind another micro-batch's compute.")
+    cuda_graphs = Option("switch", "CUDA graphs replay the launches, as far as the stack can.")
 
 
 SHARD_GPUS = Option(

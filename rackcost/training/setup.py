@@ -27,6 +27,7 @@ from rackcost.training.columns import (
     DEFAULT_SEQ_LEN,
     DEFAULT_SEQUENCES_PER_GPU,
     DEGREE_OPTIONS,
+    DISPATCHERS,
     DP_MODES,
     GPUS,
     GRADIENT_BYTES,
@@ -157,6 +158,9 @@ def setup_of(rows: Rows) -> Setup:
         sequence_parallel=rows[Habits.sequence_parallel],
         gradient_bytes=rows[Habits.grad_precision].numbers(GRADIENT_BYTES.get),
         shard_gpus=np.fmin(rows[SHARD_GPUS], np.inf),
+        dispatcher=rows[Habits.dispatcher].numbers(DISPATCHERS.index),
+        ep_overlap=rows[Habits.ep_overlap],
+        cuda_graphs=rows[Habits.cuda_graphs],
         selective_share=rows[Training.stack].numbers(lambda n: catalog.stack(n).selective_share),
         order=RankOrder(*(order.numbers(_place_of(name)) for name in RankOrder._fields)),
     )
