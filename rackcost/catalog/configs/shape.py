@@ -67,7 +67,9 @@ def _with_experts(model: Model, keys: Keys) -> Model:
 
 def _moe_layers(keys: Keys, layers: int) -> int:
     """A list in the file decides; otherwise each rule that the file has strikes layers out."""
-    keys.skip("moe_layers", "moe_layer_freq", "moe_layer_end_index", "moe_layer_offset")
+    keys.skip("moe_layers", "moe_layer_freq", "moe_layer_end_index")
+    if keys.get("mlp_layer_types") or keys.get("moe_layers"):
+        keys.skip("moe_layer_offset")
     keys.skip("decoder_sparse_step", "mlp_only_layers", "first_k_dense_replace")
     if kinds := keys.items("mlp_layer_types", layers):
         if any(kind not in ("dense", "sparse", "moe", "hash_moe") for kind in kinds):
