@@ -57,12 +57,15 @@ def parse_sheet(data: bytes, name: str, known: frozenset[str], title: str = "") 
         return _from_grid(name, rows, vocabulary, "", notes)
     notes = []
     text = decode(data, name, notes.append)
+    del data  # at the limits, each copy of the file counts
     if re.match(_JSON_START, text) or name.lower().endswith(".json"):
         headers, rows = json_table(text, name, vocabulary)
+        del text
         columns = _columns([headers, *rows])[1]
         return Sheet(name, headers, columns, np.arange(len(rows)) + 1, notes=tuple(notes))
     delimiter = delimited.find_delimiter(text, vocabulary)
     rows = delimited.split_rows(text, name, delimiter)
+    del text
     return _from_grid(name, rows, vocabulary, delimiter, notes)
 
 

@@ -3,11 +3,18 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice, pairwise
 
 from rackcost.errors import InputError
 from rackcost.inputs.files.formula_guard import unguard
-from rackcost.inputs.sheets.formats.grids import HEADER_WITHIN_ROWS, Row, check_size, find_header
+from rackcost.inputs.sheets.formats.grids import (
+    HEADER_WITHIN_ROWS,
+    SHARED_CELLS,
+    Row,
+    check_size,
+    find_header,
+)
 from rackcost.inputs.sheets.header_names import Vocabulary
 
 # A file of one column is read as if it had the first, so that 1,5 stays one cell.
@@ -39,10 +46,11 @@ def split_rows(text: str, name: str, delimiter: str) -> list[Row]:
     """Every row, without stray spaces. A ``sep=`` line is an empty row."""
     lines = text.count("\n")
     check_size(name, lines, cells=text.count(delimiter) + lines)
-    rows = [list(map(str.strip, row)) for row, _ in records(text, name, delimiter)]
+    cleaned = lru_cache(SHARED_CELLS)(lambda cell: unguard(cell.strip()))
+    rows = [list(map(cleaned, row)) for row, _ in records(text, name, delimiter)]
     if _DECLARATION.match(text):
         rows[0] = []
-    return [list(map(unguard, row)) for row in rows] if "'" in text else rows
+    return rows
 
 
 def records(text: str, name: str, delimiter: str) -> Iterator[tuple[Row, str]]:
@@ -50,8 +58,8 @@ def records(text: str, name: str, delimiter: str) -> Iterator[tuple[Row, str]]:
     taken: list[str] = []
 
     def lines() -> Iterator[str]:
-        for line in text.removesuffix("\n").split("\n"):
-            taken.append(line + "\n")
+        for line in re.finditer(r".*\n|.+|\A", text):  # one at a time: a file may be large
+            taken.append(line[0].removesuffix("\n") + "\n")
             yield taken[-1]
 
     number = 1

@@ -13,6 +13,7 @@ MOST_ROWS = 1_048_576  # a full worksheet
 MOST_COLUMNS = 16_384
 MOST_CELLS = 25_000_000
 HEADER_WITHIN_ROWS = 100
+SHARED_CELLS = 2**16  # a text that recurs within this many is held in memory once
 
 Row: TypeAlias = list[Any]  # a blank cell is ""
 

@@ -1,6 +1,7 @@
 """A table saved as JSON, as a header and rows."""
 
 import json
+import re
 from collections import Counter
 from typing import Any
 
@@ -26,7 +27,9 @@ def json_table(text: str, name: str, known: Vocabulary) -> tuple[list[str], list
             )
     headers = list({key: None for record in records for key in record})
     check_size(name, len(records), len(headers))
-    return headers, [[_cell(record.get(key)) for key in headers] for record in records]
+    for at, record in enumerate(records):  # in place, so that no row is held twice
+        records[at] = [_cell(record.get(key)) for key in headers]
+    return headers, records
 
 
 def _parse(text: str, name: str) -> Any:
@@ -36,10 +39,11 @@ def _parse(text: str, name: str) -> Any:
             raise InputError(f"{name}: one object has the key {quote(key)} twice: keep one")
         return found
 
-    lines = [line.strip() for line in text.strip().split("\n")]
+    lines = [line.strip() for line in text.strip().split("\n")] if re.match(r"\s*\{", text) else []
     if len(lines) > 1 and all(line[0] + line[-1] == "{}" for line in lines if line):
         blank_lines = text[: text.index("{")]  # kept, so that errors name the right line
         text = blank_lines + "[" + "\n".join(line and line + "," for line in lines)[:-1] + "]"
+    del lines
     return parse_json(text, name, without_repeats)
 
 
@@ -83,5 +87,5 @@ def _cell(value: Any) -> Any:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, str):  # JSON can spell half a character, which no output could hold
-        return value.encode(errors="replace").decode()
+        return value if value.isascii() else value.encode(errors="replace").decode()
     return "" if value is None or value != value else value
