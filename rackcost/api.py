@@ -96,6 +96,7 @@ def step_time(
     ep_overlap: Switch | None = None,
     cuda_graphs: Switch | None = None,
     shard_gpus: Numbers | None = None,
+    memory_margin: Numbers | None = None,
     filled_in: Names | None = None,
     table: str | None = None,
     data: Path | None = None,
@@ -188,6 +189,8 @@ def step_time(
             habit.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
             Default: all of dp x cp.
+        memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
+            gets a warning. Default: 0.05.
         filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
             A cell that still holds the value listed here is worked out again. Empty it to pin them
             all.
@@ -660,6 +663,7 @@ def cost(
     ep_overlap: Switch | None = None,
     cuda_graphs: Switch | None = None,
     shard_gpus: Numbers | None = None,
+    memory_margin: Numbers | None = None,
     fleet_gpus: Numbers | None = None,
     racks: Numbers | None = None,
     placed_step_s: Numbers | None = None,
@@ -772,6 +776,8 @@ def cost(
             habit.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
             Default: all of dp x cp.
+        memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
+            gets a warning. Default: 0.05.
         fleet_gpus: All the GPUs that run such jobs; every dollar figure grows in proportion.
         racks: Racks that are paid for, with this job alone on them. It waits when too few slices
             are whole. Where the NVLink domain is one node, nodes. Default: the job pays for its
@@ -882,6 +888,7 @@ def plan(
     ep_overlap: Switch | None = None,
     cuda_graphs: Switch | None = None,
     shard_gpus: Numbers | None = None,
+    memory_margin: Numbers | None = None,
     node_mtbf_days: Numbers | None = None,
     repair_days: Numbers | None = None,
     unavailability: Numbers | None = None,
@@ -983,6 +990,8 @@ def plan(
             habit.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
             Default: all of dp x cp.
+        memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
+            gets a warning. Default: 0.05.
         node_mtbf_days: Mean days between failures of one node of this system, or the name of a
             measured cluster (llama3, rsc1), which is scaled to this node. Default: the system's own
             if it was calibrated; else 490 days for 4 GPUs, scaled to the node. That figure is
@@ -1204,7 +1213,7 @@ def validate(
     """Error against published measurements, fitted and held out.
 
     Args:
-        studies: Only these: collectives, training, serving.
+        studies: Only these: collectives, training, serving, memory.
         rows: List each measurement, not the summary.
         data: A folder of your own tables.
     """

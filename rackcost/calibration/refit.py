@@ -14,7 +14,7 @@ import numpy as np
 
 from rackcost.calibration import scoring
 from rackcost.calibration.fitting import fit
-from rackcost.calibration.study import STUDIES, load_study
+from rackcost.calibration.study import FITTING_ORDER, STUDIES, load_study
 from rackcost.catalog.constants import fitted_constants
 from rackcost.catalog.files import builtin_rows, data_path
 
@@ -33,6 +33,8 @@ def refit(name: str) -> None:
         bands.append({"class": score.name, "low": round(low, 3), "high": round(high, 3)})
         median, p90 = scoring.errors(*pair)
         print(f"{score.table}, {score.name}: held out {median:.1%} median, {p90:.1%} p90")
+    for rate in study.rates:
+        print(f"{rate.name}: held out {rate.is_wrong(predicted).mean():.1%}")
     _write(
         name, [row | {"value": fitted.values[key]} for row, key in zip(table, keys, strict=True)]
     )
@@ -58,6 +60,6 @@ def _write(table: str, rows: Sequence[Mapping[str, object]]) -> None:
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(STUDIES):
         sys.exit(f"unknown study {', '.join(sorted(unknown))}: use {', '.join(STUDIES)}")
-    for each in STUDIES:
+    for each in FITTING_ORDER:
         if each in sys.argv[1:] or not sys.argv[1:]:
             refit(each)

@@ -17,8 +17,9 @@ from rackcost.errors import InputError
 from rackcost.formulas.arrays import Bools, Floats
 from rackcost.inputs.sheets.sheet import Sheet
 
-# In the order of fitting: the later ones use the collectives' constants.
-STUDIES = ("collectives", "training", "serving")
+STUDIES = ("collectives", "training", "serving", "memory")
+# The later ones use the collectives' constants, and memory decides what a step recomputes.
+FITTING_ORDER = ("collectives", "memory", "training", "serving")
 
 
 class Score(NamedTuple):
@@ -29,6 +30,15 @@ class Score(NamedTuple):
     members: Bools
     target_median: float = nan
     target_p90: float = nan
+
+
+class Rate(NamedTuple):
+    """A kind of verdict, which ``validate`` scores by the share that are wrong."""
+
+    name: str
+    members: Bools  # the measurements that it lists under its name
+    is_wrong: Callable[[Floats], Bools]  # from the predictions; one item a verdict
+    target: float
 
 
 class Study(NamedTuple):
@@ -46,6 +56,7 @@ class Study(NamedTuple):
     predict_quickly: Callable[[Catalog], Floats]  # the same, with inputs resolved
     noise: float = 0.05  # honest repeats differ by about this; larger errors count linearly
     unseen: Callable[[str], Bools] | None = None  # what a fold's fit may not see, if more than it
+    rates: Sequence[Rate] = ()
 
     def seen_without(self, fold: str) -> Bools:
         return ~self.unseen(fold) if self.unseen else np.not_equal(self.fold, fold)

@@ -7,7 +7,7 @@ from rackcost.engine.hardware import Hardware, Priced, with_price, with_system
 from rackcost.engine.rows import Rows
 from rackcost.network.fabric import Nic, with_fabric
 from rackcost.network.placements import check_placement
-from rackcost.training.columns import GPUS, OPTIONS, StepFacts, StepTime
+from rackcost.training.columns import GPUS, OPTIONS, Memory, StepFacts, StepTime
 from rackcost.training.model_step import model_step
 from rackcost.training.traffic import describes_traffic, traffic_step
 
@@ -20,4 +20,6 @@ def _compute(rows: Rows) -> Rows:
     return rows.branch(describes_traffic(rows), traffic_step, model_step)
 
 
-CALCULATOR = Calculator(OPTIONS, (*StepTime, Nic.effective_nic_gbps, *Priced, *StepFacts), _compute)
+CALCULATOR = Calculator(
+    OPTIONS, (*StepTime, Nic.effective_nic_gbps, *Priced, *StepFacts, *Memory), _compute
+)

@@ -196,6 +196,16 @@ SHARD_GPUS = Option(
     release=2,
     panel=_SWITCHES,
 )
+MEMORY_MARGIN = Option(
+    "share",
+    "The share of a GPU's memory that a search leaves free. A layout with less gets a warning.",
+    name="memory_margin",
+    default=0.05,
+    high=0.9,
+    why_default="about the median error of the predicted peak",
+    release=2,
+    panel=_LAYOUT,
+)
 
 
 class Search(Columns, panel=_LAYOUT):
@@ -247,10 +257,10 @@ class StepTime(Columns):
     comm_share = Column("share", "Exposed traffic over the step. The bubble is not traffic.")
     tokens_per_s_per_gpu = Column("number", "Tokens trained.")
     mfu = Column("share", "Model FLOPs, with causal attention, over the peak in this precision.")
-    memory_gib = Column("number", "Memory of the fullest GPU.")
-    fits = Column("switch", "Whether that is within the GPU's memory.")
+    memory_gib = Column("number", "Peak memory of the fullest GPU: weights_gib to overhead_gib.")
+    fits = Column("switch", "Whether that is within the memory that software can use.")
     memory_shortfall_gib = Column("number", "By how much it is not.")
-    gpus_to_fit = Column("count", "If no layout fits: a GPU count at which one does.")
+    gpus_to_fit = Column("count", "If no layout fits: the next GPU count at which one does.")
     dp = Column("count", "Data-parallel replicas.")
     searched = Column("text", "The layout options that the search chose.")
     off_nvlink = Column("text", "The groups that reach over more than one NVLink domain.")
@@ -266,9 +276,21 @@ class StepTime(Columns):
 
 class StepFacts(Columns, release=2):
     job_nodes = Column("count", "Nodes of the job.")
-    usable_gib = Column("number", "The memory of one GPU that software can use.")
     slowed_part = Column("text", "The part of the step that placement slows most, such as ep_s.")
     extrapolated_links = Column("switch", "No measured run has these groups on such a network.")
+
+
+class Memory(Columns, release=2):
+    weights_gib = Column("number", "Weights on the fullest GPU; with fsdp, its shard is in fp32.")
+    gradients_gib = Column("number", "Its gradients.")
+    optimizer_gib = Column("number", "Adam's moments, and the fp32 copy of the weights.")
+    activations_gib = Column("number", "Saved for the backward pass, and those being worked on.")
+    logits_gib = Column("number", "Logits and the loss; 0 if the fullest stage is not the last.")
+    overhead_gib = Column("number", "Context, NCCL, dispatch buffers, graphs and allocator slack.")
+    usable_gib = Column("number", "The memory of one GPU that software can use.")
+    headroom_gib = Column("number", "usable_gib - memory_gib; negative if it does not fit.")
+    memory_is_tight = Column("switch", "It fits, but leaves less than memory_margin free.")
+    gpus_to_leave_margin = Column("count", "If no layout leaves it: the next count where one does.")
 
 
 class Advised(Columns, release=2):
@@ -296,6 +318,7 @@ class StepDetail(Columns):
 
 
 STEP_PARTS: tuple[Column[Floats], ...] = tuple(c for c in StepTime if c.name in Step._fields)
+MEMORY_PARTS: tuple[Column[Floats], ...] = tuple(Memory)[:6]
 # Bytes and GPUs of each, innermost first: the order in which packing keeps their groups whole.
 WORKLOAD_COLLECTIVES = {
     "all-to-all": (Traffic.all_to_all_bytes, Traffic.all_to_all_gpus),
@@ -319,5 +342,6 @@ OPTIONS = (
     *Traffic,
     *Habits,
     SHARD_GPUS,
+    MEMORY_MARGIN,
     FILLED_IN.replace(release=2),
 )

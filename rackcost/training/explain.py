@@ -9,8 +9,7 @@ import numpy as np
 from rackcost.engine.calculator import Result
 from rackcost.engine.hardware import Priced
 from rackcost.engine.rows import Row
-from rackcost.formulas.arrays import GIB, GIGA, TERA
-from rackcost.formulas.memory import RUNTIME_BYTES
+from rackcost.formulas.arrays import GIGA, TERA
 from rackcost.formulas.step import Exchange, Step
 from rackcost.network.placements import Placement
 from rackcost.output.pages import time_of, varying, working
@@ -25,6 +24,7 @@ from rackcost.training.columns import (
     StepTime,
     Traffic,
 )
+from rackcost.training.memory_report import memory_steps
 from rackcost.training.report import is_workload, job_title
 from rackcost.training.terms import COLLECTIVE_S, EXCHANGES, KERNELS, PREDICTED, SPANS, Terms
 
@@ -51,7 +51,7 @@ def explain(result: Result[None]) -> list[Block]:
             "One layer, for one micro-batch on one GPU": _layer,
             "Traffic. exposed(t, cover) = t - overlap x min(t, cover)": _traffic,
             "The step": _step,
-            "Memory of the fullest GPU": _memory,
+            "Memory of the fullest GPU": memory_steps,
         }
     sections["Dollars"] = _dollars
     return [title, *(block for name, of in sections.items() for block in working(name, of(row)))]
@@ -133,16 +133,6 @@ def _step(row: Row) -> _Steps:
             f"{duration(row[PACKED_STEP_S])} + {time_of(parts.total_s)} - "
             f"{duration(row[Terms.predicted_packed_s])} = {duration(row[StepTime.step_time_s])}",
         )
-
-
-def _memory(row: Row) -> _Steps:
-    held = number(row[Terms.micro_batches_in_flight])
-    parts = (row[Terms.state_bytes], row[Terms.activation_bytes], RUNTIME_BYTES)
-    summed = " + ".join(number(part / GIB) for part in parts)
-    yield (
-        f"weights, gradients and optimizer + activations of {held} micro-batches + runtime",
-        f"{summed} = {number(row[StepTime.memory_gib])} GiB",
-    )
 
 
 def _workload_traffic(row: Row) -> _Steps:

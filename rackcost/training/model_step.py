@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import product
-
 import numpy as np
 
-from rackcost.engine.hardware import MOST_GPUS
 from rackcost.engine.models import shape_of, with_model
 from rackcost.engine.rows import Rows
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import GIB, TERA, Bools, Floats, put, take
+from rackcost.formulas.arrays import TERA, Bools, Floats, put, take
 from rackcost.formulas.layout import DEGREES, Layout
 from rackcost.formulas.step import Step, anchored, model_flops
 from rackcost.inputs.columns import Column
@@ -23,6 +20,8 @@ from rackcost.training.columns import (
     GPUS,
     PACKED_STEP_S,
     RECOMPUTE_LEVELS,
+    SHARD_GPUS,
+    Memory,
     Parallel,
     Search,
     StepDetail,
@@ -30,13 +29,13 @@ from rackcost.training.columns import (
     StepTime,
     Training,
 )
+from rackcost.training.memory import fewest_gpus, set_memory
 from rackcost.training.placed import PlacedStep, ResolvedLayout, packed, resolve
 from rackcost.training.search import fill_forced_options, is_open, least_recompute, search
 from rackcost.training.setup import Setup, check_layout, given_layout, setup_of, with_job
 from rackcost.training.tax import set_step, slowed_part
-from rackcost.training.terms import GROUPS, keep_model_terms
+from rackcost.training.terms import GROUPS, keep_memory_terms, keep_model_terms
 
-_MOST_DOUBLINGS = 14
 _SUSPECT_RATIO = 3.0  # tuning explains a factor of two; more is usually a wrong input
 
 
@@ -47,7 +46,7 @@ def model_step(rows: Rows) -> Rows:
         ~rows.blank(Parallel.recompute_layers) & ~rows[Parallel.recompute].isin("full", ""),
     )
     setup = setup_of(rows)
-    layout, needed_bytes = least_recompute(setup, given_layout(rows))
+    layout, peak = least_recompute(setup, given_layout(rows), ~_was_searched(rows, *DEGREE_OPTIONS))
     resolved = resolve(setup, layout)
     best, fullest_nodes, rows[StepDetail.packed_evenly] = packed(resolved)
     placed = _as_placed(rows, resolved, best)
@@ -63,13 +62,11 @@ def model_step(rows: Rows) -> Rows:
     gpu_s = step.total_s * rows[GPUS]
     rows[StepTime.tokens_per_s_per_gpu] = setup.job.seq_len * setup.job.global_batch / gpu_s
     rows[StepTime.mfu] = model_flops(setup.job) / (gpu_s * rows[StepDetail.peak_tflops] * TERA)
-    rows[StepTime.memory_gib] = needed_bytes / GIB
-    rows[StepFacts.usable_gib] = setup.hbm_bytes / GIB
-    rows[StepTime.fits] = needed_bytes <= setup.hbm_bytes
-    rows[StepTime.memory_shortfall_gib] = np.maximum(needed_bytes - setup.hbm_bytes, 0) / GIB
-    rows[StepTime.gpus_to_fit] = _gpus_to_fit(rows)
+    set_memory(rows, peak, setup.usable_bytes)
+    rows[StepTime.gpus_to_fit], rows[Memory.gpus_to_leave_margin] = _gpus_to_fit(rows)
     if rows.context.explaining:
         keep_model_terms(rows, resolved, placed, reference.total_s)
+        keep_memory_terms(rows, peak)
     _note_oddities(rows, setup, layout)
     return with_model_bands(rows, placed.spans)
 
@@ -151,34 +148,20 @@ def _from_measured(rows: Rows, reference: Step, placed: Step) -> Step:
     return put(placed, index, anchored(predicted, take(placed, index), measured_s))
 
 
-def _gpus_to_fit(rows: Rows) -> Floats:
-    """Where the search found nothing that fits: the first power of two, or doubling of the GPUs,
-    at which it does."""
-    enough = np.full(rows.size, np.nan)
+def _gpus_to_fit(rows: Rows) -> tuple[Floats, Floats]:
+    """Where the search found nothing that fits, or nothing that leaves the margin."""
+    fitting, with_margin = np.full((2, rows.size), np.nan)
     may_spread = _was_searched(rows, Parallel.tp, Parallel.pp, Parallel.ep)
-    short = np.flatnonzero((rows[StepTime.fits] == 0) & may_spread)
-    for doublings, is_round in product(range(1, _MOST_DOUBLINGS + 1), (True, False)):
-        short = short[rows[GPUS][short] * 2**doublings <= MOST_GPUS]
-        if not len(short):
-            break
-        doubled = rows[GPUS][short] * 2**doublings
-        gpus = np.exp2(np.floor(np.log2(doubled))) if is_round else doubled
-        new = (gpus < doubled) | (not is_round)
-        if new.any():
-            larger = rows.take(short[new]).set({GPUS: gpus[new]})
-            setup = setup_of(larger)
-            layout = search(setup, given_layout(without_searched(larger)), None)
-            fits = ~is_open(layout) & (least_recompute(setup, layout)[1] <= setup.hbm_bytes)
-            enough[short[new][fits]] = larger[GPUS][fits]
-            short = short[np.isnan(enough[short])]
-    return enough
+    is_short = (rows[StepTime.fits] == 0) | (rows[Memory.memory_is_tight] == 1)
+    if len(short := np.flatnonzero(is_short & may_spread)):
+        fitting[short], with_margin[short] = fewest_gpus(without_searched(rows.take(short)))
+    return np.where(rows[StepTime.fits] == 0, fitting, np.nan), with_margin
 
 
 def _note_oddities(rows: Rows, setup: Setup, layout: Layout) -> None:
     rows.note(
-        "A layout does not fit in memory: its time stands, with fits false and the gap in "
-        "memory_shortfall_gib.",
-        rows[StepTime.fits] == 0,
+        "--shard-gpus counts only with --dp-mode zero1 or fsdp.",
+        ~rows.blank(SHARD_GPUS) & rows[Parallel.dp_mode].isin("ddp"),
     )
     rows.note(
         "The global batch does not divide evenly among the replicas; the fullest sets the step.",

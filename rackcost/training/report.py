@@ -44,6 +44,7 @@ from rackcost.training.columns import (
     Traffic,
     Training,
 )
+from rackcost.training.memory_report import leaves_margin, memory_sentence, memory_warnings
 
 PARTS = {
     StepTime.compute_s: "compute",
@@ -125,9 +126,8 @@ def _layout_lines(each: list[Row]) -> list[str]:
     if row[Search.retune] and len(each) > 1:
         return [f"Each placement has its own fastest layout, with {row[Parallel.dp_mode]}."]
     chosen = set(row[Search.searched].split()) - {"recompute"}
-    how = " (the fastest that fits)" if row[StepTime.fits] else " (the leanest)"
-    memory = f"{number(row[StepTime.memory_gib])} of {count(row[StepFacts.usable_gib])} GiB a GPU"
-    return [f"Layout{how * bool(chosen)}: {layout_sentence(row)}; {memory}."]
+    how = " (the fastest that fits)" if leaves_margin(row) else " (the leanest)"
+    return [f"Layout{how * bool(chosen)}: {layout_sentence(row)}.", memory_sentence(row)]
 
 
 def _lines(each: list[Row]) -> list[list[str]]:
@@ -147,6 +147,7 @@ def _lines(each: list[Row]) -> list[list[str]]:
         add("nodes in each rack", Advised.nodes_in_racks)
     if first[Search.retune] and len(each) > 1 and not is_workload(first):
         lines.append(["layout", *(layout_words(row).replace(" ", "\n") for row in each)])
+        add("GiB a GPU", StepTime.memory_gib, number)
     add("groups off NVLink", StepTime.off_nvlink, lambda names: names.replace(" all", "\nall"))
     parts = {part: f"  {title}" for part, title in part_titles(first).items()}
     for column, title in {StepTime.step_time_s: f"step time, {unit}", **parts}.items():
@@ -201,8 +202,7 @@ def _remedies(worst: Row, retuned: Rows) -> Iterator[str]:
 
 
 def _caveats(rows: Rows) -> Iterator[str]:
-    if (short := rows.take(rows[StepTime.fits] == 0)).size:
-        yield _shortfall(short.row(), short.size if rows.size > _MOST_SIDE_BY_SIDE else 1)
+    yield from memory_warnings(rows, rows.size > _MOST_SIDE_BY_SIDE)
     if small := rows[Hardware.system][rows[Hardware.nodes_per_domain] == 1].compact().values:
         yield (
             f"On {listing(map(str, small))} the node is the NVLink domain, so only "
@@ -216,14 +216,6 @@ def _caveats(rows: Rows) -> Iterator[str]:
         )
     if np.any(rows[Parallel.ep] > 1) and not rows.given(Training.imbalance).any():
         yield "Routing is taken as balanced; real runs were 8-20% slower (--imbalance)."
-
-
-def _shortfall(row: Row, rows: int) -> str:
-    fix = "More tp, pp or ep, a smaller micro-batch or --dp-mode fsdp would need less."
-    if row.has(StepTime.gpus_to_fit):
-        fix = row.format("No layout fits on {gpus:,.0f} GPUs; {gpus_to_fit:,.0f} would do.")
-    which = "DOES NOT FIT: it" if rows == 1 else f"{rows:,} rows DO NOT FIT. The first"
-    return f"{which} needs {number(row[StepTime.memory_shortfall_gib])} GiB more on each GPU. {fix}"
 
 
 def _sweep(rows: Rows, ran: Rows, swept: list[Option]) -> list[Block]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 
 import numpy as np
 
 from rackcost.formulas import layout as grid
-from rackcost.formulas import memory
 from rackcost.formulas.arrays import (
     Bools,
     Floats,
     Ints,
+    Numbers,
     columns_of,
     distinct_rows,
     lowest_in_group,
@@ -19,6 +20,7 @@ from rackcost.formulas.arrays import (
     take,
 )
 from rackcost.formulas.layout import DEGREES, FULL, NO_RECOMPUTE, SELECTIVE, Layout
+from rackcost.formulas.peak_memory import Peak, footprint, fullest, stage_peaks
 from rackcost.inputs.labels import Labels
 from rackcost.training.candidates import Candidates
 from rackcost.training.placed import resolve
@@ -40,33 +42,53 @@ def fill_forced_options(setup: Setup, given: Layout) -> Layout:
     )
 
 
-def least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
-    """The layout with the least recompute that fits, where none is given; and its memory."""
-    job = setup.job
-    layers = grid.stage_layers(job, layout)
-    fixed = memory.state_bytes(job, layout) + memory.RUNTIME_BYTES
+def least_recompute(
+    setup: Setup, layout: Layout, is_pinned: Bools | bool = False
+) -> tuple[Layout, Peak]:
+    """The layout with the least recompute that leaves the margin, where none is given; and its
+    memory. A pinned layout that fits is not slowed by full recompute for the margin alone."""
+    enough = np.where(is_pinned, setup.usable_bytes, setup.budget_bytes)
+    layout, peaks = _least_recompute(setup, layout, enough)
+    return layout, fullest(peaks)
 
-    def needs(recompute: Floats, recompute_layers: Floats) -> Floats:
-        trial = layout._replace(recompute=recompute, recompute_layers=recompute_layers)
-        return fixed + memory.activation_bytes(job, trial)
+
+def _least_recompute(setup: Setup, layout: Layout, enough: Floats) -> tuple[Layout, list[Peak]]:
+    job, budget = setup.job, setup.budget_bytes
+    layers, held = grid.stage_layers(job, layout), footprint(job, layout, setup.memory)
+
+    def needs(recompute: Numbers, recompute_layers: Numbers) -> list[Peak]:
+        level, count = np.asarray(recompute), np.asarray(recompute_layers)
+        return stage_peaks(job, layout._replace(recompute=level, recompute_layers=count), held)
 
     free = np.isnan(layout.recompute) & np.isnan(layout.recompute_layers)
     level = np.where(free, NO_RECOMPUTE, np.nan_to_num(layout.recompute, nan=FULL))
     recomputed = np.fmin(layout.recompute_layers, layers)
-    needed = needs(level, recomputed)
-    over = free & (needed > setup.hbm_bytes)
-    if over.any():
-        selective = needs(np.array(SELECTIVE), layers)
-        # Each further layer that is recomputed saves the same.
-        one, every = needs(np.array(FULL), np.ones(())), needs(np.array(FULL), layers)
-        more = np.ceil((one - setup.hbm_bytes) / (one - every) * (layers - 1))
-        recomputed = np.where(
-            over, np.fmin(1 + np.fmax(more, 0) * (one > setup.hbm_bytes), layers), recomputed
-        )
-        level = np.where(over, np.where(selective <= setup.hbm_bytes, SELECTIVE, FULL), level)
-        needed = needs(level, recomputed)
+    peaks = needs(level, recomputed)
+    unaided = _most_bytes(peaks)
+    if (over := free & (unaided > budget)).any():
+        selective, every = _most_bytes(needs(SELECTIVE, layers)), needs(FULL, layers)
+        # Each further layer that is recomputed saves a stage the same.
+        fewest = np.ones(())
+        for one, all_ in zip(needs(FULL, 1.0), every, strict=True):
+            excess, saved = one.total_bytes - budget, one.total_bytes - all_.total_bytes
+            fewest = np.fmax(fewest, 1 + np.ceil(excess / np.abs(saved) * (layers - 1)))
+        recomputed = np.where(over, np.fmin(fewest, layers), recomputed)
+        light = np.where(selective < unaided, SELECTIVE, NO_RECOMPUTE)
+        is_enough = np.minimum(selective, unaided) <= np.maximum(enough, _most_bytes(every))
+        level = np.where(over, np.where(is_enough, light, FULL), level)
+        peaks = needs(level, recomputed)
     recomputed = np.where(level == FULL, recomputed, np.nan)
-    return layout._replace(recompute=level, recompute_layers=recomputed), needed
+    return layout._replace(recompute=level, recompute_layers=recomputed), peaks
+
+
+def _most_bytes(peaks: list[Peak]) -> Floats:
+    return reduce(np.maximum, (peak.total_bytes for peak in peaks))
+
+
+def _with_shortfall(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
+    """The layout with its recompute, and the bytes by which it misses the margin."""
+    layout, peaks = _least_recompute(setup, layout, setup.budget_bytes)
+    return layout, np.maximum(_most_bytes(peaks) - setup.budget_bytes, 0)
 
 
 def is_open(layout: Layout) -> Bools:
@@ -75,7 +97,7 @@ def is_open(layout: Layout) -> Bools:
 
 
 def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
-    """The fastest layout that fits or, if none does, the one that needs the least memory.
+    """The fastest layout that leaves the margin or, if none does, the one that needs the least.
 
     With no placements it is only asked whether one fits. NaN stays where no layout exists.
     """
@@ -144,7 +166,7 @@ def _least_shortfall_bytes(setup: Setup, grids: Layout) -> Floats:
     leanest = grids._replace(
         vpp=np.fmax(grids.vpp, 1), recompute=np.nan_to_num(grids.recompute, nan=FULL)
     )
-    return np.maximum(least_recompute(setup, leanest)[1] - setup.hbm_bytes, 0)
+    return _with_shortfall(setup, leanest)[1]
 
 
 def _bound_s(setup: Setup, owner: Ints, grids: Layout, placements: Labels) -> Floats:
@@ -164,9 +186,8 @@ def _finish(
     """Each row's best layout among these grids, and its step; infinite if it does not fit."""
     whole = Candidates(setup.job, owner, grids).with_chunks()
     owners_setup = take(setup, whole.owner)
-    layouts, needed = least_recompute(owners_setup, whole.layouts)
-    shortfall = np.maximum(needed - owners_setup.hbm_bytes, 0)
-    seconds = np.zeros(len(needed))
+    layouts, shortfall = _with_shortfall(owners_setup, whole.layouts)
+    seconds = np.zeros(len(shortfall))
     if placements:
         seconds = resolve(owners_setup, layouts).under(placements[whole.owner]).step.total_s
     best = lowest_in_group(whole.owner, shortfall, seconds)

@@ -19,6 +19,7 @@ from rackcost.formulas.arrays import GIB, GIGA, TERA, Floats, distinct_rows, squ
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Rates
 from rackcost.formulas.layout import DEGREES, Job, Layout, RankOrder
+from rackcost.formulas.peak_memory import MemoryConstants
 from rackcost.formulas.step import StackConstants
 from rackcost.inputs.labels import Labels
 from rackcost.network.fabric import fabric_of
@@ -31,6 +32,7 @@ from rackcost.training.columns import (
     DP_MODES,
     GPUS,
     GRADIENT_BYTES,
+    MEMORY_MARGIN,
     RECOMPUTE_LEVELS,
     SHARD_GPUS,
     Habits,
@@ -40,7 +42,7 @@ from rackcost.training.columns import (
 )
 from rackcost.training.habits import with_habits
 
-STUDY = "training"
+STUDY, MEMORY_STUDY = "training", "memory"
 _BEFORE_BLACKWELL = ("ampere", "hopper")
 _BLOCK_SCALED = ("mxfp8", "nvfp4")
 _MATMUL_BYTES = {"bf16": 2.0, "fp8": 1.0, "mxfp8": 1.0, "nvfp4": 0.5}
@@ -56,7 +58,9 @@ class Setup(NamedTuple):
     fabric: Fabric  # as a packed job sees it
     node_gpus: Floats
     nodes_per_domain: Floats
-    hbm_bytes: Floats
+    memory: MemoryConstants
+    usable_bytes: Floats
+    budget_bytes: Floats  # what a search may fill: all but the margin
 
 
 def with_job(rows: Rows) -> Rows:
@@ -167,8 +171,24 @@ def setup_of(rows: Rows) -> Setup:
     rates, stack = fitted_constants_of(rows, catalog)
     fabric = fabric_of(rows, spine_slowdown(rows, Labels.repeat(PACKED, rows.size)))
     sizes = rows[Hardware.gpus_per_node], rows[Hardware.nodes_per_domain]
-    hbm_bytes = of_chip(rows, lambda chip: chip.usable_gib * GIB)
-    return squeeze(Setup(job, rates, stack, fabric, *sizes, hbm_bytes))
+    usable = of_chip(rows, lambda chip: chip.usable_gib * GIB)
+    memory = memory_constants_of(rows, catalog), usable, usable * (1 - rows[MEMORY_MARGIN])
+    return squeeze(Setup(job, rates, stack, fabric, *sizes, *memory))
+
+
+def memory_constants_of(rows: Rows, catalog: Catalog) -> MemoryConstants:
+    """Those of the stack that each row's software acts as on its chip."""
+    system, stack = rows[Hardware.system], rows[Training.stack]
+    first, place = distinct_rows(system.codes, stack.codes)
+    constants, each = catalog.constants(MEMORY_STUDY), []
+    for row in first.tolist():
+        chip = catalog.chip(catalog.system(str(system.at(row))))
+        software = catalog.stack(str(stack.at(row)))
+        owner = software.before_blackwell if chip.family in _BEFORE_BLACKWELL else ""
+        each.append([constants.get(n, owner or software.name) for n in MemoryConstants._fields])
+    if len(first) == 1:
+        return MemoryConstants(*np.array(each[0]))
+    return take(MemoryConstants(*np.array(each).T), place)
 
 
 def _place_of(dimension: str) -> Callable[[str], float]:

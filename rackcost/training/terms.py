@@ -4,6 +4,7 @@ from rackcost.engine.rows import Rows
 from rackcost.formulas import compute, memory, step, transfers
 from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import BF16_BYTES, Floats
+from rackcost.formulas.peak_memory import Peak, Stage
 from rackcost.formulas.placement import Span
 from rackcost.inputs.columns import Column, Columns
 from rackcost.network.fabric import fabric_of
@@ -22,6 +23,8 @@ KERNELS = _record("kernels", compute.Kernels._fields)
 PREDICTED = _record("predicted", step.Step._fields)  # before --packed-step-s scales it
 SPANS = {name: _record(name, Span._fields) for name in (*GROUPS, *WORKLOAD_COLLECTIVES)}
 EXCHANGES = {name: _record(name, step.Exchange._fields) for name in GROUPS}
+STAGE = _record("stage", Stage._fields)
+PEAK = _record("peak", Peak._fields[1:])
 COLLECTIVE_S = {op: Column("number", name=f"{op}:time_s") for op in WORKLOAD_COLLECTIVES}
 
 
@@ -38,9 +41,6 @@ class Terms(Columns, prefix="step:"):
     scale_up_bytes_s = Column("number")
     nic_bytes_s = Column("number")
     predicted_packed_s = Column("number")
-    state_bytes = Column("number")
-    activation_bytes = Column("number")
-    micro_batches_in_flight = Column("number")
 
 
 def keep_model_terms(
@@ -64,6 +64,7 @@ def keep_model_terms(
     rows[Terms.scale_up_bytes_s] = fabric.scale_up_bytes_s
     rows[Terms.nic_bytes_s] = fabric.nic_bytes_s
     rows[Terms.predicted_packed_s] = packed_s
-    rows[Terms.state_bytes] = memory.state_bytes(job, layout)
-    rows[Terms.activation_bytes] = memory.activation_bytes(job, layout)
-    rows[Terms.micro_batches_in_flight] = memory.micro_batches_in_flight(job, layout)
+
+
+def keep_memory_terms(rows: Rows, peak: Peak) -> None:
+    rows.store(STAGE, peak.stage).store(PEAK, peak)

@@ -5,8 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from rackcost.calibration import scoring
-from rackcost.calibration.study import STUDIES, Score, Study, load_study
-from rackcost.calibration.validate.columns import Measurement, Scope, Subject, Summary, Validation
+from rackcost.calibration.study import STUDIES, Rate, Score, Study, load_study
+from rackcost.calibration.validate.columns import (
+    Measurement,
+    Scope,
+    Subject,
+    Summary,
+    Validation,
+    Verdicts,
+)
 from rackcost.catalog.tables import Catalog
 from rackcost.engine.calculator import Calculator, Result
 from rackcost.engine.rows import Rows, join
@@ -24,18 +31,20 @@ def _compute(call: Rows) -> Result[Validation]:
         study = load_study(name)
         rows = _measurements(call, name, study)
         listed.append(rows)
-        lines += [_summary(study, score, rows) for score in study.scores]
+        lines.append(call.listing([_summary(study, score, rows) for score in study.scores]))
+        lines += [call.listing([_verdicts(study, rate, rows)]) for rate in study.rates]
         members += [rows.take(score.members) for score in study.scores]
-    summary = call.listing(lines)
+    summary = join(lines, by_origin=False).with_blanks(Verdicts)
     shown = join(listed) if call.supplied(Scope.rows) else summary
-    return Result(shown, Validation(summary, members))
+    return Result(shown, Validation(summary.take(~summary.blank(Summary.fitted_median)), members))
 
 
 def _measurements(call: Rows, name: str, study: Study) -> Rows:
     """With the built-in catalog, whatever --data says: the runs were made on those systems."""
     fitted = study.predict(Catalog())
     held_out = scoring.held_out(name, study, scoring.stored_folds(name))
-    first_class = np.select([s.members for s in study.scores], [s.name for s in study.scores], "")
+    classes: list[Score | Rate] = [*study.scores, *study.rates]
+    first_class = np.select([c.members for c in classes], [c.name for c in classes], "")
     return call.take(np.zeros(len(fitted), np.intp)).set(
         {
             Subject.table: Labels.of(study.table),
@@ -72,5 +81,18 @@ def _summary(study: Study, score: Score, rows: Rows) -> dict[Column, object]:
     }
 
 
-_ANSWERS = (*Subject, *Summary, *Measurement)
+def _verdicts(study: Study, rate: Rate, rows: Rows) -> dict[Column, object]:
+    fitted, held_out = (rate.is_wrong(rows[c]) for c in (Measurement.fitted, Measurement.held_out))
+    return {
+        Subject.table: study.scores[0].table,
+        Subject.class_: rate.name,
+        Summary.measurements: len(fitted),
+        Summary.meets_target: held_out.mean() <= rate.target,
+        Verdicts.fitted_wrong: fitted.mean(),
+        Verdicts.held_out_wrong: held_out.mean(),
+        Verdicts.target_wrong: rate.target,
+    }
+
+
+_ANSWERS = (*Subject, *Summary, *Measurement, *Verdicts)
 CALCULATOR = Calculator(tuple(Scope), _ANSWERS, _compute, positional="studies", takes_sheet=False)

@@ -26,8 +26,14 @@ class Summary(Columns, unless=(Scope.rows,)):
     held_out_p90 = Column("share", "Its 90th percentile.")
     target_median = Column("share", "The held-out median that was aimed for.")
     target_p90 = Column("share", "The held-out 90th percentile that was aimed for.")
-    meets_target = Column("switch", "Whether both are met.")
+    meets_target = Column("switch", "Whether its targets are met.")
     band_coverage = Column("share", "Share inside an 80% band drawn from other families alone.")
+
+
+class Verdicts(Columns, unless=(Scope.rows,), release=2):
+    fitted_wrong = Column("share", "For a yes or no: the share that is wrong, as shipped.")
+    held_out_wrong = Column("share", "The same with constants that never saw the row's family.")
+    target_wrong = Column("share", "The held-out share that was aimed for, at most.")
 
 
 class Measurement(Columns, needs=(Scope.rows,)):
@@ -42,5 +48,5 @@ class Measurement(Columns, needs=(Scope.rows,)):
 
 
 class Validation(NamedTuple):
-    summary: Rows
+    summary: Rows  # the lines that score an error
     members: list[Rows]  # the measurements behind each of its rows

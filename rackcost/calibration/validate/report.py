@@ -4,7 +4,14 @@ import textwrap
 from functools import partial
 from itertools import groupby
 
-from rackcost.calibration.validate.columns import Measurement, Scope, Subject, Summary, Validation
+from rackcost.calibration.validate.columns import (
+    Measurement,
+    Scope,
+    Subject,
+    Summary,
+    Validation,
+    Verdicts,
+)
 from rackcost.engine.calculator import Result
 from rackcost.engine.rows import Row, Rows
 from rackcost.errors import listing
@@ -29,7 +36,9 @@ def _summary(rows: Rows) -> list[Block]:
         lines += [[topic, *[""] * 6], *map(_line, members)]
     missed = [row[Subject.class_] for row in each if row[Summary.meets_target] == 0]
     return [
-        "Absolute error against published measurements, in percent: median/90th percentile.",
+        "Absolute error against published measurements, in percent: median/90th percentile."
+        + " A single figure is the share of wrong verdicts."
+        * (not rows.blank(Verdicts.target_wrong).all()),
         Grid(["", "rows", "fitted", "held out", "target", "met", "in\nband"], lines),
         "Held out is the error to expect on a cluster that the fit never saw. "
         + (f"Missed: {listing(missed)}. " if missed else "Every target is met. ")
@@ -44,12 +53,17 @@ def _line(row: Row) -> list[str]:
         return both.replace("%", "") if median == median else BLANK
 
     name = row[Subject.class_]
-    return [
-        textwrap.fill(name, _LONGEST_CLASS, initial_indent=" ", subsequent_indent="   "),
-        count(row[Summary.measurements]),
+    cells = [
         pair(row[Summary.fitted_median], row[Summary.fitted_p90]),
         pair(row[Summary.held_out_median], row[Summary.held_out_p90]),
         pair(row[Summary.target_median], row[Summary.target_p90], 0),
+    ]
+    if row.has(Verdicts.target_wrong):
+        cells = [percent(row[c], 0 if c == Verdicts.target_wrong else 1) for c in Verdicts]
+    return [
+        textwrap.fill(name, _LONGEST_CLASS, initial_indent=" ", subsequent_indent="   "),
+        count(row[Summary.measurements]),
+        *cells,
         yes_no(row[Summary.meets_target]),
         percent(row[Summary.band_coverage], 0),
     ]
@@ -58,7 +72,7 @@ def _line(row: Row) -> list[str]:
 def _each_measurement(rows: Rows) -> list[Block]:
     signed = partial(percent, decimals=0, signed=True)
     pairs = zip(rows[Measurement.measured].tolist(), rows[Measurement.unit].tolist(), strict=True)
-    values = Labels.of(number(value) + " s" * (unit == "s") for value, unit in pairs)
+    values = Labels.of(number(value) + f" {unit}" * (unit in ("s", "GiB")) for value, unit in pairs)
     fields = (
         Field(Measurement.description, "measurement", lambda text: text[:_LONGEST_DESCRIPTION]),
         Field(_WITH_UNIT, "measured"),

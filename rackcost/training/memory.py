@@ -1,0 +1,97 @@
+"""Whether a layout fits: its memory part by part, and the GPUs that it would take."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rackcost.engine.hardware import MOST_GPUS, Hardware
+from rackcost.engine.rows import Rows
+from rackcost.formulas import transformer
+from rackcost.formulas.arrays import GIB, Floats, Ints
+from rackcost.formulas.peak_memory import LEAST_STATE_BYTES, Peak
+from rackcost.training.columns import GPUS, MEMORY_MARGIN, SHARD_GPUS, Memory, StepTime, Training
+from rackcost.training.search import is_open, least_recompute, search
+from rackcost.training.setup import default_batch, given_layout, setup_of
+
+_NEXT_COUNTS = 8  # tried first; each further round tries twice as many
+_MOST_ROUNDS = 5
+_ROWS_AT_ONCE = 256
+
+
+def set_memory(rows: Rows, peak: Peak, usable_bytes: Floats) -> None:
+    stage, headroom = peak.stage, usable_bytes - peak.total_bytes
+    sizes = {
+        StepTime.memory_gib: peak.total_bytes,
+        StepTime.memory_shortfall_gib: np.maximum(-headroom, 0),
+        Memory.weights_gib: stage.weights_bytes,
+        Memory.gradients_gib: stage.gradients_bytes,
+        Memory.optimizer_gib: stage.optimizer_bytes,
+        Memory.activations_gib: peak.activations_bytes,
+        Memory.logits_gib: stage.logits_bytes,
+        Memory.overhead_gib: peak.overhead_bytes,
+        Memory.usable_gib: usable_bytes,
+        Memory.headroom_gib: headroom,
+    }
+    rows.set({column: size / GIB for column, size in sizes.items()})
+    rows[StepTime.fits] = headroom >= 0
+    inside_margin = peak.total_bytes > usable_bytes * (1 - rows[MEMORY_MARGIN])
+    rows[Memory.memory_is_tight] = (headroom >= 0) & inside_margin
+    rows.note(
+        "A layout does not fit in memory: its time stands, with fits false and the gap in "
+        "memory_shortfall_gib.",
+        headroom < 0,
+    )
+    rows.note(
+        "A layout leaves less memory free than --memory-margin, so it may run out: see "
+        "memory_is_tight and headroom_gib.",
+        rows[Memory.memory_is_tight] == 1,
+    )
+
+
+def fewest_gpus(rows: Rows) -> tuple[Floats, Floats]:
+    """The next GPU count at which some layout fits, and the next at which one leaves the margin.
+
+    More GPUs do not always help, since a count may have few divisors, so each is tried in turn:
+    every count within a node, and then whole nodes. Past a few hundred, only doublings are.
+    """
+    setup, node = setup_of(rows), rows[Hardware.gpus_per_node]
+    states = LEAST_STATE_BYTES * transformer.total_params(setup.job.shape)
+    first = np.maximum(rows[GPUS] + 1, np.ceil(states / setup.usable_bytes))
+    # A pinned tp x cp x pp, or ep x etp x pp, must divide the count.
+    pinned = [np.fmax(degree, 1).astype(np.int64) for degree in given_layout(rows)[:5]]
+    tp, cp, pp, ep, etp = pinned
+    shard = np.fmax(rows[SHARD_GPUS], 1).astype(np.int64)
+    unit = np.lcm(np.lcm(cp, shard) * tp, ep * etp) * pp
+    whole = np.lcm(unit, node.astype(np.int64))
+    found = np.full((2, rows.size), np.nan)
+    for round_ in range(_MOST_ROUNDS + 1):
+        if not len(short := np.flatnonzero(np.isnan(found[1]))):
+            break
+        start, step, per_node = (column[short, None] for column in (first, whole, node))
+        nearest = np.ceil(start / step) * step
+        if round_ < _MOST_ROUNDS:
+            counts = nearest + step * np.arange(_NEXT_COUNTS << round_)
+            first[short] = counts[:, -1] + 1
+        else:
+            counts = step * 2.0 ** (np.ceil(np.log2(nearest / step)) + np.arange(12))
+        if round_ == 0:
+            few = np.arange(1.0, min(node.max(), _ROWS_AT_ONCE))
+            is_new = (few >= start) & (few < per_node) & (few % unit[short, None] == 0)
+            counts = np.concatenate([np.where(is_new, few, np.inf), counts], axis=1)
+        for part in np.array_split(np.arange(len(short)), -(-len(short) // _ROWS_AT_ONCE)):
+            row, place = np.nonzero(counts[part] <= MOST_GPUS)
+            if len(row):
+                _try(rows, short[part][row], counts[part][row, place], found)
+    return found[0], found[1]
+
+
+def _try(rows: Rows, row: Ints, gpus: Floats, found: Floats) -> None:
+    """Lower ``found`` to the counts that work. A batch that is the default grows with the GPUs."""
+    follows = (rows[Training.global_batch] == default_batch(rows, rows[GPUS]))[row]
+    larger = rows.take(row).set({GPUS: gpus})
+    batch = np.where(follows, default_batch(larger, gpus), larger[Training.global_batch])
+    setup = setup_of(larger.set({Training.global_batch: batch}))
+    layout = search(setup, given_layout(larger), None)
+    needed = np.where(is_open(layout), np.inf, least_recompute(setup, layout)[1].total_bytes)
+    for counts, limit in zip(found, (setup.usable_bytes, setup.budget_bytes), strict=True):
+        np.fmin.at(counts, row, np.where(needed <= limit, gpus, np.nan))
