@@ -100,7 +100,8 @@ def state_bytes(
     fp32: 4 P / d, g P / d and 8 P / d, beside those that are ``whole`` for a time. An FP8 weight
     also takes 2 bytes: one for each way through the multiply.
 
-    >>> job, rest = grid.example_job(transformer.toy_shape()), (Unsharded(10, 10), MemoryConstants())
+    >>> job = grid.example_job(transformer.toy_shape())
+    >>> rest = Unsharded(10, 10), MemoryConstants()
     >>> layout, params = grid.example_layout(), LocalParams(80.0, 0.0)  # on 8 GPUs
     >>> [float(x) for x in state_bytes(job, layout, params, *rest)]
     [160.0, 320.0, 120.0]

@@ -152,4 +152,5 @@ OPTIONS: tuple[Option, ...] = (
     *(option.replace(panel="Failures and spares") for option in SPARE_OPTIONS),
     *(option.replace(panel="Checkpoints") for option in Saves),
 )
-ANSWERS = (*Cost, *Goodput, Rates.mtbf_days, *Priced, *Breakdown)
+HEADROOM = (step_time.Memory.headroom_gib, step_time.Memory.memory_is_tight)
+ANSWERS = (*Cost, *Goodput, Rates.mtbf_days, *Priced, *Breakdown, *HEADROOM)

@@ -28,14 +28,14 @@ def memory_sentence(row: Row) -> str:
     return f"{used}: {', '.join(parts)}.{margin * is_stated}"
 
 
-def memory_warnings(rows: Rows, counts_rows: bool) -> Iterator[str]:
+def memory_warnings(rows: Rows, counts_rows: bool = True) -> Iterator[str]:
     """One for the rows that do not fit, and one for those inside the margin."""
-    if (short := rows.take(rows[StepTime.fits] == 0)).size:
+    if (short := rows.take(rows.get(StepTime.fits) == 0)).size:
         row, many = short.row(), counts_rows and short.size > 1
         which = f"{short.size:,} rows DO NOT FIT. The first" if many else "DOES NOT FIT: it"
         lacking = number(row[StepTime.memory_shortfall_gib])
         yield f"{which} needs {lacking} GiB more on each GPU. {_remedy(row)}"
-    if (tight := rows.take(rows[Memory.memory_is_tight] == 1)).size:
+    if (tight := rows.take(rows.get(Memory.memory_is_tight) == 1)).size:
         row, many = tight.row(), counts_rows and tight.size > 1
         which = f"{tight.size:,} rows MAY RUN OUT OF MEMORY. The first"
         free = row[Memory.headroom_gib]

@@ -172,8 +172,8 @@ def setup_of(rows: Rows) -> Setup:
     fabric = fabric_of(rows, spine_slowdown(rows, Labels.repeat(PACKED, rows.size)))
     sizes = rows[Hardware.gpus_per_node], rows[Hardware.nodes_per_domain]
     usable = of_chip(rows, lambda chip: chip.usable_gib * GIB)
-    memory = memory_constants_of(rows, catalog), usable, usable * (1 - rows[MEMORY_MARGIN])
-    return squeeze(Setup(job, rates, stack, fabric, *sizes, *memory))
+    memory, budget = memory_constants_of(rows, catalog), usable * (1 - rows[MEMORY_MARGIN])
+    return squeeze(Setup(job, rates, stack, fabric, *sizes, memory, usable, budget))
 
 
 def memory_constants_of(rows: Rows, catalog: Catalog) -> MemoryConstants:

@@ -20,6 +20,7 @@ CEILINGS = {
     "dense step": (0.055, 0.145),
     "MoE step": (0.135, 0.35),
     "time per output token": (0.15, 0.35),
+    "peak memory": (0.10, 0.30),
     "throughput": (0.18, 0.48),
 }
 
@@ -55,7 +56,7 @@ def test_a_fold_is_fitted_blind_and_gives_the_stored_constants():
     assert ours == pytest.approx(theirs, rel=0.01)
 
 
-@pytest.mark.parametrize("study", ["collectives", "training", "serving"])
+@pytest.mark.parametrize("study", ["collectives", "training", "serving", "memory"])
 def test_constants_are_bounded_and_belong_to_no_model_or_publisher(study):
     catalog = Catalog()
     chips = catalog.accelerators.values()

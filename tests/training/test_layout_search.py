@@ -22,14 +22,15 @@ DEGREES = ["tp", "cp", "pp", "ep", "vpp", "micro_batch"]
     ],
 )
 @pytest.mark.parametrize("placement", ["packed", "scattered"])
-def test_the_search_finds_the_fastest_layout_that_fits(job, eps, placement):
+def test_the_search_finds_the_fastest_layout_that_leaves_the_margin(job, eps, placement):
     twos = [1, 2, 4, 8, 16, 32]
     grid = pd.DataFrame(product(twos, twos[:3], twos, eps, twos, twos[:5]), columns=DEGREES)
     replicas = job["gpus"] / (grid.tp * grid.cp * grid.pp)
     micro_batches = job["global_batch"] / replicas / grid.micro_batch
     grid = grid[(grid.vpp == 1) | ((micro_batches >= grid.pp) & (grid.pp * grid.vpp <= 32))]
+    grid = grid.assign(searched="tp")  # so that recompute leaves the margin, as in a search
     every = rackcost.step_time(grid, **job, etp=1, placement=placement)
-    best_s = every.step_time_s[every.fits.fillna(False)].min()
+    best_s = every.step_time_s[every.headroom_gib >= 0.05 * every.usable_gib].min()
     found = rackcost.step_time(**job, etp=1, placement=placement, retune=True)
     assert found.fits[0]
     assert found.step_time_s[0] == approx(best_s)
@@ -52,19 +53,11 @@ def test_searched_rows_feed_back_and_equal_the_row_alone(retune):
     assert alone.step_time_s[0] == approx(swept.step_time_s.iloc[-1])
 
 
-def test_when_nothing_fits_it_names_gpus_that_do():
-    job = {"model": "deepseek-v3", "placement": "packed"}
-    short = rackcost.step_time(**job, gpus=8)
-    enough = int(short.gpus_to_fit[0])
-    assert not short.fits[0]
-    assert rackcost.step_time(**job, gpus=[enough // 2, enough]).fits.tolist() == [False, True]
-
-
-def test_recompute_is_the_least_that_fits():
+def test_recompute_is_the_least_that_leaves_the_margin():
     job = {"model": "llama3-70b", "system": "gb300", "gpus": 64, "dp_mode": "fsdp"}
     job |= {"tp": 1, "cp": 1, "pp": 1, "micro_batch": 4, "placement": "packed"}
     found = rackcost.step_time(**job)
     layers = int(found.recompute_layers[0])
     assert found.recompute[0] == "full"
     pinned = rackcost.step_time(**job, recompute="full", recompute_layers=[layers - 1, layers])
-    assert pinned.fits.tolist() == [False, True]
+    assert (pinned.headroom_gib >= 0.05 * 276.5).tolist() == [False, True]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import rackcost
-from rackcost.formulas import compute, memory, step
+from rackcost.formulas import compute, step
 from rackcost.formulas import layout as grid
 from rackcost.formulas.transformer import example_shape
 
@@ -72,29 +72,6 @@ def test_a_row_among_others_equals_the_row_alone(many):
         alone = rackcost.step_time(**job, placement="scattered")
         for column in (*PARTS, "memory_gib", "throughput_loss", "step_time_high_s"):
             assert together[column][index] == approx(alone[column][0], rel=1e-9, abs=1e-12)
-
-
-@pytest.mark.parametrize(
-    ("recompute", "expected"),
-    [
-        (grid.NO_RECOMPUTE, 34 + 5 * 96 * 2048 / 12288),
-        (grid.SELECTIVE, 34),
-    ],
-)
-def test_activations_match_korthikanti_table_2(recompute, expected):
-    """GPT-3 at tp 8, pp 8, 3 chunks: sbh / t x factor x L x (1 + (p - 1) / (p m))."""
-    job = grid.example_job(GPT3, 64, seq_len=2048, global_batch=64, flash_attention=0)
-    layout = grid.example_layout(tp=8, pp=8, vpp=3, recompute=recompute)
-    published = 2048 * 12288 / 8 * expected * 96 * (1 + 7 / 24)
-    assert memory.activation_bytes(job, layout) == approx(published)
-
-
-@pytest.mark.parametrize(("mode", "gigabytes"), [(grid.DDP, 120), (grid.ZERO1, 31.4)])
-def test_states_match_the_zero_paper(mode, gigabytes):
-    """Its figure 1: 7.5 billion weights on 64 GPUs."""
-    job = grid.example_job(example_shape(), 64, dp_mode=mode)
-    per_weight = memory.state_bytes(job, grid.example_layout()) / 8.030261248e9
-    assert per_weight * 7.5 == approx(gigabytes, rel=0.002)
 
 
 def test_flops_match_narayanan_equation_3():

@@ -99,6 +99,7 @@ def test_each_sum_that_explain_prints_comes_out(cli, flags):
     working = cli(f"step-time {flags} --explain").out.partition("Working for")[2]
     lines = re.findall(r"^    = (.+) = (.+)$", re.sub(r"\n {6}", " ", working), re.MULTILINE)
     factors = {" ms": "e-3", " us": "e-6", " s": "", " TFLOPS": "e12", " GiB": "", "%": "e-2"}
+    factors |= {" KiB": " / 2**20", " MiB": " / 2**10"}
 
     def value(text):
         text = re.sub(r"\) at overlap (\S+)", r", \1)", text).replace(" x ", " * ")

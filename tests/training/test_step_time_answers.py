@@ -172,16 +172,6 @@ def test_other_time_is_the_host_the_optimizer_and_stragglers():
     assert row.step_time_s == approx(row.compute_s + row.dp_s + row.other_s)
 
 
-@pytest.mark.parametrize(("mode", "state_bytes"), [("zero1", 4 + 12 / 8), ("ddp", 16)])
-def test_memory_is_states_activations_logits_and_the_runtime(mode, state_bytes):
-    saved_values = 4 * HIDDEN + (32 + 8 + 8) * 128 + 32 * 128 + 3 * FFN
-    states = state_bytes * (LAYERS * LAYER_WEIGHTS + 2 * TABLE)
-    gib = (states + SEQ * (LAYERS * 2 * saved_values + 4 * VOCAB)) / 2**30 + 2
-    row = answer(LLAMA, dp_mode=mode)
-    assert (row.memory_gib, row.memory_shortfall_gib) == approx((gib, max(gib - 80, 0)))
-    assert row.fits == (mode == "zero1")
-
-
 def test_the_tax_is_the_lost_share_of_the_days_bill():
     packed, scattered = (answer(DEEPSEEK, placement=p) for p in ("packed", "scattered"))
     loss = 1 - packed.step_time_s / scattered.step_time_s

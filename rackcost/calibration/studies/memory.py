@@ -55,7 +55,7 @@ def study() -> Study:
         swept = np.flatnonzero(sweep != "")
         group = np.unique(sweep[swept], return_inverse=True)[1]
         picks = lowest_in_group(group, shortfall[swept], rows[StepTime.step_time_s][swept])
-        return ran_out[swept[picks]]
+        return np.asarray(ran_out[swept[picks]])
 
     # Where the source does not say what was recomputed, the run bounds next to nothing.
     informs = logged | (recompute != "")

@@ -36,6 +36,7 @@ from rackcost.reliability.checkpoint.report import save_facts
 from rackcost.reliability.report import failure_facts, footer, is_common, rack_facts
 from rackcost.reliability.spares.columns import Spares
 from rackcost.training.columns import GPUS
+from rackcost.training.memory_report import memory_warnings
 
 _MOST_SIDE_BY_SIDE = 4
 _FIELDS = (
@@ -56,8 +57,7 @@ def report(result: Result[None]) -> list[Block]:
         page: list[Block] = [heading(ran.row()), _ledger(ran.row()), advice, _tax(ran.row())]
     else:
         page = [*_several(rows), advice]
-    if (ran[Cost.fits] == 0).any():
-        page.append("A layout here does not fit in memory: `rackcost step-time` says what would.")
+    page += memory_warnings(ran)
     if ran[Cost.loss_source].isin(NONE).any():
         page.append(
             "No placement tax is priced: give --model, or --packed-step-s and --placed-step-s."

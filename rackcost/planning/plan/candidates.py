@@ -30,7 +30,7 @@ from rackcost.planning.racks import (
 from rackcost.reliability.checkpoint.columns import Goodput
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.spares.columns import has_pool
-from rackcost.training.columns import GPUS, Search, StepTime, Training
+from rackcost.training.columns import GPUS, Memory, Search, StepTime, Training
 from rackcost.training.model_step import with_layout, without_searched
 from rackcost.training.setup import default_batch
 
@@ -48,7 +48,7 @@ def best_plans(rows: Rows) -> Rows:
     tried[PlanTerms.candidate] = np.arange(tried.size)
     tried = tried.branch(tried.blank(GPUS), _with_job_sizes, lambda given: given)
     trial = tried.trial()
-    done = trial.attempt(_priced).with_blanks([*Plan, *StepTime])
+    done = trial.attempt(_priced).with_blanks([*Plan, *StepTime, *Memory])
     done = done.with_origin(tried.origin[done.origin])
     done.context = rows.context  # the trial is over: later notes and refusals count
     fits, is_plan = done[Cost.fits] == 1, done.blank(PlanTerms.baseline)
@@ -66,7 +66,10 @@ def best_plans(rows: Rows) -> Rows:
         cause(at) if no else "" for at, no in zip(rows.origin, planless, strict=True)
     )
     rows.refuse(planless, "{cause}", cause=causes)
-    done = done.take(fits)
+    # A plan that may run out of memory stands only where no other leaves the margin.
+    is_tight = is_plan & (done[Memory.memory_is_tight] == 1)
+    has_room = np.isin(done.origin, done.origin[fits & is_plan & ~is_tight])
+    done = done.take(fits & ~(is_tight & has_room))
     keys = (done[Plan.meets_limits] == 0, done[Plan.gpu_hours_per_billion_tokens])
     return done.take(lowest_in_group(whole(done[PlanTerms.candidate]), *keys))
 

@@ -133,4 +133,5 @@ ANSWERS = (
     Breakdown.used_interval_s,
     Capacity.spares.replace(help="Nodes of a healthy rack that fill no slice.", release=2),
     *(column.replace(release=2) for column in (StepTime.dp, LedgerTerms.paid_gpus)),
+    *cost.HEADROOM,
 )

@@ -32,6 +32,7 @@ from rackcost.reliability.checkpoint.columns import Goodput
 from rackcost.reliability.report import is_common
 from rackcost.reliability.spares.columns import Capacity
 from rackcost.training.columns import GPUS, StepTime, Training
+from rackcost.training.memory_report import memory_warnings
 from rackcost.training.report import layout_sentence, layout_words
 
 _TIE = 0.001
@@ -50,14 +51,21 @@ def report(result: Result[None]) -> list[Block]:
     winners = ran.take(ran[Plan.rank] == 1)
     if not ran.blank(Goal.emit).all():
         return [_to_paste(winners.row(index)) for index in range(winners.size)]
+    warnings = list(memory_warnings(winners))
     if winners.size > 1:
         best = _table(rows.take((rows[Plan.rank] == 1) | rows.blank(Plan.rank)))
-        return ["The best plan for each case; --csv has every slice.", *best, assumptions(ran)]
+        return [
+            "The best plan for each case; --csv has every slice.",
+            *best,
+            *warnings,
+            assumptions(ran),
+        ]
     plans = ran.take(np.argsort(ran[Plan.rank]))
     return [
         _heading(plans),
         *_table(rows),
         _decision(plans.row()),
+        *warnings,
         _savings(plans.row()),
         *_sensitivity(plans.take(plans[Plan.meets_limits] == 1), result.table(Sensitivity)),
         assumptions(ran),
