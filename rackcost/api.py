@@ -362,6 +362,7 @@ def collective(
     oversubscription: Numbers | None = None,
     gpus_per_domain: Numbers | None = None,
     placement: Names | None = None,
+    timed_with: Names | None = None,
     data: Path | None = None,
     **aliases: Any,
 ) -> DataFrame:
@@ -395,6 +396,9 @@ def collective(
         placement: Where the nodes land: packed (the fastest arrangement), in-order (racks filled
             one after another), scattered (a node a rack), N nodes in each rack, or a split such as
             18+14. Also segment.
+        timed_with: How a call is timed: on the GPUs, as nccl-tests does, or one at a time through
+            PyTorch, where the host's own work sets a floor. One of nccl-tests, pytorch. Default:
+            nccl-tests.
         data: A folder of your own tables.
     """
     return _answer("collective", locals())

@@ -42,6 +42,7 @@ class System(NamedTuple):
     scale_up_latency_us: float = nan
     nic_efficiency: float = nan
     nic_latency_us: float = nan
+    nic_step_us: float = nan
     node_mtbf_days: float = nan
     repair_days: float = nan
     correlation: float = nan

@@ -19,7 +19,13 @@ _SYSTEMS = FORMATS["systems"]
 _LOCK, _LONGEST_WAIT_S = ".rackcost.lock", 30
 _NEW_FILE = b"name,base\n"
 # These are relative to the links of the system that they were fitted on.
-_FABRIC = {"scale_up_efficiency", "scale_up_latency_us", "nic_efficiency", "nic_latency_us"}
+_FABRIC = {
+    "scale_up_efficiency",
+    "scale_up_latency_us",
+    "nic_efficiency",
+    "nic_latency_us",
+    "nic_step_us",
+}
 
 
 def save_system(

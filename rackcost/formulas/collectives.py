@@ -19,6 +19,7 @@ from rackcost.formulas.arrays import Floats, Numbers
 from rackcost.formulas.placement import Span
 
 _SWITCH_SHARDS = 8.0  # no larger group was measured to reduce any faster in the switch
+FULL_STEP_BYTES = 2.0**16  # shorter steps move to NCCL's low-latency protocol, which needs no wait
 
 
 class Fabric(NamedTuple):
@@ -43,7 +44,7 @@ class Fabric(NamedTuple):
     tree_level_s: Numbers = 0.0
     peer_s: Numbers = 0.0
     nic_hop_s: Numbers = 0.0
-    nic_ring_hop_s: Numbers = 0.0
+    nic_step_s: Numbers = 0.0
     nic_peer_s: Numbers = 0.0
     dispatch_launch_s: Numbers = 0.0
     low_latency_launch_s: Numbers = 0.0
@@ -55,6 +56,7 @@ class Fabric(NamedTuple):
     send_recv_gpus: Numbers = np.inf
     send_recv_floor: Numbers = 1.0
     combine_slowdown: Numbers = 1.0
+    host_floor_s: Numbers = 0.0
 
 
 class Load(NamedTuple):
@@ -166,9 +168,14 @@ def send_recv_s(size_bytes: Numbers, span: Span, fabric: Fabric) -> Floats:
 def ring(size_bytes: Numbers, span: Span, fabric: Fabric, passes: float = 1.0) -> Route:
     """A pass sends size x (n-1)/n in n-1 steps. Parallel rings pool a domain's g NICs.
 
+    A ring moves in lockstep, so once it crosses the network every step waits for a NIC. That adds
+    nic_step x min(size/n / 64 KiB, 1) to each.
+
     >>> route = ring(3.2e9, Span(16, 4, 4), Fabric(900e9, 50e9))
     >>> round(float(route.scale_up.time_s), 5), float(route.nic.time_s)
     (0.00333, 0.015)
+    >>> float(ring(3.2e9, Span(16, 4, 4), Fabric(900e9, 50e9, nic_step_s=6.0)).latency_s)
+    90.0
     """
     steps = passes * (span.gpus - 1)
     sent = size_bytes * steps / span.gpus
@@ -178,8 +185,9 @@ def ring(size_bytes: Numbers, span: Span, fabric: Fabric, passes: float = 1.0) -
         return Route(latency_s, scale_up, IDLE, fabric.ramp_s)
     leaves = span.domains > 1
     nic = load(sent * leaves, span.local_gpus * fabric.nic_bytes_s, fabric.nic_efficiency)
-    hops_s = leaves * fabric.nic_hop_s + (span.domains - 1) * fabric.nic_ring_hop_s
-    return Route(latency_s + passes * hops_s, scale_up, nic, fabric.ramp_s)
+    full_steps = np.minimum(sent / FULL_STEP_BYTES, steps)
+    waits_s = passes * fabric.nic_hop_s + full_steps * fabric.nic_step_s
+    return Route(latency_s + leaves * waits_s, scale_up, nic, fabric.ramp_s)
 
 
 def tree(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:

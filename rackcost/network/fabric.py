@@ -28,7 +28,8 @@ _SCALED_WITH = {
     ),
     "scale_up_latency_us": ("launch_s", "hop_s", "tree_level_s", "peer_s"),
     "nic_efficiency": ("nic_efficiency", "peer_nic_efficiency", "dispatch_nic_efficiency"),
-    "nic_latency_us": ("nic_hop_s", "nic_ring_hop_s", "nic_peer_s", "dispatch_nic_hop_s"),
+    "nic_latency_us": ("nic_hop_s", "nic_step_s", "nic_peer_s", "dispatch_nic_hop_s"),
+    "nic_step_us": ("nic_step_s",),  # last, so that it overrides the line above
 }
 MEASURED_FIELDS = tuple(_SCALED_WITH)
 
@@ -90,6 +91,7 @@ def measured_values(fabric: Fabric) -> dict[str, float]:
         "scale_up_latency_us": float(fabric.launch_s + _REFERENCE_HOPS * fabric.hop_s) / MICRO,
         "nic_efficiency": float(fabric.nic_efficiency),
         "nic_latency_us": float(fabric.nic_hop_s) / MICRO,
+        "nic_step_us": float(fabric.nic_step_s) / MICRO,
     }
 
 

@@ -13,8 +13,8 @@ from rackcost.catalog.tables import Catalog
 # Held-out median and 90th percentile: the target where it is met, else just above today's figure.
 CEILINGS = {
     "256 MiB and up": (0.07, 0.20),
-    "all sizes": (0.12, 0.45),
-    "placement pairs": (0.12, 1.6),
+    "all sizes": (0.07, 0.35),
+    "placement pairs": (0.10, 0.25),
     "placement pairs, 256 MiB and up": (0.10, 0.25),
     "dispatch and combine": (0.20, 0.80),
     "dense step": (0.055, 0.145),

@@ -26,7 +26,8 @@ def all_gather_s(size, gpus, scale_up=1.0, inside=1.0, nic=1.0, across=1.0):
     nic_s = crosses * sent / (8 * 50e9 * fitted("nic_efficiency") * nic)
     wire_s = (scale_up_s**8 + nic_s**8) ** (1 / 8)
     latency_us = inside * (fitted("launch_us") + (gpus - 1) * fitted("hop_us"))
-    latency_us += across * crosses * (fitted("nic_hop_us") + fitted("nic_ring_hop_us"))
+    steps_us = (gpus - 1) * fitted("nic_step_us") * min(size / gpus / 65536, 1)
+    latency_us += across * crosses * (fitted("nic_hop_us") + steps_us)
     return latency_us * 1e-6 + wire_s + sqrt(fitted("ramp_us") * 1e-6 * wire_s)
 
 
@@ -62,6 +63,8 @@ def test_the_fit(cli, log, tmp_path):
         "scale_up_latency_us": 2 * (fitted("launch_us") + 7 * fitted("hop_us")),
         "nic_efficiency": 0.6 * fitted("nic_efficiency"),
         "nic_latency_us": 1.5 * fitted("nic_hop_us"),
+        "nic_step_us": 1.5 * fitted("nic_step_us"),
+        "before_nic_step_us": fitted("nic_step_us"),
         "before_scale_up_efficiency": fitted("scale_up_efficiency"),
         "before_scale_up_latency_us": fitted("launch_us") + 7 * fitted("hop_us"),
         "before_nic_efficiency": fitted("nic_efficiency"),

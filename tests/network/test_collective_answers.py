@@ -27,7 +27,9 @@ def total_s(latency_s, scale_up_s, nic_s, ramp_s):
 
 def ring_s(n, g, d, passes=1, size=SIZE, nic=NIC):
     sent = passes * size * (n - 1) / n
-    hops_s = (d > 1) * fitted("nic_hop_us") + (d - 1) * fitted("nic_ring_hop_us")
+    hops_s = (d > 1) * (
+        fitted("nic_hop_us") + (n - 1) * fitted("nic_step_us") * min(size / n / 65536, 1)
+    )
     return total_s(
         fitted("launch_us") + passes * ((n - 1) * fitted("hop_us") + hops_s),
         sent / (NVLINK * fitted("scale_up_efficiency")),
@@ -65,6 +67,32 @@ def test_a_scattered_all_reduce_is_two_passes_of_a_ring():
     assert (row.algorithm, row.limited_by, row.buffer_bytes) == ("ring", "network", SIZE)
     assert (row.time_s, row.algbw_gb_s) == pytest.approx((time_s, 1 / time_s))
     assert row.busbw_gb_s == pytest.approx(2 * 63 / 64 / time_s)
+
+
+@pytest.mark.parametrize("size", [2**15, 2**20, 2**21, 2**25])
+def test_every_step_of_a_ring_across_the_network_waits_unless_it_is_tiny(size):
+    row = answer(op="all-gather", gpus=32, size=size, gpus_per_domain=4)
+    assert row.time_s == pytest.approx(ring_s(32, 4, 8, size=size))
+
+
+def test_a_saved_network_latency_moves_the_steps_unless_they_were_saved_too(tmp_path):
+    twice_us, own_us = 2e6 * fitted("nic_hop_us"), 1e6 * fitted("nic_step_us")
+    (tmp_path / "systems.csv").write_text(
+        f"name,base,nic_latency_us,nic_step_us\na,gb200,{twice_us},\nb,gb200,{twice_us},{own_us}\n"
+    )
+    times = rackcost.collective(
+        system=["a", "b"], data=tmp_path, op="all-gather", gpus=32, size=SIZE, gpus_per_domain=4
+    ).time_s
+    hop_more_s = ring_s(32, 4, 8) + fitted("nic_hop_us")
+    assert list(times) == pytest.approx([hop_more_s + 31 * fitted("nic_step_us"), hop_more_s])
+
+
+def test_a_call_through_pytorch_takes_at_least_the_hosts_floor():
+    small = answer(op="all-gather", gpus=8, size=8192, gpus_per_domain=4, timed_with="torch")
+    assert (small.time_s, small.slowdown) == pytest.approx((95e-6, 1))
+    assert (small.limited_by, small.algbw_gb_s) == ("host", pytest.approx(8192 / 95e3))
+    large = answer(op="all-gather", gpus=8, size=SIZE, gpus_per_domain=4, timed_with="pytorch")
+    assert (large.limited_by, large.time_s) == ("network", pytest.approx(ring_s(8, 4, 2)))
 
 
 @pytest.mark.parametrize(("domains", "nic_passes"), [(1, 0), (2, 1), (4, 2)])

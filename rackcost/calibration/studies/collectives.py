@@ -19,7 +19,7 @@ from rackcost.network.collective.columns import (
     VALUE_BYTES,
     Timing,
 )
-from rackcost.network.collective.routes import fastest_route
+from rackcost.network.collective.routes import as_timed, fastest_route
 from rackcost.network.fabric import fabric_of
 
 _TABLE, PAIRS = "collectives", "placement pairs"
@@ -44,7 +44,8 @@ def study() -> Study:
         return np.concatenate([time_s, time_s[apart] / time_s[together]])
 
     def predict_quickly(catalog: Catalog) -> Floats:
-        return with_pairs(fastest_route(resolved, fabric_of(resolved, catalog=catalog)).time_s)
+        fabric = fabric_of(resolved, catalog=catalog)
+        return with_pairs(as_timed(resolved, fastest_route(resolved, fabric).time_s, fabric))
 
     measured_s = [*(float(run["measured_time_s"]) for run in timings), *map(_kernel_s, kernels)]
     kind = np.repeat([ALL_SIZES, MOE, PAIRS], [len(timings), len(kernels), len(apart)])
@@ -62,9 +63,8 @@ def study() -> Study:
         weight=(kind != PAIRS).astype(float),
         scores=(
             Score(_TABLE, LARGE, (kind == ALL_SIZES) & large, 0.07, 0.20),
-            Score(_TABLE, ALL_SIZES, kind == ALL_SIZES, 0.12, 0.45),
+            Score(_TABLE, ALL_SIZES, kind == ALL_SIZES, 0.07, 0.35),
             Score(_TABLE, PAIRS, kind == PAIRS, 0.10, 0.25),
-            # The smaller pairs were timed through PyTorch, whose own floor hides the links.
             Score(_TABLE, f"{PAIRS}, {LARGE}", (kind == PAIRS) & large),
             Score(_TABLE, MOE, kind == MOE),
         ),

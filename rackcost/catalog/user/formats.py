@@ -97,6 +97,7 @@ FORMATS = {
             _number("scale_up_latency_us", "number", 0, 1e6),
             _number("nic_efficiency", "share", 0.001, 1),
             _number("nic_latency_us", "number", 0, 1e6),
+            _number("nic_step_us", "number", 0, 1e6),
             _number("node_mtbf_days", "days", 0.001, 1e9),
             _number("repair_days", "days", 0, 100_000),
             _number("correlation", "share", 0, 0.99),

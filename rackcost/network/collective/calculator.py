@@ -18,11 +18,9 @@ from rackcost.network.collective.columns import (
     ANSWERS,
     ERROR_CLASSES,
     LARGE_BYTES,
-    LATENCY,
+    LIMITS,
     MOE_OPS,
-    NETWORK,
     OPTIONS,
-    SCALE_UP,
     VALUE_BYTES,
     Accuracy,
     Collective,
@@ -33,7 +31,7 @@ from rackcost.network.collective.columns import (
     Timing,
     Where,
 )
-from rackcost.network.collective.routes import Fastest, bus_factor, fastest_route
+from rackcost.network.collective.routes import Fastest, as_timed, bus_factor, fastest_route
 from rackcost.network.fabric import fabric_of, with_fabric
 from rackcost.network.placements import (
     PACKED,
@@ -56,21 +54,23 @@ def compute(rows: Rows) -> Rows:
     packed_fabric = fabric_of(rows, spine_slowdown(rows, packed))
     packed_s = fastest_route(rows, packed_fabric, _placed_span(rows, packed)).time_s
     best = fastest_route(rows, fabric_of(rows, spine_slowdown(rows)))
+    time_s = as_timed(rows, best.time_s, packed_fabric)
     link = best.term(lambda route: np.where(route.scale_up.time_s >= route.nic.time_s, 1, 2))
     rows[Terms.wire_s], rows[Terms.bus_factor] = best.term(Route.wire_s), bus_factor(rows)
     limit = np.where(best.time_s > 2 * rows[Terms.wire_s], 0, link)
-    rows[Timing.time_s] = best.time_s
-    rows[Timing.algbw_gb_s] = rows[Timing.buffer_bytes] / best.time_s / GIGA
+    rows[Timing.time_s] = time_s
+    rows[Timing.algbw_gb_s] = rows[Timing.buffer_bytes] / time_s / GIGA
     rows[Timing.busbw_gb_s] = rows[Timing.algbw_gb_s] * rows[Terms.bus_factor]
     rows[Timing.algorithm] = best.algorithm()
-    rows[Timing.limited_by] = Labels(limit, (LATENCY, SCALE_UP, NETWORK))
-    rows[Timing.slowdown] = best.time_s / packed_s
+    rows[Timing.limited_by] = Labels(np.where(time_s > best.time_s, 3, limit), LIMITS)
+    rows[Timing.slowdown] = time_s / as_timed(rows, packed_s, packed_fabric)
     if rows.context.explaining:
         _keep_terms(rows, best)
     return _with_accuracy(rows)
 
 
 def _keep_terms(rows: Rows, best: Fastest) -> None:
+    rows[Terms.gpu_time_s] = best.time_s
     rows[Terms.latency_s] = best.term(lambda route: route.latency_s)
     rows[Terms.ramp_s] = best.term(lambda route: route.ramp_s)
     for link, group in (("scale_up", OnScaleUp), ("nic", OnNic)):

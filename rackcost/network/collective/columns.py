@@ -12,7 +12,8 @@ from rackcost.network.placements import Placement
 ALL_REDUCE, ALL_TO_ALL, SEND_RECV = "all-reduce", "all-to-all", "send-recv"
 NCCL_OPS = (ALL_REDUCE, "all-gather", "reduce-scatter", ALL_TO_ALL, SEND_RECV)
 MOE_OPS = ("dispatch", "combine")
-LATENCY, SCALE_UP, NETWORK = "latency", "scale-up", "network"
+LATENCY, SCALE_UP, NETWORK, HOST = LIMITS = "latency", "scale-up", "network", "host"
+NCCL_TESTS, PYTORCH = "nccl-tests", "pytorch"
 LARGE_BYTES = 2**28  # from here on the links decide, and the error is smaller
 MOE, ALL_SIZES, LARGE = ERROR_CLASSES = "dispatch and combine", "all sizes", "256 MiB and up"
 
@@ -95,6 +96,18 @@ class Where(Columns):
     placement = Placement.placement.replace(default=None, flag_default=())
 
 
+class Method(Columns, release=2):
+    timed_with = Option(
+        "name",
+        "How a call is timed: on the GPUs, as nccl-tests does, or one at a time through PyTorch, "
+        "where the host's own work sets a floor.",
+        default=NCCL_TESTS,
+        choices=(NCCL_TESTS, PYTORCH),
+        synonyms={"torch": PYTORCH, "nccl": NCCL_TESTS, "rccl-tests": NCCL_TESTS},
+        why_default="a job queues its calls ahead, so the GPUs do not wait for the host",
+    )
+
+
 class Timing(Columns):
     buffer_bytes = Column("count", "The size in use: the given one, or that of the tokens.")
     domains = Column("count", "The NVLink domains that the group lies in.")
@@ -103,7 +116,7 @@ class Timing(Columns):
     algbw_gb_s = Column("number", "Size over time, in GB/s.")
     busbw_gb_s = Column("number", "Bus bandwidth, as nccl-tests reports it, in GB/s.")
     algorithm = Column("text", "The fastest algorithm, which the time is for.")
-    limited_by = Column("text", "What takes most of the time: latency, scale-up or network.")
+    limited_by = Column("text", "What takes most of the time: latency, scale-up, network or host.")
     slowdown = Column("number", "The time over that of the same group, packed.")
 
 
@@ -118,6 +131,7 @@ class Terms(Columns):
     latency_s = Column("number", "The algorithm's steps, with no bytes to send.")
     wire_s = Column("number", "Its bytes, on both kinds of link at once.")
     ramp_s = Column("number", "The wire time at which it runs at half its rate.")
+    gpu_time_s = Column("number", "The time on the GPUs, before any floor of the host.")
     bus_factor = Column("number", "busbw over algbw.")
 
 
@@ -137,5 +151,6 @@ OPTIONS: tuple[Option, ...] = (
     Nic.nic_gbps,
     Placement.oversubscription,
     *Where,
+    *Method,
 )
 ANSWERS = (Nic.effective_nic_gbps, *Timing, *Accuracy)

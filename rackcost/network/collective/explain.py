@@ -9,8 +9,10 @@ from rackcost.formulas.arrays import GIGA
 from rackcost.network.collective.columns import (
     ALL_REDUCE,
     ALL_TO_ALL,
+    PYTORCH,
     SEND_RECV,
     Collective,
+    Method,
     OnNic,
     OnScaleUp,
     Terms,
@@ -52,6 +54,7 @@ def explain(result: Result[None]) -> list[Block]:
     sent, rate, nic_sent, nic_rate = _LOADS.get(algorithm) or _LOADS.get(op, _ONE_PASS)
     summed = " x the combine slowdown" if op == "combine" else ""
     latency, wire, ramp = (duration(row[c]) for c in (Terms.latency_s, Terms.wire_s, Terms.ramp_s))
+    floor = "through PyTorch, the longer of that and the host's floor", duration(row[Timing.time_s])
     steps = [
         (f"scale-up time = {sent}{summed} / ({rate})", _load(row, OnScaleUp)),
         (
@@ -61,8 +64,9 @@ def explain(result: Result[None]) -> list[Block]:
         ("wire = (scale-up time^8 + network time^8)^(1/8): about the longer of the two", wire),
         (
             "time = latency + wire + sqrt(ramp x wire)",
-            f"{latency} + {wire} + sqrt({ramp} x {wire}) = {duration(row[Timing.time_s])}",
+            f"{latency} + {wire} + sqrt({ramp} x {wire}) = {duration(row[Terms.gpu_time_s])}",
         ),
+        *([floor] if row[Method.timed_with] == PYTORCH else []),
         (
             "busbw = size / time x the collective's factor",
             f"{number(row[Timing.algbw_gb_s])} GB/s x {number(row[Terms.bus_factor], 4)} = "

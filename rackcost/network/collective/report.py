@@ -13,11 +13,14 @@ from rackcost.errors import listing
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.network.collective.columns import (
+    HOST,
     LATENCY,
+    NCCL_TESTS,
     NETWORK,
     OPTIONS,
     Accuracy,
     Collective,
+    Method,
     Routing,
     Terms,
     Timing,
@@ -46,7 +49,8 @@ _PHRASES: dict[Option, str] = {
     Where.gpus_per_domain: "{} in a domain",
     **dict.fromkeys((Hardware.system, Collective.op, Collective.size, Routing.dtype), "{}"),
 }
-_LEFT_OUT_OF_TITLE: dict[Option, int] = {
+_LEFT_OUT_OF_TITLE: dict[Option, int | str] = {
+    Method.timed_with: NCCL_TESTS,
     Placement.oversubscription: 1,
     Routing.reach: 1,
     Routing.low_latency: 0,
@@ -113,6 +117,8 @@ def _conclusion(rows: Rows, keys: Sequence[Option]) -> str:
 
 
 def _cause(row: Row) -> str:
+    if row[Timing.limited_by] == HOST:
+        return "at this size, the call through PyTorch takes longer than the GPUs do"
     if row[Timing.limited_by] == LATENCY:
         hops = ", with its hops across the network," if row[Timing.domains] > 1 else ""
         return f"at this size, latency{hops} counts for more than bandwidth"

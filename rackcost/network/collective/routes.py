@@ -17,9 +17,11 @@ from rackcost.network.collective.columns import (
     ALL_REDUCE,
     ALL_TO_ALL,
     MOE_OPS,
+    PYTORCH,
     SEND_RECV,
     SPAN,
     Collective,
+    Method,
     Routing,
     Timing,
 )
@@ -61,6 +63,12 @@ def fastest_route(rows: Rows, fabric: Fabric, span: Span | None = None) -> Faste
             best.routes.append((at, route))
             best.names.append(name)
     return best
+
+
+def as_timed(rows: Rows, gpu_time_s: Floats, fabric: Fabric) -> Floats:
+    """What each row's method would time. Host and GPUs work at once, so the longer counts."""
+    floor_s: Floats = rows[Method.timed_with].isin(PYTORCH) * fabric.host_floor_s
+    return np.maximum(gpu_time_s, floor_s)
 
 
 def bus_factor(rows: Rows) -> Floats:

@@ -27,6 +27,7 @@ from rackcost.network.nccl.columns import (
     Calibration,
     Fit,
     Logs,
+    Step,
     Timed,
 )
 from rackcost.network.nccl.fit import fit, predict, with_values
@@ -112,5 +113,5 @@ def _save(call: Rows, fitted: dict[str, float], stated: dict[str, float], logs: 
 
 
 CALCULATOR = Calculator(
-    (*Logs, *Actions), (*Fit, *Timed, *Before), compute, positional="logs", takes_sheet=False
+    (*Logs, *Actions), (*Fit, *Timed, *Step, *Before), compute, positional="logs", takes_sheet=False
 )

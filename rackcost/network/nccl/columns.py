@@ -54,11 +54,16 @@ class Fit(Columns, unless=(Actions.rows,)):
     saved_to = Column("text", "The file that holds the new system.", needs=(Actions.save,))
 
 
+class Step(Columns, unless=(Actions.rows,), release=2):
+    nic_step_us = Column("number", "What the network adds to each step of a ring.")
+
+
 class Before(Columns, prefix="before_", unless=(Actions.rows,), release=2):
     scale_up_efficiency = Column("share", "The system's scale_up_efficiency before the fit.")
     scale_up_latency_us = Column("number", "Its scale_up_latency_us.")
     nic_efficiency = Column("share", "Its nic_efficiency.")
     nic_latency_us = Column("number", "Its nic_latency_us.")
+    nic_step_us = Column("number", "Its nic_step_us.")
 
 
 class Timed(Columns, needs=(Actions.rows,)):
@@ -97,7 +102,13 @@ class Calibration(NamedTuple):
 # Each fitted value, which is also a field of a system, and what it was before.
 FITTED = dict(
     zip(
-        (Fit.scale_up_efficiency, Fit.scale_up_latency_us, Fit.nic_efficiency, Fit.nic_latency_us),
+        (
+            Fit.scale_up_efficiency,
+            Fit.scale_up_latency_us,
+            Fit.nic_efficiency,
+            Fit.nic_latency_us,
+            *Step,
+        ),
         Before,
         strict=True,
     )

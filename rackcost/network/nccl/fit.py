@@ -9,7 +9,7 @@ import numpy as np
 from rackcost.catalog.records import System
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Floats, Numbers
-from rackcost.formulas.collectives import Route
+from rackcost.formulas.collectives import FULL_STEP_BYTES, Route
 from rackcost.network.collective.columns import Timing
 from rackcost.network.collective.routes import Fastest, fastest_route
 from rackcost.network.fabric import measured_values, system_fabric
@@ -21,7 +21,7 @@ _NOISE = 0.02  # larger errors count linearly, so that a stray timing does not s
 _PLATEAU_SHARE = 0.95  # of a timing that is spent on the wire, for it to lie on the plateau
 _PLATEAU_WEIGHT = 4.0  # a sweep has few such timings, and they alone show the efficiency
 _PULL = 0.02  # towards the starting values: enough only to settle a tie
-_LIMITS = {"efficiency": (0.001, 1.0), "us": (1.0, 1e6)}  # by the last word of a name
+_LIMITS = {"efficiency": (0.001, 1.0), "latency": (1.0, 1e6), "step": (0.01, 1e6)}
 _DIGITS = 4
 
 
@@ -46,7 +46,7 @@ def fit(timings: Rows, system: System) -> dict[str, float]:
     before = measured_values(system_fabric(system, timings.catalog))
     wire_share = route.term(Route.wire_s) / route.time_s
     start = {name: before[name] for name in _fittable_fields(timings, route, wire_share)}
-    limits = np.array([_LIMITS[name.rpartition("_")[2]] for name in start]).T
+    limits = np.array([_LIMITS[name.removesuffix("_us").rpartition("_")[2]] for name in start]).T
     first = np.log(np.clip(list(start.values()), *limits))
 
     def values(logs: Floats) -> dict[str, float]:
@@ -69,7 +69,7 @@ def fit(timings: Rows, system: System) -> dict[str, float]:
     fitted = {name: float(f"{value:.{_DIGITS}g}") for name, value in values(best).items()}
     for (name, value), ends in zip(fitted.items(), limits.T, strict=True):
         stopped = f"{name} stopped at its limit, so the logs do not settle it: add other ops."
-        timings.note(stopped, np.isclose(value, ends, rtol=0.01))
+        timings.note(stopped, np.isclose(value, ends, rtol=0.01) & (name != "nic_step_us"))
     return fitted
 
 
@@ -78,11 +78,15 @@ def _fittable_fields(timings: Rows, route: Fastest, wire_share: Floats) -> list[
     inside = timings[Timing.domains] == 1
     large, small = wire_share > 0.5, wire_share < 1 - _LATENCY_SHARE
     nic_bound = route.term(lambda r: r.nic.time_s - _NEAR_LIMIT * r.scale_up.time_s) >= 0
+    ring = ~inside & route.algorithm().isin("ring")
+    full_steps = timings[Timed.size] >= timings[Timed.gpus] * FULL_STEP_BYTES
     shows = {
         "scale_up_efficiency": large & ~nic_bound,
         "scale_up_latency_us": small & inside,
         "nic_efficiency": large & nic_bound,
         "nic_latency_us": small & ~inside,
+        # Only beside tiny sizes, which skip them, can a ring's steps be told from its start.
+        "nic_step_us": small & ring & full_steps & (ring & ~full_steps).any(),
     }
     timings.note(
         "scale_up_efficiency rests on runs across domains, but will apply inside one too: add a "

@@ -7,7 +7,7 @@ import shlex
 
 from rackcost.engine.calculator import Result
 from rackcost.engine.rows import Row, Rows
-from rackcost.network.nccl.columns import FITTED, Actions, Calibration, Fit, Logs, Runs, Timed
+from rackcost.network.nccl.columns import FITTED, Actions, Calibration, Fit, Logs, Runs, Step, Timed
 from rackcost.output.pages import Field, table, yes_no
 from rackcost.output.terminal import Block, Grid, Lines, count, duration, number, percent, size
 
@@ -16,6 +16,7 @@ _NEEDS = {
     Fit.scale_up_latency_us: "small sizes in one domain",
     Fit.nic_efficiency: "large sizes that fill the NICs",
     Fit.nic_latency_us: "small sizes across domains",
+    Step.nic_step_us: "all-gather across domains",
 }
 _RUNS = (
     Field(Runs.op, "op"),
