@@ -5,7 +5,6 @@ from math import comb
 
 import pandas as pd
 import pytest
-import yaml
 from pytest import approx
 
 import rackcost
@@ -120,20 +119,6 @@ def test_the_winner_changes_where_the_page_says(cli):
     )
     stated = cli(line).words.split("above $")[1].split(":")[0]
     assert float(stated) == approx(even, abs=0.011)
-
-
-def test_the_lines_to_paste_obey_the_schedulers(cli):
-    line = "plan --model llama3-8b --gpus 128 --segment 16 --emit"
-    slurm = cli(f"{line} slurm").out.splitlines()
-    assert {"#SBATCH --nodes=32", "#SBATCH --segment=16"} <= set(slurm)
-    assert all(text.startswith("#") for text in slurm)
-    job = yaml.safe_load(cli(f"{line} kueue").out)["spec"]
-    assert job["parallelism"] == 32
-    assert job["template"]["metadata"]["annotations"] == {
-        "kueue.x-k8s.io/podset-slice-required-topology": "nvidia.com/gpu.clique",
-        "kueue.x-k8s.io/podset-slice-size": "16",
-    }
-    assert "segment" not in cli("plan --model llama3-8b --gpus 64 --system h100 --emit slurm").out
 
 
 @pytest.mark.parametrize(

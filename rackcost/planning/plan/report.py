@@ -27,7 +27,7 @@ from rackcost.output.terminal import (
 from rackcost.planning.columns import Breakdown, Cost, Job, LedgerTerms
 from rackcost.planning.cost.report import assumptions, own_racks
 from rackcost.planning.plan.columns import BASELINES, OPTIONS, Comparison, Goal, Plan, Sensitivity
-from rackcost.planning.schedulers import kueue_lines, slurm_lines
+from rackcost.planning.schedulers import JobRequest, kueue_lines, slurm_lines
 from rackcost.reliability.checkpoint.columns import Goodput
 from rackcost.reliability.report import is_common
 from rackcost.reliability.spares.columns import Capacity
@@ -50,7 +50,7 @@ def report(result: Result[None]) -> list[Block]:
     rows, ran = result.rows, result.rows.ok()
     winners = ran.take(ran[Plan.rank] == 1)
     if not ran.blank(Goal.emit).all():
-        return [_to_paste(winners.row(index)) for index in range(winners.size)]
+        return [_to_paste(winners, index) for index in range(winners.size)]
     warnings = list(memory_warnings(winners))
     if winners.size > 1:
         best = _table(rows.take((rows[Plan.rank] == 1) | rows.blank(Plan.rank)))
@@ -92,12 +92,15 @@ def rival_name(rival: Row, winner: Row) -> str:
     return layout_words(rival) if same_slice else f"slice {rival[Job.slice]:.0f}"
 
 
-def _to_paste(row: Row) -> Lines:
+def _to_paste(winners: Rows, index: int) -> Lines:
+    row = winners.row(index)
     lines = slurm_lines if row[Goal.emit] == "slurm" else kueue_lines
-    nodes, segment, gpus = (int(row[c]) for c in (Plan.nodes, Job.slice, Hardware.gpus_per_node))
+    system = winners.catalog.system(row[Hardware.system])
+    sizes = int(row[GPUS]), int(system.gpus_per_node), int(row[Job.slice])
+    job = JobRequest(row[MODEL], system.accelerator, *sizes, system.nodes_per_domain > 1)
     every = duration(row[Breakdown.used_interval_s])
     advice = f"# Run with {layout_words(row)}, and save every {every}."
-    return Lines([*lines(nodes, segment, gpus, row[Hardware.nodes_per_domain] > 1), advice])
+    return Lines([*lines(job), advice])
 
 
 def _heading(plans: Rows) -> str:
