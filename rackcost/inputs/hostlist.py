@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Iterable
 
 from rackcost.errors import InputError, quote
 
@@ -13,8 +14,16 @@ _NO_HOSTS = ("", "none assigned", "none", "(null)", "n/a")
 _ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
 _SEPARATORS = re.compile(r"[\s,]*")
 _GROUP = re.compile(r"\[([^\]]*)\]")
-_NAME = re.compile(r"[\w.:-]*")
+_NAME = re.compile(r"(?!.*\.\.)\w[\w.:-]*")
 _RANGE = re.compile(r"\s*([0-9]{1,18})(?:-([0-9]{1,18}))?\s*")
+# Two numbers after one stem, with a dash, dots or any word between: gb01-gb18, gb01 to 18.
+_TYPED_RANGE = re.compile(
+    r"(?<![^\s,])([^\s,\[\]]{0,63}[^\s,\[\]\d])(\d{1,18})"
+    r"(?:[^\w\s,\[\]]{1,3}\1|(?:\.\.+|[\u2010-\u2015\u2026~]| +[^\s,\d]{1,9} +| -|- )\1?)"
+    r"(\d{1,18})(?![^\s,])",
+    re.I,
+)
+_SHORT_RANGE = re.compile(r"(\D*|.*[^\W\d])(\d{1,18})-(\d{1,18})")
 
 _Run = tuple[range, int]  # numbers, and the digits to which they are padded
 
@@ -29,6 +38,7 @@ def expand_hostlist(text: str) -> list[str]:
     """
     if text.strip().lower() in _NO_HOSTS:
         return []
+    refuse_typed_range(text)
     try:
         items = [_parse_item(item) for item in _split(text)]
         hosts = sum(math.prod(map(_size, groups)) for _, groups in items)
@@ -39,10 +49,36 @@ def expand_hostlist(text: str) -> list[str]:
     return [host for words, groups in items for host in _hosts(words, groups)]
 
 
+def refuse_typed_range(text: str) -> None:
+    """A range as people type it would pass for one host, or for three."""
+    if found := _TYPED_RANGE.search(text):
+        raise _without_brackets(found)
+
+
+def refuse_short_ranges(cells: Iterable[str]) -> None:
+    """gb01-18 may be a range, or node 18 of rack 1. Given all the host lists of a cluster, it
+    is taken for a name only if some such name counts down, or has a neighbour like gb01-17."""
+    items = (item for cell in cells for item in _ITEM.findall(cell) if "[" not in item)
+    found = [each for item in items if (each := _SHORT_RANGE.fullmatch(item[:_LONGEST_NAME]))]
+    ends = {(each[1], int(each[2]), int(each[3])) for each in found}
+    if found and not any(high < low or (stem, low, high + 1) in ends for stem, low, high in ends):
+        raise _without_brackets(found[0])
+
+
+def _without_brackets(found: re.Match[str]) -> InputError:
+    return InputError(
+        f"the host list {quote(found[0])} looks like a range: write {found[1]}[{found[2]}-"
+        f"{found[3]}], or, if it is one host, put its last number in brackets"
+    )
+
+
 def _split(text: str) -> list[str]:
     if not _SEPARATORS.fullmatch(_ITEM.sub("", text)):
         raise InputError("has a bracket without its partner: capture it again, uncut")
-    return _ITEM.findall(text)
+    items: list[str] = _ITEM.findall(text)
+    if len({item.isdecimal() for item in items}) > 1:
+        raise InputError("has a number without its name: write it like gb[01,02]")
+    return items
 
 
 def _parse_item(item: str) -> tuple[list[str], list[list[_Run]]]:

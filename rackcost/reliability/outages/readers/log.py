@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rackcost.errors import InputError, quote
-from rackcost.inputs.hostlist import expand_hostlist
+from rackcost.inputs.hostlist import expand_hostlist, refuse_typed_range
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
 from rackcost.inputs.sheets.cell_values import parse_cell
@@ -183,6 +183,7 @@ def _nodes(name: str) -> list[str]:
         raise InputError(f"the node name {quote(name)} is cut off: run sacctmgr with -P")
     if not name:
         raise InputError("the node is blank: name it, or drop the row")
+    refuse_typed_range(name)
     return expand_hostlist(name) if re.search(r"[][,]", name) else [name]
 
 
