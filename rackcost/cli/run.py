@@ -47,8 +47,8 @@ def _write(command: Command, call: Call, output: OutputOptions) -> None:
     if output.streams:
         advice = {column.name for column in call.advice.columns}
         advised = not output.columns or bool(advice & set(map(column_name, output.columns)))
-        tables = (outputs(call, rows, output.columns) for rows in _with_progress(call, advised))
-        _write_machine(tables, output)
+        blocks = call.itemized(_with_progress(call, advised))
+        _write_machine((outputs(call, rows, output.columns) for rows in blocks), output)
         return
     rows, first_block = held(call, output, _with_progress(call))
     if output.sort and not second:
@@ -61,7 +61,7 @@ def _write(command: Command, call: Call, output: OutputOptions) -> None:
     if output.form == "table" and not (output.columns or second):
         page = command.module("report").report(result)
     else:
-        columns = _second(result, second, output) if second else outputs(call, rows, output.columns)
+        columns = _second(result, second, output) if second else _answers(call, rows, output)
         page = [chosen_columns(columns)] if output.form == "table" else []
     if output.form == "table":
         with _opened(output.path) as file:
@@ -73,6 +73,14 @@ def _write(command: Command, call: Call, output: OutputOptions) -> None:
         _write_machine([columns], output)
     if explanation:
         sys.stderr.write(render(explanation))
+
+
+def _answers(call: Call, rows: Rows, output: OutputOptions) -> list[Output]:
+    if call.calculator.itemize:
+        rows = held(call, output, call.itemized([rows]))[0]
+        if output.sort:
+            rows = rows.take(sort_order(outputs(call, rows), output.sort))
+    return outputs(call, rows, output.columns)
 
 
 def _second(result: Result[Any], table: SecondTable, output: OutputOptions) -> list[Output]:

@@ -64,6 +64,9 @@ class Calculator(NamedTuple):
     positional: str = ""  # the "texts" option that takes the command line's bare words
     takes_sheet: bool = True
     block_rows: int = 16_384  # small enough for the formulas' arrays to stay in the CPU's cache
+    # Blocks of scenarios to blocks of output rows, where each may have very many. Pages, pictures
+    # and second tables get the scenarios.
+    itemize: Callable[[Iterable[Rows]], Iterable[Rows]] | None = None
 
     def result(self, rows: Rows) -> Result[Any]:
         found = quietly(self.compute, rows.with_defaults(self.options))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -76,6 +76,10 @@ class Call:
             if advised and self.advice.columns and ran.any():
                 block = self._advised(block, ran)
             yield block.with_blanks(self.answers)
+
+    def itemized(self, blocks: Iterable[Rows]) -> Iterable[Rows]:
+        """The output rows of these blocks."""
+        return self.calculator.itemize(blocks) if self.calculator.itemize else blocks
 
     def all_rows(self) -> Rows:
         return join(list(self.blocks()))

@@ -27,7 +27,8 @@ def answer_frame(call: Call, scenarios: object, table: str | None) -> pd.DataFra
         group = call.second_table(table).columns
         columns = declared_outputs(call.result(call.all_rows()).table(group), group)
     else:
-        columns = outputs(call, join([block.only(call.columns) for block in call.blocks()]))
+        blocks = call.itemized(call.blocks())
+        columns = outputs(call, join([block.only(call.columns) for block in blocks]))
     frame = pd.DataFrame(dict(enumerate(map(_series, columns))), copy=False)
     frame.columns = pd.Index([column.name for column in columns])
     if isinstance(scenarios, pd.DataFrame) and len(frame) == len(scenarios) and not table:
