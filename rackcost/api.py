@@ -1043,11 +1043,13 @@ def fragmentation(
     topology: Path | None = None,
     node_states: Path | None = None,
     jobs: Path | None = None,
+    rack_label: Path | None = None,
     racks: Numbers | None = None,
     occupancy: Numbers | None = None,
     job_mix: Names | None = None,
     slice: Numbers | None = None,
     scheduler: Names | None = None,
+    waiting_slices: Numbers | None = None,
     price: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
@@ -1062,6 +1064,8 @@ def fragmentation(
             nodes -o json`, or a sheet of node, rack, state and job.
         node_states: The state of each node: sinfo's output, as text or JSON.
         jobs: The running jobs: squeue's output, `kubectl get pods -A -o json`, or a sheet.
+        rack_label: The Kubernetes label, or the sheet's column, whose value is a node's rack.
+            Default: NVIDIA's, CoreWeave's, Topograph's or AWS's label.
         racks: Racks in the what-if. Default: 128 racks of NVL72 are about 10,000 GPUs.
         occupancy: Share of the nodes that do work, in the what-if. Default: 80% is a round figure
             for a busy cluster; give your own.
@@ -1072,6 +1076,8 @@ def fragmentation(
             power of two that a rack holds. Also segment.
         scheduler: In the what-if: blind takes any free nodes, and packing takes the fullest rack
             that fits. If left out, both; in a sheet, blind. One of blind, packing.
+        waiting_slices: Slices that waiting jobs want. Default: those of squeue's pending jobs, or
+            else 1; in a what-if, of the mix's largest job.
         price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
         table: A second table in place of the answers. "racks": The nodes of each rack of a
             snapshot. "jobs": A snapshot's jobs, and which straddle racks. "curves": The what-if at
@@ -1088,6 +1094,7 @@ def defrag(
     topology: Path | None = None,
     node_states: Path | None = None,
     jobs: Path | None = None,
+    rack_label: Path | None = None,
     slice: Numbers | None = None,
     want: Numbers | None = None,
     interval_s: Numbers | None = None,
@@ -1109,6 +1116,8 @@ def defrag(
             nodes -o json`, or a sheet of node, rack, state and job.
         node_states: The state of each node: sinfo's output, as text or JSON.
         jobs: The running jobs: squeue's output, `kubectl get pods -A -o json`, or a sheet.
+        rack_label: The Kubernetes label, or the sheet's column, whose value is a node's rack.
+            Default: NVIDIA's, CoreWeave's, Topograph's or AWS's label.
         slice: Nodes that a job needs together in one rack: Slurm's --segment. Default: the largest
             power of two that a rack holds. Also segment.
         want: Slices that are to be free in all, counting those that already are. Default: one more
@@ -1117,7 +1126,8 @@ def defrag(
             save. Default: 0.
         restart_s: Time from a job's preemption to its first useful step, apart from queueing.
             Default: 600.
-        protect: Job ids, names, partitions, users or namespaces that must stay; * matches anything.
+        protect: Ids, names, partitions, queues, users or namespaces that must stay; * matches
+            anything.
         throughput_loss: Throughput that the waiting job would lose scattered, from `rackcost step-
             time`.
         events_per_week: How often such a plan would be carried out, to price it as a policy.

@@ -16,6 +16,15 @@ class Files(Columns, echo="given"):
     )
 
 
+RACK_LABEL = Option(
+    "text",
+    "The Kubernetes label, or the sheet's column, whose value is a node's rack.",
+    name="rack_label",
+    echo="given",
+    release=2,
+    why_default="NVIDIA's, CoreWeave's, Topograph's or AWS's label",
+)
+SOURCE = (*Files, RACK_LABEL)  # all that decides how a snapshot is read
 SLICE = Option(
     "count",
     "Nodes that a job needs together in one rack: Slurm's --segment.",

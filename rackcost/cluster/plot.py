@@ -29,7 +29,7 @@ _MOST_PANELS = 6
 def _node_kinds(cluster: Cluster, slice_nodes: int) -> dict[str, str]:
     """What each node is. A rack's first free nodes stand for its slices, then its spares."""
     split, states = cluster.split(slice_nodes), cluster.snapshot.states
-    kinds = {node: BUSY if state == State.BUSY else DOWN for node, state in states.items()}
+    kinds = {node: BUSY if state.is_busy else DOWN for node, state in states.items()}
     for nodes, slices, spare, stranded in zip(cluster.snapshot.racks.values(), *split, strict=True):
         free = [IN_SLICE] * int(slices * slice_nodes) + [SPARE] * int(spare)
         free += [STRANDED] * int(stranded)

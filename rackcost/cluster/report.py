@@ -10,8 +10,14 @@ from rackcost.output.terminal import Grid, counted
 MOST_RACKS = 40
 LETTERS = "ABCDEFGHJKLM"  # without I, which looks like a bar
 
-_SYMBOLS = {State.FREE: ".", State.BUSY: "#", State.HELD: "-", State.DOWN: "x"}
-_MEANINGS = {".": "free", "#": "busy", "-": "reserved", "x": "down or draining"}
+_SYMBOLS = dict(zip(State, ".-#-=x", strict=True))
+_MEANINGS = {
+    ".": "free",
+    "#": "busy",
+    "-": "reserved",
+    "=": "busy and reserved",
+    "x": "down or draining",
+}
 _LONGEST_NAME = 24
 _WIDEST_RACK = 36
 

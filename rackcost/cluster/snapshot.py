@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rackcost.cluster.columns import LARGEST_RACK, RACK, SLICE, Files, Free, Nodes, Running
+from rackcost.cluster.columns import LARGEST_RACK, RACK, SLICE, SOURCE, Files, Free, Nodes, Running
 from rackcost.cluster.readers.scheduler_file import Job, State
 from rackcost.engine.context import Context
 from rackcost.engine.hardware import Hardware
@@ -41,6 +41,11 @@ class Cluster(NamedTuple):
     def down(self) -> Ints:
         return self.nodes - self.free - self.busy
 
+    def nodes_in(self, *states: State) -> Ints:
+        """Each rack's nodes that are in one of these states."""
+        of, racks = self.snapshot.states, self.snapshot.racks.values()
+        return np.array([sum(of[node] in states for node in rack) for rack in racks], np.intp)
+
     def split(self, slice_nodes: int) -> Split:
         spares = np.maximum(self.nodes % slice_nodes - self.down, 0)
         return split_free_nodes(self.free, spares, self.largest_job >= slice_nodes, slice_nodes)
@@ -53,10 +58,9 @@ class Cluster(NamedTuple):
 
 def count_racks(snapshot: Snapshot) -> Cluster:
     racks = list(snapshot.racks.values())
-    free, busy = (
-        np.array([sum(snapshot.states[node] == state for node in rack) for rack in racks], np.intp)
-        for state in (State.FREE, State.BUSY)
-    )
+    states = [[snapshot.states[node] for node in rack] for rack in racks]
+    free = np.array([rack.count(State.FREE) for rack in states], np.intp)
+    busy = np.array([sum(state.is_busy for state in rack) for rack in states], np.intp)
     rack_of = {node: place for place, rack in enumerate(racks) for node in rack}
     nodes = np.array([len(rack) for rack in racks])
     largest = np.zeros_like(busy) if snapshot.knows_jobs else busy
@@ -72,17 +76,21 @@ def has_files(rows: Rows) -> Bools:
 
 def cluster_of(rows: Rows) -> Cluster:
     """The snapshot behind the first row."""
-    return rows.context.once(_read, *(rows[option].at(0) for option in Files))
+    return rows.context.once(read_cluster, *(rows[option].at(0) for option in SOURCE))
 
 
 def distinct(rows: Rows, columns: Iterable[Column]) -> tuple[Ints, Ints]:
     """The first row of each combination of these columns, and every row's place in that list."""
-    inputs = (rows[column] for column in columns)
+    inputs = (rows.get(column) for column in columns)
     return distinct_rows(*(c.compact().codes if isinstance(c, Labels) else c for c in inputs))
 
 
+def without_repeats(rows: Rows, columns: Iterable[Column]) -> Rows:
+    return rows.take(np.sort(distinct(rows, columns)[0]))
+
+
 def cases(rows: Rows, columns: Iterable[Column]) -> list[Rows]:
-    """Those first rows, each alone, in their order."""
+    """The rows that are no repeats, each alone."""
     return [rows.take(at) for at in np.sort(distinct(rows, columns)[0])[:, None]]
 
 
@@ -99,8 +107,8 @@ def set_by_case(rows: Rows, columns: Iterable[Column], find: Callable[[Rows], Ce
 
 def with_snapshot(rows: Rows) -> Rows:
     """Read each row's files, fill in its slice, and set the cluster's totals."""
-    rows = set_by_case(rows, Files, lambda case: {LARGEST_RACK: cluster_of(case).nodes.max()})
-    rows = set_by_case(with_slice(rows, rows[LARGEST_RACK]), (*Files, SLICE), _totals)
+    rows = set_by_case(rows, SOURCE, lambda case: {LARGEST_RACK: cluster_of(case).nodes.max()})
+    rows = set_by_case(with_slice(rows, rows[LARGEST_RACK]), (*SOURCE, SLICE), _totals)
     rows.note(
         "A rack here has more nodes than an NVLink domain of the system: check --system, and "
         "that each block is one rack.",
@@ -142,10 +150,10 @@ def rack_counts(case: Rows) -> Cells:
     }
 
 
-def _read(context: Context, *paths: str) -> Cluster:
+def read_cluster(context: Context, *source: str) -> Cluster:
     from rackcost.cluster.readers.snapshot import read_snapshot
 
-    snapshot = read_snapshot(*paths)
+    snapshot = read_snapshot(*source)
     for note in snapshot.notes:
         context.note(note)
     return count_racks(snapshot)

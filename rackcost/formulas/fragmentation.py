@@ -155,6 +155,29 @@ def packed_split(
     return Packed(split, slices_a_rack, *racks_of_jobs, beside_free, beside_jobs, left_over)
 
 
+def slices_for(job_nodes: Ints, slice_nodes: Floats | int) -> Floats:
+    """The slices that a job of k nodes wants: ceil(k / s), and none if it is smaller than one.
+
+    >>> slices_for(np.array([15, 16, 20]), 16).tolist()
+    [0.0, 1.0, 2.0]
+    """
+    return np.where(job_nodes < slice_nodes, 0.0, np.ceil(job_nodes / slice_nodes))
+
+
+def wanted_nodes(
+    stranded_nodes: Floats, wanted_slices: Floats, free_slices: Floats, slice_nodes: Floats
+) -> Floats:
+    """Stranded nodes that waiting jobs would use: min(stranded, s x (wanted - free slices)).
+
+    The others would be idle however they lay. With a mean for the free slices, it is a little low
+    where that mean is near the wanted slices.
+
+    >>> wanted_nodes(40.0, np.array([1, 3, 9]), 2.0, 16.0).tolist()
+    [0.0, 16.0, 40.0]
+    """
+    return np.minimum(stranded_nodes, slice_nodes * np.maximum(wanted_slices - free_slices, 0))
+
+
 def lost_work_s(elapsed_s: Floats, checkpoint_age_s: Floats, interval_s: Floats) -> Floats:
     """Work that a preempted job must do again. Unknown inputs are NaN.
 

@@ -3,6 +3,7 @@
 import pytest
 
 import rackcost
+from rackcost.cluster.defrag import calculator, job_rows
 
 # Two slices of 8 need jobs 1 and 2 out of racks a and b. Job 2 then fits on c's 3 free nodes.
 CLUSTER = """node,rack,state,job,name,partition,elapsed_s,time_limit_s,interval_s
@@ -103,3 +104,26 @@ def test_the_table_of_racks(defrag):
         [2, "a", 4, 8],
         [2, "b", 5, 8],
     ]
+
+
+def test_small_blocks_give_the_same_rows_and_feed_back(defrag, monkeypatch):
+    sweep = {"want": [1, 2, 9], "events_per_week": [1, 2, 3]}
+    whole = defrag(**sweep)
+    assert whole.job_id.tolist() == [*"111121212", "", "", ""]
+    monkeypatch.setattr(calculator, "CALCULATOR", calculator.CALCULATOR._replace(block_rows=1))
+    monkeypatch.setattr(job_rows, "_ROWS_AT_ONCE", 2)
+    assert defrag(**sweep).equals(whole)
+    assert rackcost.defrag(whole).job_id.tolist() == whole.job_id.tolist()
+
+
+def test_the_page_names_a_sheets_rows_and_sorts_them(cli, tmp_path):
+    (sheet := tmp_path / "cases.csv").write_text("case,want\nsmall,1\nlarge,2\ntwin,2\n")
+    line = f"defrag --topology builtin:examples/cluster.csv --from {sheet}"
+    assert [text.split()[0] for text in cli(line).out.splitlines()[3:6]] == [
+        "small",
+        "large",
+        "twin",
+    ]
+    sheet.write_text("case,want\nlarge,2\nsmall,1\n")
+    costs = [float(row["cost_usd"]) for row in cli(f"{line} --csv --sort cost_usd").rows]
+    assert (len(costs), costs) == (3, sorted(costs))

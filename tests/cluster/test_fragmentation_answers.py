@@ -150,3 +150,26 @@ def test_explain_gives_the_terms_before_they_are_capped(cli):
     """27 jobs of 32 nodes want 54 racks of the 50, so 108 spares where 36 nodes are free."""
     page = cli("fragmentation --racks 50 --occupancy 0.96 --job-mix 32 --explain")
     assert "min(0 + 108; 36.0) = 36.0" in page.words
+
+
+def test_stranded_nodes_lose_money_only_as_far_as_slices_are_wanted(topology):
+    """Two slices of 8 are free, and 11 nodes are stranded."""
+    frame = rackcost.fragmentation(topology=topology, slice=8, price=2, waiting_slices=[2, 3, 4])
+    assert frame.wanted_nodes.tolist() == [0, 8, 11]
+    assert frame.lost_usd_per_day.tolist() == [0, 8 * 4 * 2 * 24, 11 * 4 * 2 * 24]
+
+
+def test_the_wanted_slices_are_those_of_the_pending_jobs(topology, tmp_path):
+    assert rackcost.fragmentation(topology=topology, slice=8).wanted_slices[0] == 1
+    (jobs := tmp_path / "squeue").write_text(
+        "JOBID|STATE|NODES|NODELIST\n1|PENDING|20|\n2|PENDING|7|\n3|PENDING|8|\n4|FAILED|8|\n"
+    )
+    assert rackcost.fragmentation(topology=topology, jobs=jobs, slice=8).wanted_slices[0] == 3 + 1
+
+
+def test_a_what_if_has_its_largest_job_wait(cli):
+    frame = rackcost.fragmentation(racks=32, occupancy=[0.1, 0.8], job_mix=40, scheduler="blind")
+    assert frame.wanted_slices.tolist() == [3, 3]
+    assert frame.wanted_nodes.tolist() == pytest.approx([0, 3 * 16])
+    assert rackcost.fragmentation(job_mix=4).lost_usd_per_day.tolist() == [0, 0]
+    assert "at no loss" in cli("fragmentation --racks 32 --occupancy 0.1").words

@@ -1,7 +1,6 @@
 """``fragmentation`` and ``defrag`` as a user runs them."""
 
 import io
-import json
 import shlex
 
 import pandas as pd
@@ -134,17 +133,6 @@ def test_text_from_files_stays_one_word(cli, folder, job_id):
     assert [shlex.split(line) for line in lines if line.startswith("scontrol")] == [
         ["scontrol", verb, *dashes, job_id] for verb in ("requeuehold", "release")
     ]
-
-
-def test_pods_get_kubectl_lines(cli, folder):
-    pod = {
-        "kind": "Pod",
-        "metadata": {"name": "p-0", "namespace": "ml", "ownerReferences": [{"kind": "Job"}]},
-        "spec": {"nodeName": "a01", "resourceClaims": [{"name": "gpus"}]},
-    }
-    (folder / "pods").write_text(json.dumps({"items": [pod]}))
-    page = cli("defrag --topology topology.conf --jobs pods --slice 18 --want 3").out
-    assert page.endswith("kubectl delete pod --namespace=ml p-0\n")
 
 
 def test_a_sheet_on_standard_input(cli, monkeypatch):

@@ -7,13 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rackcost.cluster.readers.job_mixes import read_mixes
+from rackcost.cluster.readers.kubernetes import KubectlReader
 from rackcost.cluster.readers.node_states import parse_state
 from rackcost.cluster.readers.scheduler_file import State
-from rackcost.cluster.readers.snapshot import read_scheduler_file, read_snapshot
+from rackcost.cluster.readers.snapshot import read_scheduler_file as read_file
+from rackcost.cluster.readers.snapshot import read_snapshot
 from rackcost.errors import InputError
 from rackcost.inputs.hostlist import expand_hostlist
 
-FREE, BUSY, HELD, DOWN = State
+FREE, BLOCKED, BUSY, RESERVED, RESERVED_BUSY, DOWN = State
+
+
+def read_scheduler_file(path):
+    return read_file(path, KubectlReader())
 
 
 def wrapped(number):
@@ -68,6 +74,11 @@ SINFOS = [
     "q up 1:00 1 idle t1\nr up 1:00 0 n/a\n",
     "NODELIST|STATE|REASON\nt[1-2]|idle|none\nt6|idle~|none\nt[3-4]|mixed|none\nt5|drained|a | b\n",
     "t[1-2]|idle|none\nt6|planned|none\nt[3-4]|allocated+|none\nt5|down*|Not responding\n",
+    "NODELIST|STATECOMPLETE|REASON\nt[1-2]|idle+cloud+powered_down|none\nt6|idle|none\n"
+    "t[3-4]|allocated+planned|none\nt5|idle+drain|fan\n",
+    "t[1-2,6]|idle+planned|none\nt[3-4]|mixed|none\nt5|idle+not_responding|none\n",
+    "HOSTNAMES|STATE|NODELIST |STATE \nx|idle|t[1-2,6] |idle \nx|mixed|t[3-4] |mix \n"
+    "x|down|t5 |down \n",
     "Sun Mar 01 10:00:00 2026\nNODELIST NODES PARTITION STATE S:C:T REASON\n"
     "t[1-2,6] 3 p idle 2:8:1 none\nt[3-4] 2 p alloc 2:8:1 none\nt5 1 p drain 2:8:1 bad fan\n",
     "".join(
@@ -101,6 +112,9 @@ SQUEUES = [
     "JOBID|STATE|NODES|NODELIST|TIME|TIME_LIMIT|PARTITION|NAME\n"
     "7|RUNNING|2|t[3-4]|1:00:05|UNLIMITED|p|my run\n8|PENDING|9||0:00|5:00|p|a|b\n",
     "```text\n7|RUNNING|2|t[3-4]|1:00:05|1-00:00:00|p|my\xa0run\n```\n",
+    "7|RUNNING|2|t[3-4]|1:00:05|5:00:00|p|1|2|my run\n8|EXPEDITING|9||0:00|5:00|p|1|1|b\n",
+    "JOBID|NAME|REASON|STATE|JOBID|TIME|NODELIST|PARTITION\n"
+    "7|my run|None|RUNNING|9|1:00:05|t[3-4]|p\n8|a|b|None|NEWER_STATE|8|0:00||p\n",
     "Job ID;Nodes;Job Name;Partition;Elapsed (min)\n7;t3,t4;my run;p;60,0833333333\n",
     json.dumps(
         {
@@ -156,6 +170,7 @@ def saved(tmp_path_factory):
         ("n[99-100]-ib n[3,1,1]", ["n99-ib", "n100-ib", "n3", "n1", "n1"]),
         ("192.0.2.[9-10]", ["192.0.2.9", "192.0.2.10"]),
         ("(null)", []),
+        ("r01-18,gb1-gb[2],gb01,login,gb02", ["r01-18", "gb1-gb2", "gb01", "login", "gb02"]),
     ],
 )
 def test_hostlists(text, hosts):
@@ -166,12 +181,20 @@ def test_hostlists(text, hosts):
     "text",
     [
         *("n[3-1]", "n[1-9/2]", "n[1-", "n1]", "n[[1]]", "n[]", "gb[01-02]+", "block{a}", "a;b"),
-        *("n[1-999999999]", "n[1-999]x[1-999]", "n" + "[1-2]" * 200),
+        *("n[1-999999999]", "n[1-999]x[1-999]", "n" + "[1-2]" * 200, "n01,02", "n1, ..., n9"),
     ],
 )
 def test_impossible_hostlists(text):
     with pytest.raises(InputError, match="the host list"):
         expand_hostlist(text)
+
+
+@pytest.mark.parametrize(
+    "rest", ["-gb18", "-GB18", " - gb18", "\u2013gb18", "..18", ":gb18", " to gb18", " bis 18"]
+)
+def test_a_typed_range_is_refused_with_its_right_form(rest):
+    with pytest.raises(InputError, match=r"write gb\[01-18\]"):
+        expand_hostlist(f"login,gb01{rest}")
 
 
 @given(st.lists(st.tuples(st.integers(0, 120), st.integers(0, 5)), min_size=1, max_size=4))
@@ -186,7 +209,9 @@ def test_hostlist_ranges_match_counting(runs):
     [
         (FREE, "idle IDLE~ idle# plnd Ready"),
         (BUSY, "alloc mix- comp"),
-        (HELD, "resv idle$ blocked"),
+        (BLOCKED, "block idle+blocked"),
+        (RESERVED, "resv idle$ idle+reserved+blocked"),
+        (RESERVED_BUSY, "alloc$ allocated+reserved+planned"),
         (DOWN, "idle* drng down~ idle% mix@ ALLOCATED+DRAIN Ready,SchedulingDisabled"),
     ],
 )
@@ -221,7 +246,7 @@ def test_kubernetes(saved):
         ("ml/train", ("k1", "k4"), 1800, False),
         ("ml/shell", ("k1",), 0, True),
     ]
-    assert "k7" in snapshot.notes[0]
+    assert "k7" in snapshot.notes[-1]
 
 
 def test_one_sheet_serves_for_everything(saved):
@@ -236,6 +261,35 @@ def test_one_sheet_serves_for_everything(saved):
     assert math.isnan(eight.interval_s)
     assert "owner" in snapshot.notes[0]
     assert read_snapshot("", "", path).racks == snapshot.racks
+
+
+def test_names_with_a_dash_between_numbers_stay_names(saved):
+    path = saved("node,rack\nr01-05,a\nr01-06,a\nr02-18,b\n")
+    assert read_scheduler_file(path).racks == {"a": ["r01-05", "r01-06"], "b": ["r02-18"]}
+
+
+@pytest.mark.parametrize("cell", ["0", "0.0", "#N/A", "#REF!", "#NV", "\u2014", "?", "NULL", "nan"])
+@pytest.mark.parametrize("state", ["idle", "up"])
+def test_placeholders_are_no_jobs(saved, cell, state):
+    path = saved(f"node,rack,state,job\nt1,a,{state},{cell}\nt2,a,alloc,0\nt3,a,alloc,#12\n")
+    snapshot = read_snapshot(path, "", "")
+    assert snapshot.states["t1"] == FREE
+    assert [(job.id, job.nodes) for job in snapshot.jobs] == [("0", ("t2",)), ("#12", ("t3",))]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "seconds"),
+    [
+        ("Elapsed (h)", "2:30", 9000),
+        ("elapsed_hours", "2.5", 9000),
+        ("Elapsed (h)", "2:30:05", 9005),
+        ("Elapsed (min)", "2:30", 150),
+        ("elapsed", "2:30", 150),
+    ],
+)
+def test_a_header_gives_its_unit_to_a_clock(saved, header, cell, seconds):
+    (job,) = read_scheduler_file(saved(f"job,node,{header}\n7,t3,{cell}\n")).jobs
+    assert job.elapsed_s == seconds
 
 
 def test_partial_files_say_what_is_assumed(saved):
@@ -257,6 +311,16 @@ def test_partial_files_say_what_is_assumed(saved):
         (0, "BlockName=a Nodes=t1\nBlockName=b Nodes=t1", "line 2: .* in both"),
         (0, "BlockName=a Nodes=t1 BlockSize=2\nBlockName=b Nodes=t", "line 2: .* cut off"),
         (0, "BlockName=a Nodes=t1,t\n2,t3", "line 2: .* cut off"),
+        (0, "BlockName=a Nodes=t01-18", r"write t\[01-18\]"),
+        (0, "node,rack\nt01-18,a\nt19-36,b", r"write t\[01-18\]"),
+        (0, "node,rack\nt1,Rack 1\nt2,rack1", "'Rack 1' and 'rack1' may be one rack"),
+        (0, "node,rack,state,job\nt1,a,idle,keiner", "row 2: the state is 'idle', but the job"),
+        (0, "node,rack,job\nt1,a,0", "row 2: job 0 may mean no job"),
+        (0, "node,rack,stat\nt1,a,down", "'stat' looks like a misspelling of state"),
+        (0, "node,rack,state,jobb\nt1,a,up,7", "misspelling of job_id"),
+        (1, "t[1-5]|idle\nT6|idle", "'t6' and 'T6' may be one node"),
+        (2, "job,node\nrun,t1\nRun,t2", "may be one job"),
+        (2, "job,node,elapsed (days)\n7,t3,2:30", "row 2, .* no clear unit"),
         (0, "SwitchName=s Nodes=t[1-6]", "no blocks"),
         (0, "- topology: x\n  block: [", "line 2: .* YAML"),
         (0, SINFOS[0], "is sinfo output, which has no racks"),
@@ -265,7 +329,7 @@ def test_partial_files_say_what_is_assumed(saved):
         (1, "NODES STATE NODELIST\n3 idle t1,t2", "line 2: .* counts '3'"),
         (1, "x1|idle|none", "none of the racks' nodes"),
         (1, "Cluster|NodeName|TimeStart|TimeEnd|State\n", "calibrate outages"),
-        (1, SINFOS[5][:80], "line 1, column"),
+        (1, SINFOS[-2][:80], "line 1, column"),
         (2, "JobID|State|Start|End|NodeList\n1|RUNNING|x|y|t1", "sacct output"),
         (2, SQUEUES[1] + "9|RUNNING|1|zz1|0:01|5:00|p|x", "line 4: job '9' runs on 'zz1'"),
         (2, SQUEUES[1] + "9|RUNNING|1", "line 4: .* 3 fields"),

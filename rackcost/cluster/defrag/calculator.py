@@ -4,41 +4,31 @@ import re
 
 import numpy as np
 
-from rackcost.cluster.columns import SLICE, Running
+from rackcost.cluster.columns import SLICE
 from rackcost.cluster.defrag import columns
 from rackcost.cluster.defrag.columns import (
     Compared,
     Planned,
     Policy,
-    Preempted,
     Scattered,
     Summary,
     Terms,
     Wanted,
 )
-from rackcost.cluster.defrag.plan import Plan, Plans, Request, make_plan
-from rackcost.cluster.snapshot import (
-    Cells,
-    cluster_of,
-    distinct,
-    has_files,
-    job_cells,
-    set_by_case,
-    with_snapshot,
-)
-from rackcost.engine.calculator import Calculator, Result
+from rackcost.cluster.defrag.job_rows import row_for_each_job
+from rackcost.cluster.defrag.plan import plan_of
+from rackcost.cluster.snapshot import Cells, distinct, has_files, set_by_case, with_snapshot
+from rackcost.engine.calculator import Calculator
 from rackcost.engine.hardware import Hardware, Priced, with_price, with_system
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError
-from rackcost.formulas.arrays import SECONDS_PER_HOUR, Ints, ragged_range
+from rackcost.formulas.arrays import SECONDS_PER_HOUR
 from rackcost.formulas.fragmentation import DAYS_PER_WEEK, regained_hours_per_day
-from rackcost.inputs.labels import Labels
-from rackcost.inputs.scenarios import MOST_ROWS
 
-_MOST_PLANS = 1000  # each is a search of its own
+_MOST_PLANS = 1000  # in a block of scenarios: each is a search of its own
 
 
-def _compute(rows: Rows) -> Result[Plans]:
+def _compute(rows: Rows) -> Rows:
     rows = rows.refuse(
         ~has_files(rows),
         "defrag needs a snapshot: give --topology, --node-states and --jobs, or try "
@@ -49,31 +39,16 @@ def _compute(rows: Rows) -> Result[Plans]:
     rows[Wanted.protect] = rows[Wanted.protect].map(_with_commas)
     if len(distinct(rows, columns.SEARCH_OPTIONS)[0]) > _MOST_PLANS:
         raise InputError(f"the lists ask for over {_MOST_PLANS:,} searches: shorten them")
-    plans: list[Plan] = []
-    rows = set_by_case(rows, columns.SEARCH_OPTIONS, lambda case: _search(case, plans))
-    rows = _against_other_choices(rows)
-    first, alike = distinct(rows, columns.OPTIONS)
-    return Result(_row_for_each_job(rows, alike, plans), Plans(rows.take(np.sort(first)), plans))
+    return _against_other_choices(set_by_case(rows, columns.SEARCH_OPTIONS, _figures))
 
 
 def _with_commas(protect: str) -> str:
     return ",".join(filter(None, (word.strip() for word in re.split(r"[,;\n]", protect))))
 
 
-def _search(case: Rows, plans: list[Plan]) -> Cells:
-    """Add the case's plan to ``plans``, and give its figures."""
-    cluster, row = cluster_of(case), case.row()
-    want, free = int(row[Wanted.want]), int(row[Planned.free_slices])
-    if not cluster.snapshot.knows_jobs and want > free:
-        raise InputError(
-            f"--want {want} is more than the {free} free, and no file lists jobs that could go: "
-            "add --jobs, with squeue's output or kubectl's pods"
-        )
-    times = row[Wanted.interval_s], row[Wanted.restart_s]
-    request = Request(int(row[SLICE]), want, *times, row[Wanted.protect])
-    plans.append(plan := make_plan(cluster, request, case.note))
+def _figures(case: Rows) -> Cells:
+    plan = plan_of(case)
     return {
-        Terms.plan: len(plans) - 1,
         Summary.plan_jobs: len(plan.preemptions),
         Summary.waiting_jobs: sum(each.action == columns.WAIT for each in plan.preemptions),
         Summary.plan_node_hours: sum(each.node_hours for each in plan.preemptions),
@@ -114,36 +89,4 @@ def _against_other_choices(rows: Rows) -> Rows:
     )
 
 
-def _row_for_each_job(rows: Rows, alike: Ints, plans: list[Plan]) -> Rows:
-    scenario, position = _job_places(rows, alike)
-    rows = rows.take(scenario)
-    every = [each for plan in plans for each in plan.preemptions]
-    starts = np.cumsum([0, *(len(plan.preemptions) for plan in plans)])
-    index = starts[rows[Terms.plan].astype(np.intp)] + position
-    cells: list[Cells] = [
-        job_cells(each.job, each.racks)
-        | {Preempted.action: each.action, Preempted.lost_work_s: each.lost_work_s}
-        for each in every
-    ]
-    for column in (*Running, Preempted.action, Preempted.lost_work_s):
-        values = [job[column] for job in cells]
-        rows[column] = (np.array(values) if column.is_numeric else Labels.of(values))[index]
-    node_hours = np.array([each.node_hours for each in every])[index]
-    return rows.set({Preempted.cost_usd: node_hours * rows[Terms.usd_per_node_hour]})
-
-
-def _job_places(rows: Rows, alike: Ints) -> tuple[Ints, Ints]:
-    """For each answer, its scenario and its job's place in the plan.
-
-    A sheet that repeats a scenario once for each of its jobs is this command's own output, so
-    there each row stays one job.
-    """
-    jobs, repeats = rows[Summary.plan_jobs].astype(np.intp), np.bincount(alike)
-    fed_back = rows.context.from_sheet & (repeats[alike] == jobs)
-    rank = np.empty(rows.size, np.intp)
-    rank[np.argsort(alike, kind="stable")] = ragged_range(repeats)[1]
-    scenario, position = ragged_range(np.where(fed_back, 1, jobs))
-    return scenario, np.where(fed_back[scenario], rank[scenario], position)
-
-
-CALCULATOR = Calculator(columns.OPTIONS, columns.ANSWERS, _compute, block_rows=MOST_ROWS)
+CALCULATOR = Calculator(columns.OPTIONS, columns.ANSWERS, _compute, itemize=row_for_each_job)

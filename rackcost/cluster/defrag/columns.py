@@ -1,6 +1,6 @@
 """The options, answers and second tables of ``defrag``."""
 
-from rackcost.cluster.columns import RACK, SLICE, Files, Free, Nodes, Running
+from rackcost.cluster.columns import RACK, SLICE, SOURCE, Free, Nodes, Running
 from rackcost.engine.hardware import Hardware, Priced
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
@@ -34,7 +34,7 @@ class Wanted(Columns):
     )
     protect = Option(
         "texts",
-        "Job ids, names, partitions, users or namespaces that must stay; * matches anything.",
+        "Ids, names, partitions, queues, users or namespaces that must stay; * matches anything.",
         echo="given",
     )
 
@@ -87,12 +87,11 @@ class Summary(Columns, release=2):
 
 
 class Terms(Columns):
-    plan = Column("count", "The plan's place in the details.")
     usd_per_node_hour = Column("usd")
     regained_hours_per_day = Column("number")
 
 
-SEARCH_OPTIONS = (*Files, SLICE, *Wanted)  # neither price nor policy changes the choice of jobs
+SEARCH_OPTIONS = (*SOURCE, SLICE, *Wanted)  # neither price nor policy changes the choice of jobs
 OPTIONS = (Hardware.system, *SEARCH_OPTIONS, *Compared, Hardware.price)
 _PLAN = (*Planned, *Scattered, *Policy, *Priced, *Summary)
 ANSWERS = (*Running, *Preempted, *_PLAN)

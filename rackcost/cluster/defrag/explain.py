@@ -2,7 +2,7 @@
 
 from rackcost.cluster.columns import SLICE, Free
 from rackcost.cluster.defrag.columns import Compared, Planned, Policy, Scattered, Terms, Wanted
-from rackcost.cluster.defrag.plan import Plans
+from rackcost.cluster.defrag.plan import plan_of
 from rackcost.cluster.defrag.report import hours
 from rackcost.cluster.report import short
 from rackcost.engine.calculator import Result
@@ -14,9 +14,8 @@ from rackcost.output.terminal import Block, count, number, percent, usd
 _MOST_JOBS = 5
 
 
-def explain(result: Result[Plans]) -> list[Block]:
-    scenarios = result.details.scenarios
-    row, plan = scenarios.row(), result.details.of(scenarios)
+def explain(result: Result[None]) -> list[Block]:
+    row, plan = result.rows.row(), plan_of(result.rows)
     if not plan.preemptions:
         return ["The wanted slices are free already, so nothing was searched for."]
     node_hour_usd, cost = row[Terms.usd_per_node_hour], usd(row[Planned.plan_cost_usd])

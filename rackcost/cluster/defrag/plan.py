@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -9,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.cluster.defrag.columns import MOVE, WAIT, Terms
+from rackcost.cluster.columns import SLICE, SOURCE
+from rackcost.cluster.defrag.columns import MOVE, WAIT, Wanted
 from rackcost.cluster.defrag.search import Piece, cheapest_jobs, free_after, pieces_of
-from rackcost.cluster.readers.scheduler_file import Job
-from rackcost.cluster.snapshot import Cluster
+from rackcost.cluster.readers.scheduler_file import Job, State
+from rackcost.cluster.snapshot import Cluster, read_cluster
+from rackcost.engine.context import Context
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, listing, quote
 from rackcost.formulas.arrays import SECONDS_PER_HOUR, Floats, Ints, or_else
@@ -34,7 +37,6 @@ class Request(NamedTuple):
 
 class Preemption(NamedTuple):
     job: Job
-    racks: dict[str, int]  # its nodes in each
     lost_work_s: float
     restart_s: float
     action: str  # move, if the nodes that stay free can take it at once
@@ -61,15 +63,28 @@ class Plan(NamedTuple):
         return [each.job for each in self.preemptions]
 
 
-class Plans(NamedTuple):
-    """The details of a call."""
+def plan_of(rows: Rows) -> Plan:
+    """The plan of the first row, which is searched for once a call."""
+    row = rows.row()
+    times = row[Wanted.interval_s], row[Wanted.restart_s]
+    request = Request(int(row[SLICE]), int(row[Wanted.want]), *times, row[Wanted.protect])
+    return rows.context.once(_search, request, *(row[option] for option in SOURCE))
 
-    scenarios: Rows  # a row for each distinct one that ran, also where no job has to go
-    plans: list[Plan]
 
-    def of(self, rows: Rows) -> Plan:
-        """The plan of the first row."""
-        return self.plans[int(rows[Terms.plan][0])]
+def _search(context: Context, request: Request, *source: str) -> Plan:
+    cluster = context.once(read_cluster, *source)
+    snapshot, free = cluster.snapshot, (cluster.free // request.slice_nodes).sum()
+    if request.want > free:
+        if snapshot.plan_refusal:
+            raise InputError(snapshot.plan_refusal)
+        if not snapshot.knows_jobs:
+            raise InputError(
+                f"--want {request.want} is more than the {free} free, and no file lists jobs that "
+                "could go: add --jobs, with squeue's output or kubectl's pods"
+            )
+        for note in snapshot.plan_notes:
+            context.note(note)
+    return make_plan(cluster, request, context.note)
 
 
 def make_plan(cluster: Cluster, request: Request, note: Callable[[str], None]) -> Plan:
@@ -84,13 +99,14 @@ def make_plan(cluster: Cluster, request: Request, note: Callable[[str], None]) -
     node_s = (lost_s + restart_s) * [len(job.nodes) for job in jobs]
     chosen, gap = cheapest_jobs(cluster.free, movable, node_s, slice_nodes, request.want)
     after = free_after(cluster.free, pieces, set(chosen))
-    spreads = [cluster.racks_of(jobs[at]) for at in chosen]
-    moves = _moves(after, [sorted(racks.values(), reverse=True) for racks in spreads], request)
+    blocked = cluster.nodes_in(State.BLOCKED).tolist()
+    spreads = [Counter(cluster.rack_of[node] for node in jobs[at].nodes) for at in chosen]
+    # A job that takes its racks whole needs as much room again.
+    needs = [[nodes + blocked[rack] for rack, nodes in racks.items()] for racks in spreads]
+    moves = _moves(after, [sorted(each, reverse=True) for each in needs], request)
     preemptions = [
-        Preemption(
-            jobs[at], racks, float(lost_s[at]), float(restart_s[at]), MOVE if moved else WAIT
-        )
-        for at, racks, moved in zip(chosen, spreads, moves, strict=True)
+        Preemption(jobs[at], float(lost_s[at]), float(restart_s[at]), MOVE if moved else WAIT)
+        for at, moved in zip(chosen, moves, strict=True)
     ]
     preemptions.sort(key=lambda each: -each.node_hours)
     split = cluster.split(slice_nodes)
@@ -110,7 +126,8 @@ def _protected(jobs: list[Job], protect: str, note: Callable[[str], None]) -> se
     for word in filter(None, protect.split(",")):
         matches = {place for place, job in enumerate(jobs) if _is_named(job, word.lower())}
         if not matches:
-            names = {text for job in jobs for text in (job.partition, job.name, job.user)}
+            names = {n for j in jobs for n in (j.partition, j.name, j.user, *j.other_names)}
+            names -= {job.id for job in jobs}
             if near := get_close_matches(word, names, n=1, cutoff=0.8):
                 raise InputError(
                     f"--protect {quote(word)} names no running job: did you mean {quote(near[0])}?"
@@ -122,8 +139,9 @@ def _protected(jobs: list[Job], protect: str, note: Callable[[str], None]) -> se
 
 def _is_named(job: Job, word: str) -> bool:
     """In doubt a job is protected: by any of its names, in any case, and where squeue cut one."""
-    whole = job.id.replace("+", "_").partition("_")[0]  # the array that it is a task of
-    names = [text.lower() for text in (job.id, whole, job.partition, job.name, job.user) if text]
+    array = job.id.partition("_")[0]
+    texts = (job.id, array, job.partition, job.name, job.user, *job.other_names)
+    names = {text.lower() for text in texts if text}
     cut = ((job.partition, _CUT_PARTITION), (job.name, _CUT_NAME), (job.user, _CUT_NAME))
     return any(word == name or fnmatchcase(name, word) for name in names) or any(
         len(text) == width and word.startswith(text.lower()) for text, width in cut
@@ -139,18 +157,17 @@ def _check_possible(
 ) -> None:
     jobs, slice_nodes, want = cluster.snapshot.jobs, request.slice_nodes, request.want
     everyone = range(len(jobs))
-    reachable, unprotected, healthy, built = (
+    reachable = free_after(cluster.free, movable, everyone) // slice_nodes
+    if (most := int(reachable.sum())) >= want:
+        return
+    unprotected, healthy, built = (
         nodes // slice_nodes
         for nodes in (
-            free_after(cluster.free, movable, everyone),
             free_after(cluster.free, pieces, everyone),
-            cluster.free + cluster.busy,
+            cluster.nodes_in(State.FREE, State.BLOCKED, State.BUSY),
             cluster.nodes,
         )
     )
-    most = int(reachable.sum())
-    if most >= want:
-        return
     racks = np.array(cluster.names, object)
     unprotect = ""
     if built.sum() < want:
@@ -163,8 +180,8 @@ def _check_possible(
     else:
         blocking = {j for p in pieces if reachable[p.rack] < unprotected[p.rack] for j in p.jobs}
         named = _some([jobs[place].id for place in sorted(blocking & protected)])
-        cause = f"protected jobs are in the way ({named})"
-        unprotect = "--protect fewer, "
+        cause = f"jobs that are protected, or would not start again, are in the way ({named})"
+        unprotect = "--protect fewer, " if request.protect else ""
     fix = unprotect + (
         f"ask for at most {most:,}, or" if most else "or use" if unprotect else "use"
     )

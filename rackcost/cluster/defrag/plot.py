@@ -3,18 +3,19 @@
 from typing import Any
 
 from rackcost.cluster.columns import SLICE
-from rackcost.cluster.defrag.columns import Planned, Wanted
-from rackcost.cluster.defrag.plan import Plans
+from rackcost.cluster.defrag.columns import OPTIONS, Planned, Wanted
+from rackcost.cluster.defrag.plan import plan_of
 from rackcost.cluster.plot import draw_racks
 from rackcost.cluster.report import any_of
+from rackcost.cluster.snapshot import without_repeats
 from rackcost.engine.calculator import Result
 from rackcost.output.terminal import usd
 
 
-def draw(result: Result[Plans], figure: Any) -> None:
-    scenarios = result.details.scenarios
+def draw(result: Result[None], figure: Any) -> None:
+    scenarios = without_repeats(result.rows, OPTIONS)
     scenarios.note("The picture shows the first plan only.", scenarios.size > 1)
-    row, jobs = scenarios.row(), result.details.of(scenarios).jobs
+    row, jobs = scenarios.row(), plan_of(scenarios).jobs
     cost = row[Planned.plan_cost_usd]
     title = (
         f"To have {any_of(row[Wanted.want], 'free slice')} of {any_of(row[SLICE], 'node')}, "

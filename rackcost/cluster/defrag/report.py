@@ -15,15 +15,15 @@ from rackcost.cluster.defrag.columns import (
     Terms,
     Wanted,
 )
-from rackcost.cluster.defrag.plan import Plan, Plans
-from rackcost.cluster.defrag.scontrol import preemption_lines
+from rackcost.cluster.defrag.commands import preemption_lines
+from rackcost.cluster.defrag.plan import Plan, plan_of
 from rackcost.cluster.report import LETTERS, MOST_RACKS, any_of, rack_map, short
-from rackcost.cluster.snapshot import Cluster, cluster_of
+from rackcost.cluster.snapshot import Cluster, cluster_of, without_repeats
 from rackcost.engine.calculator import Result
-from rackcost.engine.rows import OK, STATUS, Row, Rows, join
+from rackcost.engine.rows import STATUS, Row, Rows
 from rackcost.formulas.arrays import SECONDS_PER_HOUR
 from rackcost.inputs.quantities import plain
-from rackcost.output.pages import Field, price_line, table
+from rackcost.output.pages import SHEET_LABEL, Field, price_line, table
 from rackcost.output.terminal import Block, Grid, Lines, count, duration, number, percent, usd
 
 _MOST_JOBS = 40
@@ -34,11 +34,11 @@ def hours(time_hours: float) -> str:
     return "never" if time_hours == math.inf else duration(time_hours * SECONDS_PER_HOUR)
 
 
-def report(result: Result[Plans]) -> list[Block]:
-    scenarios, refused = result.details.scenarios, result.rows.take(~result.rows[STATUS].isin(OK))
-    if scenarios.size > 1 or refused.size:
-        return _comparison(join([scenarios, refused]), scenarios)
-    row, plan = scenarios.row(), result.details.of(scenarios)
+def report(result: Result[None]) -> list[Block]:
+    scenarios = without_repeats(result.rows, (*OPTIONS, SHEET_LABEL, STATUS))
+    if scenarios.size > 1:
+        return _comparison(scenarios, scenarios.ok())
+    row, plan = scenarios.row(), plan_of(scenarios)
     if not plan.preemptions:
         return [
             f"Nothing needs to be preempted: {any_of(row[Planned.free_slices], 'slice')} of "
@@ -95,7 +95,7 @@ def _jobs(plan: Plan, row: Row) -> list[Block]:
     lines = [
         [
             short(each.job.id),
-            short("" if each.job.pods else each.job.name, _NAME_WIDTH),
+            short("" if each.job.objects else each.job.name, _NAME_WIDTH),
             count(len(each.job.nodes)),
             duration(each.lost_work_s),
             usd(each.cost_usd(row[Terms.usd_per_node_hour])),
@@ -126,7 +126,7 @@ def _conclusion(plan: Plan, row: Row) -> str:
 
 
 def _waiting(row: Row) -> str:
-    when = "no known time limits free the slices (squeue's %l gives them)."
+    when = "no known time limits free the slices (squeue's TimeLimit gives them)."
     if row.has(Planned.wait_hours):
         wait = hours(row[Planned.wait_hours])
         when = f"time limits free the slices within {wait}, if no other job takes the nodes."

@@ -38,12 +38,20 @@ class Choice(NamedTuple):
 
 
 def pieces_of(cluster: Cluster) -> list[Piece]:
-    """A node that is draining or reserved is in no piece: it stays out when its job has gone."""
+    """A node that is draining or reserved is in no piece: it stays out when its job has gone.
+
+    A blocked one comes free with the jobs that have taken its rack.
+    """
     holders: dict[str, list[int]] = {}
+    in_rack: dict[int, dict[int, None]] = {}
     for place, job in enumerate(cluster.snapshot.jobs):
         for node in job.nodes:
+            in_rack.setdefault(cluster.rack_of[node], {})[place] = None
             if cluster.snapshot.states[node] == State.BUSY:
                 holders.setdefault(node, []).append(place)
+    for node, state in cluster.snapshot.states.items():
+        if state == State.BLOCKED and cluster.rack_of[node] in in_rack:
+            holders[node] = list(in_rack[cluster.rack_of[node]])
     counts = Counter((cluster.rack_of[node], tuple(jobs)) for node, jobs in holders.items())
     return [Piece(rack, jobs, nodes) for (rack, jobs), nodes in counts.items()]
 
@@ -101,6 +109,7 @@ def _solve(
         strict=True,
     )
     size = v_at + len(pieces)
+    places = np.array(row, np.int32), np.array(column, np.int32)  # scipy before 1.15 needs 32 bits
     scale = float(np.median(costs[costs > 0])) if costs.any() else 1.0
     most = [np.ones(len(costs)), room > 0, np.maximum(room - 1, 0), np.ones(len(pieces))]
     result = milp(
@@ -108,7 +117,7 @@ def _solve(
         integrality=(np.arange(size) < v_at).astype(np.intp),
         bounds=Bounds(0, np.concatenate(most)),
         constraints=LinearConstraint(
-            coo_array((value, (row, column)), shape=(len(constraints), size)).tocsr(),
+            coo_array((value, places), shape=(len(constraints), size)).tocsr(),
             ub=np.append(np.zeros(len(constraints) - 1), -gain),
         ),
         options={"time_limit": SEARCH_S, "mip_rel_gap": 0},

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rackcost.cluster.columns import SLICE, Files, Running
+from rackcost.cluster.columns import SLICE, SOURCE, Running
 from rackcost.cluster.fragmentation import columns
 from rackcost.cluster.fragmentation.calculator import CALCULATOR, straddling_jobs
 from rackcost.cluster.fragmentation.columns import CLUSTER_OPTIONS, SCHEDULER, Spanning, WhatIf
@@ -23,7 +23,7 @@ _MOST_CLUSTERS = 20  # more than a picture can tell apart
 
 
 def _snapshots(rows: Rows) -> list[Rows]:
-    return cases(rows.take(has_files(rows)), (*Files, SLICE))
+    return cases(rows.take(has_files(rows)), (*SOURCE, SLICE))
 
 
 def _racks(rows: Rows) -> Rows:

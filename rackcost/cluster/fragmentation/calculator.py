@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from rackcost.cluster.columns import SLICE, Files, Free, Nodes
+from rackcost.cluster.columns import RACK_LABEL, SLICE, SOURCE, Free, Nodes
 from rackcost.cluster.fragmentation.columns import (
     ANSWERS,
     OPTIONS,
     SCHEDULER,
+    WAITING_SLICES,
+    Demand,
     NextJob,
     Stranded,
     WhatIf,
@@ -18,15 +20,30 @@ from rackcost.cluster.snapshot import Cells, cluster_of, has_files, set_by_case,
 from rackcost.engine.calculator import Calculator
 from rackcost.engine.hardware import Hardware, Priced, with_price, with_system
 from rackcost.engine.rows import Rows
+from rackcost.formulas.arrays import or_else
 from rackcost.formulas.dollars import usd_per_day
+from rackcost.formulas.fragmentation import slices_for, wanted_nodes
 
 
 def _compute(rows: Rows) -> Rows:
     rows = with_price(with_system(rows))
+    rows = rows.refuse(
+        ~has_files(rows) & ~rows.blank(RACK_LABEL),
+        "--rack-label is for a snapshot: add --topology, with `kubectl get nodes -o json`",
+    )
     rows = rows.branch(has_files(rows), _from_snapshot, what_if)
-    stranded_gpus = rows[Free.stranded_nodes] * rows[Hardware.gpus_per_node]
-    rows[Stranded.stranded_usd_per_day] = usd_per_day(stranded_gpus, rows[Priced.usd_per_gpu_hour])
-    return rows
+    slices = or_else(rows[WAITING_SLICES], rows[Demand.wanted_slices])
+    stranded = rows[Free.stranded_nodes]
+    wanted = wanted_nodes(stranded, slices, rows[Free.free_slices], rows[SLICE])
+    gpus, price = rows[Hardware.gpus_per_node], rows[Priced.usd_per_gpu_hour]
+    return rows.set(
+        {
+            Stranded.stranded_usd_per_day: usd_per_day(stranded * gpus, price),
+            Demand.wanted_slices: slices,
+            Demand.wanted_nodes: wanted,
+            Demand.lost_usd_per_day: usd_per_day(wanted * gpus, price),
+        }
+    )
 
 
 def _from_snapshot(rows: Rows) -> Rows:
@@ -41,7 +58,7 @@ def _from_snapshot(rows: Rows) -> Rows:
         ~rows.blank(WhatIf.racks) & (rows[WhatIf.racks] != rows[Nodes.total_racks]),
         "--racks {racks} disagrees with the {total_racks} racks of the files: leave it out",
     )
-    return set_by_case(rows, (*Files, SLICE), _causes)
+    return set_by_case(rows, (*SOURCE, SLICE), _causes)
 
 
 def _causes(case: Rows) -> Cells:
@@ -50,7 +67,9 @@ def _causes(case: Rows) -> Cells:
     straddling = len(straddling_jobs(case)) if cluster.snapshot.knows_jobs else math.nan
     has_room = cluster.nodes // size > cluster.free // size
     short = np.where(has_room, size - cluster.free % size, np.inf)
+    waiting = cluster.snapshot.waiting
     return {
+        Demand.wanted_slices: 1 if waiting is None else slices_for(np.array(waiting), size).sum(),
         Stranded.straddling_jobs: straddling,
         NextJob.leftover_nodes: (cluster.free % size).sum(),
         NextJob.nearest_rack: cluster.names[short.argmin()] if has_room.any() else "",

@@ -1,6 +1,6 @@
 """The options, answers and second tables of ``fragmentation``."""
 
-from rackcost.cluster.columns import RACK, SLICE, Files, Free, Nodes, Running
+from rackcost.cluster.columns import RACK, SLICE, SOURCE, Files, Free, Nodes, Running
 from rackcost.engine.hardware import Hardware, Priced
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
@@ -38,6 +38,15 @@ SCHEDULER = Option(
     choices=(BLIND, PACKING),
     synonyms={"topology-blind": BLIND, "rack-packing": PACKING, "packed": PACKING},
 )
+WAITING_SLICES = Option(
+    "count",
+    "Slices that waiting jobs want.",
+    name="waiting_slices",
+    high=1_000_000,
+    echo="given",
+    release=2,
+    why_default="those of squeue's pending jobs, or else 1; in a what-if, of the mix's largest job",
+)
 
 
 class Stranded(Columns):
@@ -48,7 +57,7 @@ class Stranded(Columns):
         unless=tuple(Files),
     )
     straddling_jobs = Column("count", "Jobs on more racks than they need.", needs=tuple(Files))
-    stranded_usd_per_day = Column("usd", "What the stranded nodes cost.")
+    stranded_usd_per_day = Column("usd", "What the stranded nodes cost, wanted or not.")
 
 
 class NextJob(Columns, needs=tuple(Files), release=2):
@@ -57,9 +66,16 @@ class NextJob(Columns, needs=tuple(Files), release=2):
     nodes_short = Column("count", "How many it lacks.")
 
 
+class Demand(Columns, release=2):
+    wanted_slices = Column("count", "Slices that waiting jobs want: waiting_slices or its default.")
+    wanted_nodes = Column("number", "Stranded nodes that they would use, after the free slices.")
+    lost_usd_per_day = Column("usd", "What those cost: the part that packing could win back.")
+
+
 class Terms(Columns):
     """What ``--explain`` prints of a what-if."""
 
+    largest_job = Column("count")
     spares_per_rack = Column("number")
     variance = Column("number")
     churn_slices = Column("number")
@@ -81,11 +97,11 @@ class Spanning(Columns):
     straddling = Column("switch", "Whether it is on more racks than it needs.")
 
 
-OPTIONS = (Hardware.system, *Files, *WhatIf, SLICE, SCHEDULER, Hardware.price)
-ANSWERS = (*Nodes, *Free, *Stranded, *Priced, *NextJob)
+OPTIONS = (Hardware.system, *SOURCE, *WhatIf, SLICE, SCHEDULER, WAITING_SLICES, Hardware.price)
+ANSWERS = (*Nodes, *Free, *Stranded, *Priced, *NextJob, *Demand)
 CLUSTER_OPTIONS = (Hardware.system, WhatIf.racks, WhatIf.job_mix, SLICE)
 
 _RACK_COUNTS = (c.replace(kind="count") for c in (*Nodes, *Free) if c != Nodes.total_racks)
-RACKS = Columns.of(RACK, *_RACK_COUNTS, SLICE, *Files)
-JOBS = Columns.of(*Running, *Spanning, SLICE, *Files)
+RACKS = Columns.of(RACK, *_RACK_COUNTS, SLICE, *SOURCE)
+JOBS = Columns.of(*Running, *Spanning, SLICE, *SOURCE)
 CURVES = Columns.of(*CLUSTER_OPTIONS, SCHEDULER, WhatIf.occupancy, *Free)

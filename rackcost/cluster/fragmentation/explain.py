@@ -5,8 +5,8 @@ from rackcost.cluster.fragmentation.columns import (
     BLIND,
     PACKING,
     SCHEDULER,
+    Demand,
     PackedTerms,
-    Stranded,
     Terms,
     WhatIf,
 )
@@ -88,7 +88,8 @@ def _packing_steps(row: Row) -> Steps:
 
 
 def _stranded_steps(row: Row) -> Steps:
-    free, slices, spare, stranded = (plain(round(row[c], 2)) for c in (Nodes.free_nodes, *Free))
+    counts = (Nodes.free_nodes, *Free, Demand.wanted_nodes)
+    free, slices, spare, stranded, wanted = (plain(round(row[c], 2)) for c in counts)
     gpus, price = count(row[Hardware.gpus_per_node]), usd(row[Priced.usd_per_gpu_hour])
     return [
         (
@@ -96,7 +97,12 @@ def _stranded_steps(row: Row) -> Steps:
             f"{free} - {count(row[SLICE])} x {slices} - {spare} = {stranded}",
         ),
         (
-            "dollars a day = stranded nodes x GPUs a node x price x 24",
-            f"{stranded} x {gpus} x {price} x 24 = {usd(row[Stranded.stranded_usd_per_day])}",
+            "wanted nodes = slice x (wanted slices - free slices), from 0 to the stranded nodes",
+            f"{count(row[SLICE])} x ({count(row[Demand.wanted_slices])} - {slices}), from 0 to "
+            f"{stranded} = {wanted}",
+        ),
+        (
+            "lost a day = wanted nodes x GPUs a node x price x 24",
+            f"{wanted} x {gpus} x {price} x 24 = {usd(row[Demand.lost_usd_per_day])}",
         ),
     ]

@@ -4,7 +4,15 @@ import numpy as np
 
 from rackcost.cluster.columns import SLICE, Free, Nodes, Running
 from rackcost.cluster.fragmentation import columns
-from rackcost.cluster.fragmentation.columns import SCHEDULER, NextJob, Spanning, Stranded, WhatIf
+from rackcost.cluster.fragmentation.columns import (
+    SCHEDULER,
+    WAITING_SLICES,
+    Demand,
+    NextJob,
+    Spanning,
+    Stranded,
+    WhatIf,
+)
 from rackcost.cluster.readers.scheduler_file import Job
 from rackcost.cluster.report import MOST_RACKS, any_of, rack_map, short
 from rackcost.cluster.snapshot import Cluster, cluster_of, has_files
@@ -18,13 +26,15 @@ from rackcost.output.terminal import Block, count, share, usd
 
 _MOST_SPANNING = 10
 _TERMS = (
-    "Stranded nodes do no work, but form no whole slice. A blind scheduler takes any free nodes; "
-    "a packing one takes the fullest rack that fits."
+    "Stranded nodes do no work, but form no whole slice; they lose money as far as waiting jobs "
+    "want them. A blind scheduler takes any free nodes; a packing one takes the fullest rack "
+    "that fits."
 )
 _SPARES = "Spares are not counted as stranded: `rackcost spares` prices them as idle."
 _FREE = Field(Nodes.free_nodes, "free\nnodes", count)
 _STRANDED = Field(Free.stranded_nodes, "stranded\nnodes", count)
-_DOLLARS = Field(Stranded.stranded_usd_per_day, "stranded\n$/day", usd)
+_WANTED = Field(Demand.wanted_nodes, "of which\nwanted", count)
+_DOLLARS = Field(Demand.lost_usd_per_day, "lost\n$/day", usd)
 
 
 def report(result: Result[None]) -> list[Block]:
@@ -32,28 +42,49 @@ def report(result: Result[None]) -> list[Block]:
     if has_files(ran).any():
         if rows.size == 1:
             return _snapshot(rows, result.table(columns.RACKS), result.table(columns.JOBS))
-        fields = [_FREE, Field(Free.free_slices, "free\nslices", count), _STRANDED, _DOLLARS]
-        return [*table(rows, columns.OPTIONS, fields), _SPARES, price_line(ran)]
+        slices = Field(Free.free_slices, "free\nslices", count)
+        fields = [_FREE, slices, _STRANDED, _WANTED, _DOLLARS]
+        return [*table(rows, columns.OPTIONS, fields), f"{_demand(ran)} {_SPARES}", price_line(ran)]
     rounds = (ran[Stranded.rounding_nodes] >= 0.5).any()
     fields = [
         Field(SCHEDULER, "scheduler"),
         Field(Free.free_slices, "free\nslices", "{:,.1f}".format),
         _STRANDED,
-        *([Field(Stranded.rounding_nodes, "of which\nrounding", count)] if rounds else []),
+        _WANTED,
         _DOLLARS,
+        *([Field(Stranded.rounding_nodes, "stranded by\nrounding", count)] if rounds else []),
         Field(Free.spare_nodes, "free\nspares", count),
         _FREE,
     ]
     return [
         *table(rows, columns.OPTIONS, fields),
         _what_if_conclusion(ran),
-        f"{_assumptions(ran)} {_SPARES} {price_line(ran)}",
+        f"{_assumptions(ran)} {_demand(ran)} {_SPARES} {price_line(ran)}",
     ]
 
 
-def _a_day(row: Row) -> str:
-    dollars = Stranded.stranded_usd_per_day
-    return f", {usd(row[dollars])} a day" if row.has(dollars) else ""
+def _loss(row: Row) -> str:
+    """What stranding costs, to follow the count of stranded nodes."""
+    if not row[Demand.wanted_nodes]:
+        return ", at no loss: no waiting job needs them" if row[Free.stranded_nodes] else ""
+    lost = Demand.lost_usd_per_day
+    dollars = f", {usd(row[lost])} a day" if row.has(lost) else ""
+    return f"; waiting jobs would use {count(row[Demand.wanted_nodes])} of them{dollars}"
+
+
+def _demand(rows: Rows) -> str:
+    """Where the wanted slices come from, if they are the same in every row."""
+    slices = set(rows[Demand.wanted_slices].tolist())
+    if len(slices) > 1:
+        return ""
+    wanted = any_of(slices.pop(), "slice")
+    if not rows.blank(WAITING_SLICES).all():
+        return f"Waiting jobs want {wanted}."
+    if not has_files(rows).any():
+        return f"The mix's largest job is taken to wait, for {wanted} (--waiting-slices)."
+    if cluster_of(rows).snapshot.waiting is None:
+        return f"One job is taken to wait, for {wanted} (--waiting-slices)."
+    return f"The pending jobs want {wanted} (--waiting-slices)."
 
 
 def _what_if_conclusion(rows: Rows) -> str:
@@ -67,11 +98,11 @@ def _what_if_conclusion(rows: Rows) -> str:
     sentences = [
         f"With {meaning[row[SCHEDULER]]}, the {count(row[Nodes.free_nodes])} free nodes hold "
         f"{row[Free.free_slices]:,.1f} whole slices on average, and "
-        f"{count(row[Free.stranded_nodes])} are stranded{_a_day(row)}."
+        f"{count(row[Free.stranded_nodes])} are stranded{_loss(row)}."
         for row in each
     ]
     if (rounding := each[-1][Stranded.rounding_nodes]) >= 0.5:
-        sentences.append(f"Of these, {count(rounding)} are rounding: room that no job fills.")
+        sentences.append(f"Rounding, which is room that no job fills, strands {count(rounding)}.")
     return " ".join(sentences)
 
 
@@ -102,7 +133,7 @@ def _snapshot(rows: Rows, racks: Rows, jobs: Rows) -> list[Block]:
         _totals(rows.row()),
         _why_it_waits(rows.row()),
         _spanning(cluster, in_order, jobs) if jobs.size else "",
-        price_line(rows),
+        f"{_demand(rows)} {price_line(rows)}",
     ]
 
 
@@ -115,7 +146,7 @@ def _totals(row: Row) -> str:
         f"{count(row[Nodes.busy_nodes])} busy, {count(row[Nodes.down_nodes])} down or reserved, "
         f"{count(row[Nodes.free_nodes])} free. The free nodes hold "
         f"{any_of(slices, 'whole slice')} of {count(row[SLICE])}, and {count(stranded)} "
-        f"{'is' if stranded == 1 else 'are'} stranded{_a_day(row)}.{spares if spare else ''}"
+        f"{'is' if stranded == 1 else 'are'} stranded{_loss(row)}.{spares if spare else ''}"
     )
 
 

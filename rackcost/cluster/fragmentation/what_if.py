@@ -9,6 +9,7 @@ from rackcost.cluster.fragmentation.columns import (
     BLIND,
     PACKING,
     SCHEDULER,
+    Demand,
     PackedTerms,
     Stranded,
     Terms,
@@ -19,7 +20,7 @@ from rackcost.cluster.snapshot import distinct, with_slice
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.formulas import fragmentation
-from rackcost.formulas.arrays import Floats
+from rackcost.formulas.arrays import Floats, Ints
 from rackcost.formulas.fragmentation import Footprint, Split
 from rackcost.inputs.labels import Labels, Value
 
@@ -42,8 +43,24 @@ def what_if(rows: Rows) -> Rows:
     nodes, occupancy = rows[WhatIf.racks] * rows[Hardware.nodes_per_domain], rows[WhatIf.occupancy]
     busy, free = np.round(nodes * [occupancy, 1 - occupancy], _DECIMALS)
     rows.set({Nodes.total_nodes: nodes, Nodes.busy_nodes: busy, Nodes.free_nodes: free})
+    rows = _with_largest_job(rows, mixes)
     is_blind = rows.fill({SCHEDULER: BLIND})[SCHEDULER].isin(BLIND)
     return rows.branch(is_blind, _blind, lambda packing: _packed(packing, mixes))
+
+
+def _with_largest_job(rows: Rows, mixes: dict[Value, list[SizeBin]]) -> Rows:
+    """Unless the user says what waits, one job of the mix's largest size does."""
+    first, place = distinct(rows, (WhatIf.job_mix, Hardware.gpus_per_node))
+    mix, gpus = rows[WhatIf.job_mix], rows[Hardware.gpus_per_node]
+    each = [_job_nodes(mixes[mix.at(row)], int(gpus[row])).max() for row in first.tolist()]
+    largest = np.array(each)[place]
+    slices = fragmentation.slices_for(largest, rows[SLICE])
+    return rows.set({Terms.largest_job: largest, Demand.wanted_slices: slices})
+
+
+def _job_nodes(bins: list[SizeBin], gpus_per_node: int) -> Ints:
+    """Jobs under a node share nodes."""
+    return np.array([-(-b.size // gpus_per_node) if b.in_gpus else b.size for b in bins])
 
 
 def _blind(rows: Rows) -> Rows:
@@ -66,8 +83,7 @@ def _packed(rows: Rows, mixes: dict[Value, list[SizeBin]]) -> Rows:
         _footprint(mixes[rows[WhatIf.job_mix].at(row)], *(int(rows[size][row]) for size in shape))
         for row in first.tolist()
     ]
-    *parts, largest_job = np.array(each)[place].T
-    taken, rack_nodes = Footprint(*parts), rows[Hardware.nodes_per_domain]
+    taken, rack_nodes = Footprint(*np.array(each)[place].T), rows[Hardware.nodes_per_domain]
     cluster = (rows[WhatIf.racks], rack_nodes, rows[SLICE], rows[WhatIf.occupancy], taken)
     variance = rows[Nodes.busy_nodes] * taken.variance
     holes = fragmentation.churn_slices(variance, rack_nodes)
@@ -75,7 +91,7 @@ def _packed(rows: Rows, mixes: dict[Value, list[SizeBin]]) -> Rows:
     full = 1 / (rack_nodes * (taken.segment_racks + taken.shared_racks))
     rows.note(
         "The job mix has jobs that are larger than the cluster: give one of your own.",
-        largest_job > rows[Nodes.total_nodes],
+        rows[Terms.largest_job] > rows[Nodes.total_nodes],
     )
     rows.note(
         "In some rows packing cannot reach the occupancy, because the jobs do not fill the racks: "
@@ -90,11 +106,9 @@ def _packed(rows: Rows, mixes: dict[Value, list[SizeBin]]) -> Rows:
 
 def _footprint(
     bins: list[SizeBin], gpus_per_node: int, rack_nodes: int, slice_nodes: int
-) -> tuple[Floats, ...]:
-    """The mix's footprint, and then its largest job. Jobs under a node share nodes."""
-    nodes = np.array([-(-b.size // gpus_per_node) if b.in_gpus else b.size for b in bins])
-    shares = np.array([each.share for each in bins])
-    return *fragmentation.footprint(nodes, shares, rack_nodes, slice_nodes), nodes.max()
+) -> Footprint:
+    nodes, shares = _job_nodes(bins, gpus_per_node), np.array([each.share for each in bins])
+    return fragmentation.footprint(nodes, shares, rack_nodes, slice_nodes)
 
 
 def _with_split(rows: Rows, split: Split, rounding_nodes: Floats | float) -> Rows:

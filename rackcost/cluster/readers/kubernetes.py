@@ -1,86 +1,103 @@
-"""``kubectl get nodes -o json`` and ``kubectl get pods -A -o json``."""
+"""``kubectl get nodes -o json``, and the lists in which nodes and pods come."""
 
-import math
-import re
-from datetime import UTC, datetime
+from collections import Counter
 from typing import Any
 
 from rackcost.cluster.readers.json_values import as_list, as_text, dig
-from rackcost.cluster.readers.scheduler_file import Job, Racks, SchedulerFile, State
-from rackcost.errors import InputError
+from rackcost.cluster.readers.kubernetes_values import (
+    GPU_RESOURCES,
+    Placed,
+    Size,
+    gpu_parts_in,
+    gpus_in,
+    label_of,
+    name_of,
+    size_of,
+)
+from rackcost.cluster.readers.pods import jobs_of
+from rackcost.cluster.readers.scheduler_file import Racks, SchedulerFile, State
+from rackcost.errors import InputError, listing, quote, suggest
 
 RACK_LABELS = (
     "nvidia.com/gpu.clique",
     "ds.coreweave.com/nvlink.domain",
     "accelerator.topograph.run/domain",
+    "network.topology.nvidia.com/accelerator",
+    "topology.k8s.aws/ultraserver-id",
 )
 
-_GPU_RESOURCES = ("nvidia.com/gpu", "amd.com/gpu")
-_GANG_LABELS = (  # the widest group first: its pods stop together
-    "kueue.x-k8s.io/pod-group-name",
-    "jobset.sigs.k8s.io/jobset-name",
-    "training.kubeflow.org/job-name",
-    "leaderworkerset.sigs.k8s.io/group-key",
-    "scheduling.x-k8s.io/pod-group",
-    "volcano.sh/job-name",
-    "ray.io/cluster",
-    "batch.kubernetes.io/job-name",
-    "job-name",
-)
-_QUEUE_LABELS = ("kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/local-queue-name")
-
-_Placed = tuple[Any, str]  # an item, and where it is in its file
+_PRODUCT = "nvidia.com/gpu.product"
+_FAULT_TAINTS = "node.kubernetes.io/"  # not ready, short of disk and so on
 
 
-def read_kubectl_json(document: Any, name: str) -> SchedulerFile:
-    """Nodes, pods, or both in one list."""
-    items = as_list(document.get("items", document))
-    list_kind = as_text(dig(document, "kind")).removesuffix("List")
-    found: dict[str, list[_Placed]] = {"Node": [], "Pod": []}
-    for number, item in enumerate(items, 1):
-        kind = as_text(dig(item, "kind")) or list_kind
-        found.get(kind, []).append((item, f"{name}, item {number}"))
-    if items and not found["Node"] and not found["Pod"]:
-        raise InputError(
-            f"{name} lists neither nodes nor pods: give `kubectl get nodes -o json` or "
-            "`kubectl get pods -A -o json`"
-        )
-    capture = (
-        _nodes(found["Node"], name) if found["Node"] else SchedulerFile("kubectl's list of pods")
-    )
-    if found["Node"] and not found["Pod"]:
-        return capture
-    jobs = _jobs(found["Pod"])
-    timed = f"{name} has no time of capture, so its jobs' ages are counted to its latest timestamp."
-    return capture._replace(jobs=jobs, notes=(*capture.notes, timed) if jobs else capture.notes)
+class KubectlReader:
+    """Reads the files of one snapshot, nodes first: a pod is large only against its node."""
 
+    def __init__(self, rack_label: str = "") -> None:
+        self.rack_label = rack_label
+        self._sizes: dict[str, Size] = {}
 
-def _nodes(nodes: list[_Placed], name: str) -> SchedulerFile:
-    """A node is usable if it is Ready, not cordoned, and has as many GPUs as any in its rack."""
-    label = next((key for key in RACK_LABELS if any(_label(n, key) for n, _ in nodes)), "")
-    most_gpus: dict[str, int] = {}
-    for node, _ in nodes:
-        gpus = max(_gpus(dig(node, "status", key)) for key in ("capacity", "allocatable"))
-        most_gpus[_label(node, label)] = max(gpus, most_gpus.get(_label(node, label), 0))
-    racks, states, unlabelled = Racks(), {}, []
-    for node, where in nodes:
-        host, rack = as_text(dig(node, "metadata", "name")), _label(node, label)
-        if not host:
-            raise InputError(f"{where}: this node has no name: capture the list again, whole")
-        gpus = _gpus(dig(node, "status", "allocatable"))
-        states[host] = State.FREE if _is_ready(node) and gpus >= most_gpus[rack] else State.DOWN
-        if rack:
-            racks.add(rack, [host], where)
-        elif gpus:
-            unlabelled.append(host)
-    if not label:
-        return SchedulerFile(f"a list of nodes without the label {RACK_LABELS[0]}", states=states)
-    left_out = (
-        f"{name}: GPU nodes without the label {label} are in no rack, and are left out: "
-        f"{len(unlabelled):,}, such as {''.join(unlabelled[:1])}."
-    )
-    notes = (left_out,) if unlabelled else ()
-    return SchedulerFile("kubectl's list of nodes", racks.nodes, states, notes=notes)
+    def read(self, document: Any, name: str) -> SchedulerFile:
+        """Nodes, pods, or both in one list."""
+        items = as_list(document.get("items", document))
+        list_kind = as_text(dig(document, "kind")).removesuffix("List")
+        found: dict[str, list[Placed]] = {"Node": [], "Pod": []}
+        for number, item in enumerate(items, 1):
+            kind = as_text(dig(item, "kind")) or list_kind
+            found.get(kind, []).append((item, f"{name}, item {number}"))
+        nodes, pods = found.values()
+        if items and not nodes and not pods:
+            raise InputError(
+                f"{name} lists neither nodes nor pods: give `kubectl get nodes -o json` or "
+                "`kubectl get pods -A -o json`"
+            )
+        file = self._nodes(nodes, name) if nodes else SchedulerFile("kubectl's list of pods")
+        if nodes and not pods:
+            return file
+        jobs = jobs_of(pods, self._sizes)
+        timed = f"{name} has no time of capture, so jobs' ages are counted to its latest timestamp."
+        return file._replace(jobs=jobs, plan_notes=(timed,))
+
+    def _nodes(self, placed: list[Placed], name: str) -> SchedulerFile:
+        nodes = [node for node, _ in placed]
+        label, racks = self._label(nodes, name), Racks()
+        for node, where in placed:
+            if not name_of(node):
+                raise InputError(f"{where}: this node has no name: capture the list again, whole")
+            if rack := label_of(node, label):
+                racks.add(rack, [name_of(node)], where)
+        with_gpus = [node for node in nodes if gpus_in(dig(node, "status", "allocatable"))]
+        in_racks = [node for node in nodes if label_of(node, label)] or with_gpus or nodes
+        self._sizes |= {name_of(n): size_of(dig(n, "status", "allocatable")) for n in in_racks}
+        why_out = _why_out(in_racks, label)
+        states = {
+            name_of(node): State.FREE if _is_ready(node) else State.DOWN for node in nodes
+        } | dict.fromkeys(why_out, State.DOWN)
+        notes = [
+            f"{name}: nodes {why} count as down: {len(hosts):,}, such as {hosts[0]}."
+            for why in dict.fromkeys(why_out.values())
+            if (hosts := [host for host in why_out if why_out[host] == why])
+        ]
+        if not label:
+            what = "a list of nodes without a known rack label (name yours with --rack-label)"
+            return SchedulerFile(what, states=states, notes=tuple(notes))
+        if unlabelled := [name_of(node) for node in with_gpus if not label_of(node, label)]:
+            notes.append(
+                f"{name}: GPU nodes without the label {label} are in no rack, and are left out: "
+                f"{len(unlabelled):,}, such as {unlabelled[0]}."
+            )
+        return SchedulerFile("kubectl's list of nodes", racks.nodes, states, notes=tuple(notes))
+
+    def _label(self, nodes: list[Any], name: str) -> str:
+        labels = (dig(node, "metadata", "labels") for node in nodes)
+        keys = {key for each in labels if isinstance(each, dict) for key in each if each[key]}
+        if self.rack_label and self.rack_label not in keys:
+            printable = sorted(key for key in keys if key.isprintable())
+            fix = suggest(self.rack_label, printable, "see `kubectl get nodes --show-labels`")
+            raise InputError(
+                f"--rack-label {quote(self.rack_label)} is on no node of {name}: {fix}"
+            )
+        return self.rack_label or next((key for key in RACK_LABELS if key in keys), "")
 
 
 def _is_ready(node: Any) -> bool:
@@ -90,83 +107,51 @@ def _is_ready(node: Any) -> bool:
     )
 
 
-def _jobs(pods: list[_Placed]) -> list[Job]:
-    gangs: dict[tuple[str, str], list[_Placed]] = {}
-    for pod, where in pods:
-        if _holds_gpus(pod):
-            gang = _label(pod, *_GANG_LABELS) or _owner(pod, "StatefulSet") or _name(pod)
-            if not _name(pod):
-                raise InputError(f"{where}: this pod has no name: capture the list again, whole")
-            namespace = as_text(dig(pod, "metadata", "namespace")) or "default"
-            gangs.setdefault((namespace, gang), []).append((pod, where))
-    now = max((time for pod, _ in pods for time in _times(pod)), default=math.nan)
-    return [_job(*key, members, now) for key, members in gangs.items()]
+def _why_out(nodes: list[Any], label: str) -> dict[str, str]:
+    """The nodes that are Ready, but on which a job of whole nodes could not run."""
+    offers = [dig(node, "status", "allocatable") for node in nodes]
+    # Where GPUs are claimed through DRA, no node lists any.
+    lists_gpus = any(dig(offer, key) is not None for offer in offers for key in GPU_RESOURCES)
+    most: Counter[str] = Counter()
+    for node in (node for node in nodes if not _is_split(node)):
+        gpus = max(gpus_in(dig(node, "status", key)) for key in ("capacity", "allocatable"))
+        most |= Counter({label_of(node, _PRODUCT, label): gpus})
+    usual, why = _usual_taints(nodes), {}
+    for node, offer in zip(nodes, offers, strict=True):
+        taints = [key for key, value in _taints(node).items() if usual.get(key) != value]
+        if not _is_ready(node):
+            continue
+        if _is_split(node):
+            why[name_of(node)] = "that MIG splits"
+        elif lists_gpus and gpus_in(offer) < max(most[label_of(node, _PRODUCT, label)], 1):
+            why[name_of(node)] = "that lack some or all of their GPUs"
+        elif taints:
+            why[name_of(node)] = f"with the taint {listing(map(quote, taints))}"
+    return why
 
 
-def _job(namespace: str, gang: str, members: list[_Placed], now: float) -> Job:
-    pods = [pod for pod, _ in members]
-    starts = [start for pod in pods for start in _epochs(dig(pod, "status", "startTime"))]
-    deadline = dig(pods[0], "spec", "activeDeadlineSeconds")
-    return Job(
-        f"{namespace}/{gang}",
-        tuple(as_text(dig(pod, "spec", "nodeName")) for pod in pods),
-        members[0][1],
-        name=gang,
-        partition=_label(pods[0], *_QUEUE_LABELS),
-        user=namespace,
-        elapsed_s=now - min(starts, default=math.nan),
-        time_limit_s=_whole(deadline) or math.nan,
-        # Nothing would start a pod again that has no owner.
-        protected=not all(dig(pod, "metadata", "ownerReferences") for pod in pods),
-        pods=tuple(map(_name, pods)),
+def _is_split(node: Any) -> bool:
+    """MIG devices are resources of their own, or else pass for GPUs of a product named so."""
+    return bool(gpu_parts_in(dig(node, "status", "allocatable"))) or (
+        "-MIG-" in label_of(node, _PRODUCT)
     )
 
 
-def _holds_gpus(pod: Any) -> bool:
-    asks = dig(pod, "spec", "resourceClaims") or any(
-        _gpus(dig(container, "resources", key))
-        for container in as_list(dig(pod, "spec", "containers"))
-        for key in ("limits", "requests")
-    )
-    ended = dig(pod, "status", "phase") in ("Succeeded", "Failed")
-    return bool(
-        asks and dig(pod, "spec", "nodeName") and not ended and not _owner(pod, "DaemonSet")
-    )
+def _taints(node: Any) -> dict[str, str]:
+    """Those that keep a pod off. A pod that asks for GPUs tolerates the one named after them."""
+    return {
+        key: as_text(dig(taint, "value"))
+        for taint in as_list(dig(node, "spec", "taints"))
+        if dig(taint, "effect") in ("NoSchedule", "NoExecute")
+        and (key := as_text(dig(taint, "key"))) not in GPU_RESOURCES
+    }
 
 
-def _owner(pod: Any, kind: str) -> str:
-    owners = as_list(dig(pod, "metadata", "ownerReferences"))
-    return next((as_text(dig(owner, "name")) for owner in owners if dig(owner, "kind") == kind), "")
-
-
-def _name(item: Any) -> str:
-    return as_text(dig(item, "metadata", "name"))
-
-
-def _label(item: Any, *keys: str) -> str:
-    """The first of these labels that the item has."""
-    return next(filter(None, (as_text(dig(item, "metadata", "labels", key)) for key in keys)), "")
-
-
-def _gpus(resources: Any) -> int:
-    return sum(_whole(dig(resources, key)) for key in _GPU_RESOURCES)
-
-
-def _whole(quantity: Any) -> int:
-    return int(quantity) if re.fullmatch(r"[0-9]{1,12}", as_text(quantity)) else 0
-
-
-def _times(pod: Any) -> list[float]:
-    conditions = as_list(dig(pod, "status", "conditions"))
-    stamps = [dig(pod, "metadata", "creationTimestamp"), dig(pod, "status", "startTime")]
-    stamps += [dig(condition, "lastTransitionTime") for condition in conditions]
-    return [time for stamp in stamps for time in _epochs(stamp)]
-
-
-def _epochs(stamp: Any) -> list[float]:
-    """The time in a stamp, or nothing if it holds none."""
-    try:
-        time = datetime.fromisoformat(as_text(stamp))
-        return [time.replace(tzinfo=time.tzinfo or UTC).timestamp()]
-    except (ValueError, OverflowError):
-        return []
+def _usual_taints(nodes: list[Any]) -> dict[str, str]:
+    """Jobs must tolerate a taint that every node has, in its commonest value."""
+    taints = [_taints(node) for node in nodes]
+    return {
+        key: Counter(each[key] for each in taints).most_common(1)[0][0]
+        for key in taints[0]
+        if all(key in each for each in taints) and not key.startswith(_FAULT_TAINTS)
+    }

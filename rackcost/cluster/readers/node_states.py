@@ -4,9 +4,10 @@ import re
 from typing import Any
 
 from rackcost.cluster.readers.json_values import as_list, as_text, dig
-from rackcost.cluster.readers.scheduler_file import Hosts, SchedulerFile, State, set_state
+from rackcost.cluster.readers.scheduler_file import Hosts, SchedulerFile, State, combined, set_state
 from rackcost.errors import InputError, quote
 
+SINFO_COMMAND = "`sinfo -a -N -O 'NodeList:|,StateComplete:|,Reason:'`"
 NODE_LINES = re.compile(r"^NodeName=", re.M)
 
 STATE_WORDS = {
@@ -18,7 +19,8 @@ STATE_WORDS = {
             "power_down pow_dn powered_down power_up pow_up powering_up resume undrain",
         ),
         (State.BUSY, "alloc allocated mix mixed comp completing busy used in_use running occupied"),
-        (State.HELD, "resv reserved block blocked maint maintenance npc perfctrs external"),
+        (State.BLOCKED, "block blocked"),
+        (State.RESERVED, "resv reserved maint maintenance npc perfctrs external"),
         (
             State.DOWN,
             "down drain drained draining drng fail failed failing failg error inval invalid "
@@ -30,7 +32,7 @@ STATE_WORDS = {
     for word in words.split()
 }
 _SUFFIXES = (
-    dict.fromkeys("~#!-+", State.FREE) | {"$": State.HELD} | dict.fromkeys("*%@^", State.DOWN)
+    dict.fromkeys("~#!-+", State.FREE) | {"$": State.RESERVED} | dict.fromkeys("*%@^", State.DOWN)
 )
 _NODE_STATE = re.compile(r"(?<!\S)State=(\S+)")
 
@@ -38,8 +40,8 @@ _NODE_STATE = re.compile(r"(?<!\S)State=(\S+)")
 def parse_state(text: str, where: str) -> State:
     """The state that sinfo's word, flags and suffixes add up to.
 
-    >>> [parse_state(text, "").name for text in ("idle~", "idle*", "MIXED+DRAIN", "alloc+")]
-    ['FREE', 'DOWN', 'DOWN', 'BUSY']
+    >>> [parse_state(text, "").name for text in ("idle~", "idle*", "MIXED+DRAIN", "alloc+resv")]
+    ['FREE', 'DOWN', 'DOWN', 'RESERVED_BUSY']
     """
     states = []
     for part in re.split(r"[+,]", text.lower().strip().rstrip("+")):
@@ -51,7 +53,7 @@ def parse_state(text: str, where: str) -> State:
                 "alloc, drain or down, and capture them uncut"
             )
         states += [state, *(_SUFFIXES[mark] for mark in part.strip()[len(word) :])]
-    return max(states)
+    return combined(*states)
 
 
 def read_sinfo_json(entries: list[Any], name: str) -> SchedulerFile:
@@ -78,7 +80,7 @@ def read_scontrol_nodes(text: str, name: str) -> SchedulerFile:
         where = f"{name}, line {line}"
         found = _NODE_STATE.search(record)
         if not found:
-            raise InputError(f"{where}: this node has no State: give `sinfo -N -o '%N|%T|%E'`")
+            raise InputError(f"{where}: this node has no State: give {SINFO_COMMAND}")
         set_state(states, hosts.expand(record.split()[0], where), parse_state(found[1], where))
         line += record.count("\n")
     return SchedulerFile("scontrol's list of nodes", states=states)

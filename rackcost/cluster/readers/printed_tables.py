@@ -5,11 +5,9 @@ import re
 import numpy as np
 
 from rackcost.cluster.readers.jobs import HOLDS_NODES, SACCT_REFUSAL, SQUEUE_COMMAND
-from rackcost.cluster.readers.node_states import STATE_WORDS
+from rackcost.cluster.readers.node_states import SINFO_COMMAND, STATE_WORDS
 from rackcost.errors import InputError, quote
 from rackcost.inputs.sheets.sheet import Sheet
-
-SINFO_COMMAND = "`sinfo -a -N -o '%N|%T|%E'`"
 
 _HEADER = re.compile(r"[A-Z][A-Z0-9_:.()/ |-]*")
 _KEY_HEADERS = {
@@ -21,11 +19,11 @@ _KEY_HEADERS = {
     "GPU.CLIQUE",
     "ROLES",
 }
-_FREE_TEXT = ("REASON", "NAME")  # these may hold spaces and bars
 _SINFO_HEADER = ["NODELIST", "STATE", "REASON"]
-_SQUEUE_HEADER = ["JOBID", "STATE", "NODES", "NODELIST", "TIME", "TIME_LIMIT", "PARTITION", "NAME"]
-_HEADERLESS_SINFO = re.compile(r"[^\s|]++[| ] *([a-z_]+)[*~#!%$@^+-]?(\|.*)?")
-_HEADERLESS_SQUEUE = re.compile(r"[0-9][^\s|]*\|[A-Z_]+\|[0-9]+(\|.*){5}")
+_SQUEUE_HEADER = ["JOBID", "STATE", "NODES", "NODELIST", "TIME", "TIME_LIMIT", "PARTITION"]
+_HEADERLESS_SINFO = re.compile(r"[^\s|]++[| ] *([a-z_]+)(?:\+[a-z_]+)*[*~#!%$@^+-]?(\|.*)?")
+_FLAGGED_STATE = re.compile(r"^[^\s|]++[| ] *[a-z]+\+[a-z]", re.M)
+_HEADERLESS_SQUEUE = re.compile(r"[0-9][^\s|]*\|[A-Z_]+\|[0-9]+(?:\|[^|]*){4}(\|[01]\|\d+)?\|.*")
 _NOT_A_ROW = re.compile(r"([^\s@|]++@[^$#>]++)?[$#>]( .*)?|CLUSTER: .*")  # prompts and the like
 
 
@@ -40,10 +38,12 @@ def read_printed_table(text: str, name: str) -> Sheet | None:
     if at is not None:
         first, lines = lines[at][1], [each for each in lines[at:] if each[1] != lines[at][1]]
         headers = _split(first, "|" in first)
-    elif _HEADERLESS_SQUEUE.fullmatch(first := lines[0][1]):
-        headers = _SQUEUE_HEADER
+    elif found := _HEADERLESS_SQUEUE.fullmatch(first := lines[0][1]):
+        headers = [*_SQUEUE_HEADER, *(("REQUEUE", "BATCH_FLAG") if found[1] else ()), "NAME"]
     elif (found := _HEADERLESS_SINFO.fullmatch(first)) and found[1] in STATE_WORDS:
         headers = _SINFO_HEADER[: len(_split(first, "|" in first))]
+        if _FLAGGED_STATE.search(text):
+            headers[1] = "STATECOMPLETE"
     else:
         return None
     rows = [_cells(line, headers, "|" in first, f"{name}, line {number}") for number, line in lines]
@@ -75,7 +75,8 @@ def _cells(line: str, headers: list[str], barred: bool, where: str) -> list[str]
         line = line[: line.rfind(" (")] + " (waiting)"
     cells = _split(line, barred)
     extra = len(cells) - len(headers)
-    free = next((headers.index(header) for header in _FREE_TEXT if header in headers), None)
+    free_text = ("NAME", "REASON")  # these may hold spaces and bars
+    free = next((headers.index(header) for header in free_text if header in headers), None)
     if extra > 0 and free is not None:
         joined = ("|" if barred else " ").join(cells[free : free + extra + 1])
         return [*cells[:free], joined, *cells[free + extra + 1 :]]
@@ -95,4 +96,5 @@ def _empty_column(headers: list[str], cells: list[str]) -> int | None:
     has_no_nodes = "0" in cells or any(HOLDS_NODES.get(cell.lower()) is False for cell in cells)
     if "NODELIST" in headers and has_no_nodes:
         return headers.index("NODELIST")
-    return len(cells) if headers[-1] in ("REASON", "GPU.CLIQUE") else None
+    ends_in_label = "ROLES" in headers and headers[-1] != "VERSION"  # kubectl get nodes -L
+    return len(cells) if ends_in_label or headers[-1] in ("REASON", "GPU.CLIQUE") else None

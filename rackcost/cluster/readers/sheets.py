@@ -4,10 +4,8 @@ import math
 import re
 from typing import Any
 
-import numpy as np
-
-from rackcost.cluster.readers.jobs import HOLDS_NODES, clock_s, holds_nodes
-from rackcost.cluster.readers.node_states import parse_state
+from rackcost.cluster.readers.jobs import HIDES_REQUEUE, HOLDS_NODES, WAITING, holds_nodes
+from rackcost.cluster.readers.node_states import SINFO_COMMAND, parse_state
 from rackcost.cluster.readers.scheduler_file import (
     Hosts,
     Job,
@@ -16,85 +14,25 @@ from rackcost.cluster.readers.scheduler_file import (
     State,
     set_state,
 )
+from rackcost.cluster.readers.sheet_columns import JOB_DETAILS, TIMES, Table
 from rackcost.errors import InputError, listing, quote
 from rackcost.inputs.options import Option
-from rackcost.inputs.quantities import plain
-from rackcost.inputs.sheets.cells import parse_column
-from rackcost.inputs.sheets.header_names import Vocabulary
 from rackcost.inputs.sheets.sheet import Sheet
 
 LONGEST_S = 1e9  # thirty years
 
-_HEADERS = {  # for each field, the headers that give it, the surest first
-    "node": "nodelist nodelist_reason node node_name hostnames hostname host hosts nodes name",
-    "count": "nodes",
-    "rack": "rack rack_id rack_name block domain clique gpu_clique",
-    "id": "job_id job jobs",
-    "state": "state node_state st status",
-    "job_state": "job_state",
-    "name": "job_name name",
-    "partition": "partition queue",
-    "user": "user",
-    "elapsed_s": "elapsed_s elapsed time",
-    "time_limit_s": "time_limit_s time_limit time_limi",
-    "checkpoint_age_s": "checkpoint_age_s checkpoint_age",
-    "interval_s": "interval_s interval checkpoint_interval_s checkpoint_interval",
-    "restart_s": "restart_s restart",
-    "checkpoints": "checkpoints checkpointed",
-    "protected": "protected protect",
-}
-KNOWN_HEADERS = frozenset(" ".join(_HEADERS.values()).split())
-
-_TIMES = ("elapsed_s", "time_limit_s", "checkpoint_age_s", "interval_s", "restart_s")
-_NOTHING = ("", "-", "<none>", "none", "n/a", "(null)")
-_NEVER = "never"
-_WHOLE_WITH_POINT = re.compile(r"([0-9]+)\.0")  # how pandas saves job ids beside blank cells
+# What stands in for a blank: only signs, a spreadsheet's error, or a word for nothing.
+_NO_JOB = re.compile(r"(?i)\W*|#[a-z/ ]+0?[!?]?|\W?(n\.?a|nan|null|nil|no( job)?|idle|free)\W?")
+_NO = ("", "0", "no", "false")
+_SAYS_NO_JOB = re.compile(r"(?i)idle|free|avail")  # unlike "up" or "ready", which allow one
 
 
-class _Table:
-    """A sheet's columns under the names of the fields that they give."""
-
-    def __init__(self, sheet: Sheet, printed: bool) -> None:
-        self.sheet, self.printed = sheet, printed
-        self.positions: dict[str, int] = {}
-        known = Vocabulary(KNOWN_HEADERS)
-        names = [known.find(header)[0] for header in sheet.headers]
-        for field, headers in _HEADERS.items():
-            for header in headers.split():
-                if header in names and names.index(header) not in self.positions.values():
-                    if names.count(header) > 1:
-                        raise InputError(f"{sheet.name} has two columns {header}: keep one")
-                    self.positions[field] = names.index(header)
-                    break
-        unit = "line" if printed else "row"
-        self.wheres = [f"{sheet.name}, {unit} {number}" for number in sheet.row_numbers.tolist()]
-
-    def texts(self, field: str) -> list[str]:
-        if field not in self.positions:
-            return [""] * len(self.wheres)
-        return [_text(cell) for cell in self.sheet.columns[self.positions[field]].tolist()]
-
-    def numbers(self, option: Option) -> list[float]:
-        """A column of times or switches. Times may also be in Slurm's forms, or "never"."""
-        if option.name not in self.positions:
-            return [math.nan] * len(self.wheres)
-        position, aliases = self.positions[option.name], tuple(_HEADERS[option.name].split())
-        parsed, problems = parse_column(option.replace(aliases=aliases), self.sheet, position)
-        values: list[float] = np.asarray(parsed, float).tolist()
-        for row, text in enumerate(self.texts(option.name)):
-            never = {"interval_s": 0.0, "checkpoint_age_s": math.inf}.get(option.name)
-            special = never if text.lower() == _NEVER else clock_s(text) if text else math.nan
-            if special is not None:
-                values[row] = special
-            elif row in problems:
-                raise InputError(problems[row])
-        return values
-
-
-def read_cluster_table(sheet: Sheet, printed: bool) -> SchedulerFile:
+def read_cluster_table(sheet: Sheet, printed: bool, rack_label: str) -> SchedulerFile:
     """Whatever the table has columns for. ``printed`` says that a scheduler wrote it."""
-    table = _Table(sheet, printed)
+    table = Table(sheet, printed, rack_label)
     has = table.positions.keys()
+    if misspelt := table.misspelt(("id", "state")):
+        raise InputError(misspelt)
     if "node" not in has or not has & {"rack", "state", "id"}:
         raise InputError(
             f"{sheet.name} is no Slurm topology, and no output of sinfo, squeue or kubectl that "
@@ -105,39 +43,75 @@ def read_cluster_table(sheet: Sheet, printed: bool) -> SchedulerFile:
     is_job_state = [not text or text.lower() in HOLDS_NODES for text in table.texts("state")]
     if "id" in has and "rack" not in has and "state" in has and (printed or all(is_job_state)):
         table.positions.setdefault("job_state", table.positions.pop("state"))
-    hosts = _hosts(table)
-    unused = [h for at, h in enumerate(sheet.headers) if at not in table.positions.values()]
+    hosts, ids = _hosts(table), _job_ids(table)
     what = (
         "squeue output" if "id" in has else "a list of racks" if "rack" in has else "sinfo output"
     )
-    ignored = f"{sheet.name}: these columns are not used: {listing(map(quote, unused[:8]))}."
+    unused = listing(map(quote, table.unused[:8]))
+    ignored = (f"{sheet.name}: these columns are not used: {unused}.",) if unused else ()
     return SchedulerFile(
         what if printed else f"a sheet of {listing(sheet.headers[:8])}",
         _racks(table, hosts) if "rack" in has else None,
-        _states(table, hosts) if "state" in has else None,
-        _jobs(table, hosts) if "id" in has else None,
-        notes=(*sheet.notes, ignored) if unused and not printed else sheet.notes,
+        _states(table, hosts, ids) if "state" in has else None,
+        _jobs(table, hosts, ids) if "id" in has else None,
+        _waiting(table) if printed and {"count", "job_state"} <= has else None,
+        notes=(*sheet.notes, *ignored),
+        plan_notes=_hidden(table) if printed else (),
+        plan_refusal=table.unread_protection() or table.misspelt(JOB_DETAILS),
     )
 
 
-def _text(cell: Any) -> str:
-    text = "" if cell is None or cell != cell else plain(cell).strip()
-    if whole := _WHOLE_WITH_POINT.fullmatch(text):
-        return whole[1]
-    return "" if text.lower() in _NOTHING else text
+def _hidden(table: Table) -> tuple[str, ...]:
+    name, has = table.sheet.name, table.positions.keys()
+    if "id" in has:
+        return () if {"requeue", "batch_flag"} <= has else (HIDES_REQUEUE.format(name=name),)
+    if {"STATECOMPLETE", "RESERVATION", "ROLES"}.intersection(table.sheet.headers):
+        return ()
+    return (
+        f"{name} hides the reservation of a busy node, which does not come free with its job. "
+        f"Before you preempt, capture the states with {SINFO_COMMAND}.",
+    )
 
 
-def _hosts(table: _Table) -> list[list[str]]:
+def _hosts(table: Table) -> list[list[str]]:
     """Each row's nodes; none for a job that waits or has ended."""
     hosts = Hosts()
     rows = zip(*map(table.texts, ("node", "count", "job_state")), table.wheres, strict=True)
-    return [
-        hosts.expand(nodes, where, count) if not state or holds_nodes(state, where) else []
+    expanded = [
+        hosts.expand(nodes, where, count) if not state or holds_nodes(state, nodes, where) else []
         for nodes, count, state, where in rows
     ]
+    if "rack" in table.positions and not table.printed:
+        hosts.check_typed(table.sheet.name)
+    return expanded
 
 
-def _racks(table: _Table, hosts: list[list[str]]) -> dict[str, list[str]]:
+def _job_ids(table: Table) -> list[str]:
+    """Each row's cell of jobs, blank if it only holds a placeholder."""
+    ids = []
+    rows = zip(*map(table.texts, ("id", "state", "elapsed_s")), table.wheres, strict=True)
+    for job, state, elapsed, where in rows:
+        if job == "0" and state:
+            job = job if parse_state(state, where).is_busy else ""
+        elif job == "0" and "rack" in table.positions and elapsed in ("", "0"):
+            raise InputError(f"{where}: job 0 may mean no job: leave it blank, or give a state")
+        job = "" if _NO_JOB.fullmatch(job) else job
+        if job and _SAYS_NO_JOB.match(state):
+            raise InputError(
+                f"{where}: the state is {quote(state)}, but the job is {quote(job)}: leave the "
+                "job blank if there is none, or correct the state"
+            )
+        ids.append(job)
+    return ids
+
+
+def _waiting(table: Table) -> list[int]:
+    rows = zip(table.texts("job_state"), table.texts("count"), strict=True)
+    counts = (re.match("[0-9]{1,9}", count) for state, count in rows if state.lower() in WAITING)
+    return [int(count[0]) for count in counts if count]
+
+
+def _racks(table: Table, hosts: list[list[str]]) -> dict[str, list[str]]:
     racks = Racks()
     for rack, nodes, where in zip(table.texts("rack"), hosts, table.wheres, strict=True):
         if not table.printed and bool(rack) != bool(nodes):
@@ -147,25 +121,28 @@ def _racks(table: _Table, hosts: list[list[str]]) -> dict[str, list[str]]:
     return racks.nodes
 
 
-def _states(table: _Table, hosts: list[list[str]]) -> dict[str, State]:
+def _states(table: Table, hosts: list[list[str]], ids: list[str]) -> dict[str, State]:
     states: dict[str, State] = {}
-    rows = zip(table.texts("state"), table.texts("id"), hosts, table.wheres, strict=True)
-    for text, job, nodes, where in rows:
+    rows = zip(*map(table.texts, ("state", "reservation")), ids, hosts, table.wheres, strict=True)
+    for text, reservation, job, nodes, where in rows:
         if nodes:
             set_state(states, nodes, State.BUSY if job and not text else parse_state(text, where))
+        if reservation.lower() not in _NO:
+            set_state(states, nodes, State.RESERVED)
     return states
 
 
-def _jobs(table: _Table, hosts: list[list[str]]) -> list[Job]:
+def _jobs(table: Table, hosts: list[list[str]], ids: list[str]) -> list[Job]:
     """The rows of one job are joined, so a sheet may have a row a job or a row a node."""
-    columns: dict[str, list[Any]] = {f: table.texts(f) for f in ("name", "partition", "user")}
-    columns |= {f: table.numbers(Option("seconds", "", name=f, high=LONGEST_S)) for f in _TIMES}
-    columns |= {
-        f: table.numbers(Option("switch", "", name=f)) for f in ("checkpoints", "protected")
-    }
+    texts = ("name", "partition", "user", "reservation", "exclusive", "batch_flag")
+    switches = ("checkpoints", "protected", "preemptible", "requeue")
+    columns: dict[str, list[Any]] = {f: table.texts(f) for f in texts}
+    columns |= {f: table.numbers(Option("seconds", "", name=f, high=LONGEST_S)) for f in TIMES}
+    columns |= {f: table.numbers(Option("switch", "", name=f)) for f in switches}
+    states = [state.lower() for state in table.texts("job_state")]
     rows_of: dict[str, list[int]] = {}
-    for row, (cell, state) in enumerate(zip(*map(table.texts, ("id", "job_state")), strict=True)):
-        if cell and (not state or HOLDS_NODES[state.lower()]):
+    for row, (cell, state) in enumerate(zip(ids, states, strict=True)):
+        if not state or HOLDS_NODES.get(state, bool(hosts[row])):
             for job_id in filter(None, map(str.strip, re.split(r"[,;]", cell))):
                 rows_of.setdefault(job_id, []).append(row)
     jobs = []
@@ -180,7 +157,16 @@ def _jobs(table: _Table, hosts: list[list[str]]) -> list[Job]:
                     )
         if facts.pop("checkpoints", 1) == 0 or facts.get("checkpoint_age_s") == math.inf:
             facts |= {"interval_s": 0.0, "checkpoint_age_s": math.nan}
-        facts["protected"] = facts.get("protected") == 1
+        stays = (
+            facts.get("protected") == 1,
+            facts.pop("preemptible", 1) == 0,
+            facts.pop("requeue", 1) == 0,
+            facts.pop("batch_flag", "1").lower() in _NO,  # it also counts retries
+            states[rows[0]] not in ("", *HOLDS_NODES),
+        )
+        facts["protected"] = any(stays)
+        facts["in_reservation"] = facts.pop("reservation", "").lower() not in _NO
+        facts["takes_racks"] = facts.pop("exclusive", "").lower() == "topo"
         nodes = tuple(host for row in rows for host in hosts[row])
         jobs.append(Job(job_id, nodes, table.wheres[rows[0]], **facts))
     return jobs

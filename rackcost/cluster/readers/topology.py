@@ -42,6 +42,7 @@ def read_blocks(text: str, name: str) -> SchedulerFile:
             raise _unreadable(line, where)
     if not racks.nodes:
         raise InputError(_NO_BLOCKS.format(name=name))
+    hosts.check_typed(name)
     return SchedulerFile("a Slurm topology", racks=racks.nodes, block_nodes=block_nodes)
 
 
@@ -55,6 +56,7 @@ def read_topology_yaml(text: str, name: str) -> SchedulerFile:
     for block in _items(_child(_child(chosen, "block"), "blocks")):
         where = f"{name}, line {block.start_mark.line + 1}"
         _add_block(racks, hosts, _scalar(block, "block"), _scalar(block, "nodes"), where)
+    hosts.check_typed(name)
     used = (
         f"{name} has {len(entries)} block topologies: {quote(_scalar(chosen, 'topology'))} is used."
     )
