@@ -328,9 +328,9 @@ def serve(
         filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
             A cell that still holds the value listed here is worked out again. Empty it to pin them
             all.
-        correlation: Correlation between two nodes of a rack, or of a pool, being down. One fleet's
-            trace gives 0.0124. Default: the system's own if it was calibrated; else independent
-            failures.
+        correlation: Correlation between any two nodes of the fleet being down, so that failures
+            come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
+            calibrated; else independent failures.
         price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
         placement: Where the nodes land: packed (the fastest arrangement), in-order (racks filled
             one after another), scattered (a node a rack), N nodes in each rack, or a split such as
@@ -481,9 +481,9 @@ def spares(
         filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
             A cell that still holds the value listed here is worked out again. Empty it to pin them
             all.
-        correlation: Correlation between two nodes of a rack, or of a pool, being down. One fleet's
-            trace gives 0.0124. Default: the system's own if it was calibrated; else independent
-            failures.
+        correlation: Correlation between any two nodes of the fleet being down, so that failures
+            come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
+            calibrated; else independent failures.
         rack_mtbf_days: Mean days between faults that take a whole rack (switch tray, cooling). Off
             if left out.
         rack_repair_days: Mean days until a rack is back from a whole-rack fault. Default: 1 day, an
@@ -518,6 +518,7 @@ def checkpoint(
     restart_s: Numbers | None = None,
     wait_s: Numbers | None = None,
     interval_s: Numbers | None = None,
+    soft_mtbf_days: Numbers | None = None,
     model: Names | None = None,
     layers: Numbers | None = None,
     hidden: Numbers | None = None,
@@ -574,6 +575,8 @@ def checkpoint(
         wait_s: Mean wait for a free node or slice after each failure, before the restart. Default:
             0.
         interval_s: Training time between checkpoints. The best if left out.
+        soft_mtbf_days: Mean days between one node's interruptions that need a restart but no repair
+            (hangs, software, link flaps). They come on top of node_mtbf_days. Off if left out.
         model: A name from `rackcost show models`, a Hugging Face config.json or its folder, or a
             hub id.
         layers: Transformer layers.
@@ -689,6 +692,7 @@ def cost(
     restart_s: Numbers | None = None,
     wait_s: Numbers | None = None,
     interval_s: Numbers | None = None,
+    soft_mtbf_days: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
@@ -803,9 +807,9 @@ def cost(
         filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
             A cell that still holds the value listed here is worked out again. Empty it to pin them
             all.
-        correlation: Correlation between two nodes of a rack, or of a pool, being down. One fleet's
-            trace gives 0.0124. Default: the system's own if it was calibrated; else independent
-            failures.
+        correlation: Correlation between any two nodes of the fleet being down, so that failures
+            come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
+            calibrated; else independent failures.
         rack_mtbf_days: Mean days between faults that take a whole rack (switch tray, cooling). Off
             if left out.
         rack_repair_days: Mean days until a rack is back from a whole-rack fault. Default: 1 day, an
@@ -826,6 +830,8 @@ def cost(
         wait_s: Mean wait for a free node or slice after each failure, before the restart. Default:
             0.
         interval_s: Training time between checkpoints. The best if left out.
+        soft_mtbf_days: Mean days between one node's interruptions that need a restart but no repair
+            (hangs, software, link flaps). They come on top of node_mtbf_days. Off if left out.
         table: A second table in place of the answers. "remedies": For each scenario, the change
             that shrinks its largest avoidable part.
         data: A folder of your own tables.
@@ -908,6 +914,7 @@ def plan(
     restart_s: Numbers | None = None,
     wait_s: Numbers | None = None,
     interval_s: Numbers | None = None,
+    soft_mtbf_days: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
@@ -1008,9 +1015,9 @@ def plan(
         filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
             A cell that still holds the value listed here is worked out again. Empty it to pin them
             all.
-        correlation: Correlation between two nodes of a rack, or of a pool, being down. One fleet's
-            trace gives 0.0124. Default: the system's own if it was calibrated; else independent
-            failures.
+        correlation: Correlation between any two nodes of the fleet being down, so that failures
+            come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
+            calibrated; else independent failures.
         rack_mtbf_days: Mean days between faults that take a whole rack (switch tray, cooling). Off
             if left out.
         rack_repair_days: Mean days until a rack is back from a whole-rack fault. Default: 1 day, an
@@ -1029,6 +1036,8 @@ def plan(
         wait_s: Mean wait for a free node or slice after each failure, before the restart. Default:
             0.
         interval_s: Training time between checkpoints. The best if left out.
+        soft_mtbf_days: Mean days between one node's interruptions that need a restart but no repair
+            (hangs, software, link flaps). They come on top of node_mtbf_days. Off if left out.
         table: A second table in place of the answers. "sensitivity": How far each uncertain input
             moves the best plan's price, and where another plan wins.
         data: A folder of your own tables.

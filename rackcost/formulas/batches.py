@@ -1,6 +1,6 @@
 """Running formulas that hold a whole distribution for each row, in bounded memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -21,14 +21,23 @@ def in_batches(
     [2.0, 3.0, 10.0]
     """
     first, place = distinct_rows(width, *columns)  # sorted by width
-    answers = []
-    for group in np.split(first, np.flatnonzero(np.diff(width[first])) + 1):
-        cells = int(width[group[0]])
-        step = max(1, _CELLS_AT_ONCE // cells)
-        for start in range(0, len(group), step):
-            batch = group[start : start + step]
-            answers.append(function(cells, *(column[batch] for column in columns)))
+    answers = [
+        function(cells, *(column[first[batch]] for column in columns))
+        for cells, batch in batches_of(width[first])
+    ]
     return [np.concatenate(parts)[place] for parts in zip(*answers, strict=True)]
+
+
+def batches_of(width: Floats, cells: int = _CELLS_AT_ONCE) -> Iterator[tuple[int, Ints]]:
+    """Each width, in ascending order, with as many of its rows at a time as ``cells`` hold.
+
+    >>> [(width, rows.tolist()) for width, rows in batches_of(np.array([4, 2, 4, 2]), 4)]
+    [(2, [1, 3]), (4, [0]), (4, [2])]
+    """
+    for each in sorted(set(width.tolist())):
+        rows, step = np.flatnonzero(width == each), max(1, cells // int(each))
+        for start in range(0, len(rows), step):
+            yield int(each), rows[start : start + step]
 
 
 def least_count(
@@ -55,10 +64,11 @@ def least_count(
     return np.where(np.isinf(enough), np.nan, enough)
 
 
-def power_of_two(at_least: Floats) -> Floats:
-    """Widths rounded up, so that rows fall into few batches.
+def rounded_up(at_least: Floats) -> Floats:
+    """Widths rounded up to 1, 2, 3, 4, 6, 8, 12 and so on, so that rows fall into few batches.
 
-    >>> power_of_two(np.array([5, 8])).tolist()
-    [8.0, 8.0]
+    >>> rounded_up(np.array([0.5, 5, 8, 9])).tolist()
+    [1.0, 6.0, 8.0, 12.0]
     """
-    return np.exp2(np.ceil(np.log2(at_least)))
+    power = np.exp2(np.ceil(np.log2(at_least)))
+    return np.ceil(np.where(at_least > 0.75 * power, power, 0.75 * power))

@@ -18,6 +18,17 @@ def time_between_failures(nodes: Floats, mtbf: Floats) -> Floats:
     return mtbf / nodes
 
 
+def interruption_mtbf(mtbf: Floats, soft_mtbf: Floats) -> Floats:
+    """A node's mean time between interruptions: 1 / (1 / MTBF + 1 / soft MTBF).
+
+    A soft failure needs a restart and no repair. NaN stands for none.
+
+    >>> round(float(interruption_mtbf(490, 185)), 1)
+    134.3
+    """
+    return np.asarray(mtbf / (1 + np.nan_to_num(mtbf / soft_mtbf)))
+
+
 def failure_probability(expected_failures: Floats) -> Floats:
     """Chance of at least one failure in a window: 1 - exp(-n t / MTBF).
 

@@ -9,7 +9,7 @@ from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
 from rackcost.network.placements import Placement
 from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms, Saves
-from rackcost.reliability.columns import Rates
+from rackcost.reliability.columns import Rates, Soft
 from rackcost.reliability.spares.columns import SPARE_OPTIONS, Fleet
 from rackcost.training import columns as step_time
 
@@ -151,6 +151,7 @@ OPTIONS: tuple[Option, ...] = (
     *Job,
     *(option.replace(panel="Failures and spares") for option in SPARE_OPTIONS),
     *(option.replace(panel="Checkpoints") for option in Saves),
+    Soft.soft_mtbf_days.replace(panel="Failures and spares"),
 )
 HEADROOM = (step_time.Memory.headroom_gib, step_time.Memory.memory_is_tight)
 ANSWERS = (*Cost, *Goodput, Rates.mtbf_days, *Priced, *Breakdown, *HEADROOM)

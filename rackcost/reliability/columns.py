@@ -34,8 +34,8 @@ class Rates(Columns):
     )
     correlation = Option(
         "share",
-        "Correlation between two nodes of a rack, or of a pool, being down. One fleet's trace "
-        f"gives {FIELD_CORRELATION}.",
+        "Correlation between any two nodes of the fleet being down, so that failures come in "
+        f"waves. One fleet's trace gives {FIELD_CORRELATION}.",
         high=0.99,
         why_default="the system's own if it was calibrated; else independent failures",
     )
@@ -58,6 +58,16 @@ class Rates(Columns):
 class FieldRange(Columns, release=2):
     mtbf_low_days = Column("number", "The worst MTBF that clusters report for such a node.")
     mtbf_high_days = Column("number", "The best MTBF that clusters report for such a node.")
+
+
+class Soft(Columns, release=2):
+    soft_mtbf_days = Option(
+        "days",
+        "Mean days between one node's interruptions that need a restart but no repair (hangs, "
+        "software, link flaps). They come on top of node_mtbf_days. Off if left out.",
+        low=0.001,
+        high=1e15,
+    )
 
 
 REPAIR_OPTIONS = (Rates.node_mtbf_days, Rates.repair_days, Rates.unavailability, FILLED_IN)

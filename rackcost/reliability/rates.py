@@ -12,7 +12,7 @@ from rackcost.engine.rows import Rows
 from rackcost.formulas import failures
 from rackcost.formulas.arrays import Floats, or_else
 from rackcost.inputs.columns import Column
-from rackcost.reliability.columns import FieldRange, Rates
+from rackcost.reliability.columns import FieldRange, Rates, Soft
 from rackcost.reliability.field_rates import field_rate
 
 REFERENCE_NODE_GPUS = 4  # the node that the default and the field's range are stated for
@@ -100,6 +100,16 @@ def field_unavailabilities(rows: Rows) -> list[Floats]:
 def down_law(rows: Rows) -> tuple[Floats, Floats]:
     """The unavailability and the correlation, which give the chance of each count of nodes down."""
     return rows[Rates.unavailability], rows[Rates.correlation]
+
+
+def interruption_days(rows: Rows) -> Floats:
+    """A node's mean days between failures that stop its job, hard and soft together."""
+    return failures.interruption_mtbf(rows[Rates.mtbf_days], rows[Soft.soft_mtbf_days])
+
+
+def hard_share(rows: Rows) -> Floats:
+    """The share of those that leave the node down."""
+    return interruption_days(rows) / rows[Rates.mtbf_days]
 
 
 def rack_faults_per_day(rows: Rows) -> Floats:

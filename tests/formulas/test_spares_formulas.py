@@ -117,8 +117,8 @@ def test_days_to_run_out_match_simulated_nodes():
     [
         (16, 0.02, 0, 1, 128, 0.99),
         (8, 0.09, 0, 1, 256, 0.999999),
-        (1, 0.02, 0.0124, 0.98, 2000, 0.999),
-        (5, 0.3, 0.4, 0.9, 41, 0.5),
+        (1, 0.02, 0, 0.98, 2000, 0.999),
+        (5, 0.3, 0, 0.9, 41, 0.5),
         (18, 0.1, 0, 1, 3, 0.9),
         (4, 0, 0, 1, 9, 0.99),
     ],
@@ -190,15 +190,6 @@ def test_a_pools_size_is_the_binomial_quantile(nodes, u):
     assert held == (stats.binom.ppf(0.999, nodes, u) if u else 0)
     outcome = pool.pool_outcome(*columns(nodes, nodes - held, u, 0))
     assert outcome.p_short == pytest.approx(stats.binom.sf(held, nodes, u), rel=1e-7, abs=0)
-
-
-def test_racks_through_waves_come_near_a_fleet_that_shares_its_risk():
-    rng = np.random.default_rng(7)
-    risk = rng.beta(0.02 * (1 / 0.0124 - 1), 0.98 * (1 / 0.0124 - 1), 100_000)
-    whole = stats.binom.cdf(2, 18, risk)
-    sampled = np.quantile(128 + rng.negative_binomial(128, whole), 0.99)
-    rack = fleet.Rack(*columns(18, 16, 0.02, 0.0124, 1))
-    assert pool.racks_through_waves(rack, *columns(128, 0.99)) == pytest.approx(sampled, rel=0.03)
 
 
 def test_a_correlated_pool_is_the_least_that_is_enough():

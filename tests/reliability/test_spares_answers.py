@@ -139,16 +139,22 @@ def exact_racks_in_waves(slices, correlation):
 
 @pytest.mark.parametrize("slices", [4, 19, 128, 1024])
 @pytest.mark.parametrize(("given", "used"), [(0, 0.0124), (0.02, 0.02)])
-def test_the_racks_in_waves_are_near_the_exact_count(slices, given, used):
+def test_the_racks_in_waves_are_the_exact_count(slices, given, used):
     (row,) = rackcost.spares(need_gpus=64 * slices, slice=16, correlation=given).itertuples()
     assert row.wave_correlation == used
     exact = exact_racks_in_waves(slices, used)
-    assert row.racks_needed_in_waves == pytest.approx(exact, rel=0.004)
+    assert row.racks_needed_in_waves == pytest.approx(exact, rel=0.001)
 
 
-def test_waves_never_take_fewer_racks_and_need_a_need():
-    frame = rackcost.spares(need_gpus=[64, 640], availability=[0.5, 0.99], rack_mtbf_days=20)
-    assert (frame.racks_needed_in_waves >= frame.racks_needed).all()
+def test_the_count_in_waves_is_that_at_the_traces_correlation_and_needs_a_need():
+    frame, wavy = (
+        rackcost.spares(
+            need_gpus=[64, 640], availability=[0.5, 0.99], rack_mtbf_days=20, correlation=rho
+        )
+        for rho in (0, 0.0124)
+    )
+    assert frame.racks_needed_in_waves.tolist() == wavy.racks_needed.tolist()
+    assert wavy.racks_needed_in_waves.tolist() == wavy.racks_needed.tolist()
     assert rackcost.spares(racks=4).racks_needed_in_waves.isna().all()
 
 

@@ -4,7 +4,7 @@ from rackcost.engine.hardware import MOST_GPUS, Hardware, Priced
 from rackcost.engine.models import MODEL_OPTIONS
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
-from rackcost.reliability.columns import CASE, REPAIR_OPTIONS, Rates
+from rackcost.reliability.columns import CASE, REPAIR_OPTIONS, Rates, Soft
 
 _SHORTEST_S, _LONGEST_S = 0.001, 1e9
 
@@ -104,6 +104,7 @@ OPTIONS = (
     *REPAIR_OPTIONS,
     Rates.rack_mtbf_days,
     *Saves,
+    *Soft,
     *MODEL_OPTIONS,
     Hardware.price,
 )

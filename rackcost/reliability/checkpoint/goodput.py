@@ -11,8 +11,7 @@ from rackcost.formulas.arrays import SECONDS_PER_DAY, Floats
 from rackcost.formulas.checkpoints import TimeShares
 from rackcost.inputs.columns import Column
 from rackcost.reliability.checkpoint.columns import GPUS, Goodput, GoodputTerms, Losses, Saves
-from rackcost.reliability.columns import Rates
-from rackcost.reliability.rates import rack_faults_per_day
+from rackcost.reliability.rates import interruption_days, rack_faults_per_day
 
 _DEFAULT_WRITE_S = 60.0
 _ROUNDING = 0.025  # between a write time that is given and one that is worked out
@@ -26,7 +25,7 @@ def with_goodput(rows: Rows, rack_nodes: Column[Floats] = Hardware.nodes_per_dom
     rows = _with_save_times(rows)
     nodes = np.ceil(rows[GPUS] / rows[Hardware.gpus_per_node])
     racks = np.ceil(nodes / rows[rack_nodes])
-    mtbf_s = SECONDS_PER_DAY / (nodes / rows[Rates.mtbf_days] + racks * rack_faults_per_day(rows))
+    mtbf_s = SECONDS_PER_DAY / (nodes / interruption_days(rows) + racks * rack_faults_per_day(rows))
     # A save cannot start before the last one is written.
     best = np.maximum(
         checkpoints.best_interval_s(rows[GoodputTerms.stall_s], mtbf_s), rows[GoodputTerms.lag_s]

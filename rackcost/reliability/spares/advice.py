@@ -5,9 +5,8 @@ import numpy as np
 from rackcost.engine.calculator import Advice, SecondTable
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows, join
-from rackcost.formulas.arrays import Floats
-from rackcost.formulas.fleet import MOST_RACKS
-from rackcost.formulas.pool import racks_through_waves
+from rackcost.formulas.arrays import Floats, or_else
+from rackcost.formulas.fleet import racks_needed
 from rackcost.inputs.columns import Column
 from rackcost.reliability.cases import one_row_a_case
 from rackcost.reliability.columns import FIELD_CORRELATION, Rates
@@ -23,7 +22,6 @@ from rackcost.reliability.spares.columns import (
     Spares,
     has_pool,
 )
-from rackcost.reliability.spares.pool import nodes_needed
 from rackcost.reliability.spares.racks import rack_of
 
 _LARGEST_POOL_IN_WAVES = 200_000  # nodes; a table of larger ones would take minutes
@@ -34,14 +32,14 @@ def _advise(rows: Rows) -> Rows:
     asked, needed = ~rows.blank(Fleet.need_gpus), rows.get(Capacity.racks_needed)
     if not asked.any():
         return rows
-    correlation = np.where(rows[Rates.correlation] > 0, rows[Rates.correlation], FIELD_CORRELATION)
-    waves, in_waves = rows.copy().set({Rates.correlation: correlation}), np.full(rows.size, np.nan)
-    if (pools := waves.take(chosen := asked & has_pool(rows))).size:
-        in_waves[chosen] = nodes_needed(pools, pools[Rates.unavailability])
-    if (racks := waves.take(chosen := asked & ~has_pool(rows))).size:
-        need = (racks[Sizing.slices_needed], racks[Spares.availability])
-        in_waves[chosen] = racks_through_waves(rack_of(racks), *need)
-    in_waves = np.where(in_waves <= MOST_RACKS, np.maximum(in_waves, needed), np.nan)
+    calm = asked & (rows[Rates.correlation] == 0)
+    correlation, in_waves = (
+        np.where(calm, FIELD_CORRELATION, rows[Rates.correlation]),
+        needed.copy(),
+    )
+    if (waves := rows.take(calm).set({Rates.correlation: FIELD_CORRELATION})).size:
+        slices = or_else(waves.get(Sizing.slices_needed), waves.get(Sizing.working_nodes))
+        in_waves[calm] = racks_needed(rack_of(waves), slices, waves[Spares.availability])
     rows[Advised.racks_needed_in_waves] = in_waves
     rows[Advised.wave_correlation] = np.where(asked, correlation, np.nan)
     rows[Advised.surplus_racks] = rows[Fleet.racks] - needed

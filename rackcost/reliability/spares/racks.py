@@ -63,7 +63,7 @@ def with_rack_shares(rows: Rows) -> Rows:
 
 def rack_of(rows: Rows) -> Rack:
     down = failures.unavailability_of(rows[Rates.rack_mtbf_days], rows[Rates.rack_repair_days])
-    up_share = 1 - np.nan_to_num(down)
+    up_share = np.where(rows[Hardware.nodes_per_domain] > 1, 1 - np.nan_to_num(down), 1)
     return Rack(rows[Hardware.nodes_per_domain], rows[Fleet.slice], *down_law(rows), up_share)
 
 
