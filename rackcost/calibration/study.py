@@ -17,7 +17,7 @@ from rackcost.errors import InputError
 from rackcost.formulas.arrays import Bools, Floats
 from rackcost.inputs.sheets.sheet import Sheet
 
-STUDIES = ("collectives", "training", "serving", "memory")
+STUDIES = ("collectives", "training", "memory", "serving")
 # The later ones use the collectives' constants, and memory decides what a step recomputes.
 FITTING_ORDER = ("collectives", "memory", "training", "serving")
 

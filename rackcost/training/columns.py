@@ -134,7 +134,7 @@ class Parallel(Columns, panel=_LAYOUT):
         "name",
         "Activations that are rebuilt in the backward pass.",
         choices=RECOMPUTE_LEVELS,
-        why_default="the least that fits",
+        why_default="the least that fits, with the margin if the layout is searched",
     )
     recompute_layers = Option(
         "count",
@@ -202,7 +202,7 @@ MEMORY_MARGIN = Option(
     name="memory_margin",
     default=0.05,
     high=0.9,
-    why_default="about the median error of the predicted peak",
+    why_default="for the error of the predicted peak, which is more often high than low",
     release=2,
     panel=_LAYOUT,
 )
@@ -290,6 +290,9 @@ class Memory(Columns, release=2):
     usable_gib = Column("number", "The memory of one GPU that software can use.")
     headroom_gib = Column("number", "usable_gib - memory_gib; negative if it does not fit.")
     memory_is_tight = Column("switch", "It fits, but leaves less than memory_margin free.")
+    recompute_layers_to_leave_margin = Column(
+        "count", "If it lacks the margin: the --recompute-layers that leave it; 0 is selective."
+    )
     gpus_to_leave_margin = Column("count", "If no layout leaves it: the next count where one does.")
 
 

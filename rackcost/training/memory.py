@@ -7,19 +7,21 @@ import numpy as np
 from rackcost.engine.hardware import MOST_GPUS, Hardware
 from rackcost.engine.rows import Rows
 from rackcost.formulas import transformer
-from rackcost.formulas.arrays import GIB, Floats, Ints
+from rackcost.formulas.arrays import GIB, Floats, Ints, take
+from rackcost.formulas.layout import Layout
 from rackcost.formulas.peak_memory import LEAST_STATE_BYTES, Peak
-from rackcost.training.columns import GPUS, MEMORY_MARGIN, SHARD_GPUS, Memory, StepTime, Training
+from rackcost.training.columns import GPUS, SHARD_GPUS, Memory, StepTime, Training
 from rackcost.training.search import is_open, least_recompute, search
-from rackcost.training.setup import default_batch, given_layout, setup_of
+from rackcost.training.setup import Setup, default_batch, given_layout, setup_of
 
 _NEXT_COUNTS = 8  # tried first; each further round tries twice as many
 _MOST_ROUNDS = 5
+_MOST_GPUS_IN_A_NODE = 128  # that are tried one by one
 _ROWS_AT_ONCE = 256
 
 
-def set_memory(rows: Rows, peak: Peak, usable_bytes: Floats) -> None:
-    stage, headroom = peak.stage, usable_bytes - peak.total_bytes
+def set_memory(rows: Rows, setup: Setup, layout: Layout, peak: Peak) -> None:
+    stage, headroom = peak.stage, setup.usable_bytes - peak.total_bytes
     sizes = {
         StepTime.memory_gib: peak.total_bytes,
         StepTime.memory_shortfall_gib: np.maximum(-headroom, 0),
@@ -29,13 +31,17 @@ def set_memory(rows: Rows, peak: Peak, usable_bytes: Floats) -> None:
         Memory.activations_gib: peak.activations_bytes,
         Memory.logits_gib: stage.logits_bytes,
         Memory.overhead_gib: peak.overhead_bytes,
-        Memory.usable_gib: usable_bytes,
+        Memory.usable_gib: setup.usable_bytes,
         Memory.headroom_gib: headroom,
     }
     rows.set({column: size / GIB for column, size in sizes.items()})
     rows[StepTime.fits] = headroom >= 0
-    inside_margin = peak.total_bytes > usable_bytes * (1 - rows[MEMORY_MARGIN])
+    inside_margin = peak.total_bytes > setup.budget_bytes
     rows[Memory.memory_is_tight] = (headroom >= 0) & inside_margin
+    layers = np.full(rows.size, np.nan)
+    if len(short := np.flatnonzero(np.broadcast_to(inside_margin, rows.size))):
+        layers[short] = _layers_to_recompute(take(setup, short), take(layout, short))
+    rows[Memory.recompute_layers_to_leave_margin] = layers
     rows.note(
         "A layout does not fit in memory: its time stands, with fits false and the gap in "
         "memory_shortfall_gib.",
@@ -45,6 +51,15 @@ def set_memory(rows: Rows, peak: Peak, usable_bytes: Floats) -> None:
         "A layout leaves less memory free than --memory-margin, so it may run out: see "
         "memory_is_tight and headroom_gib.",
         rows[Memory.memory_is_tight] == 1,
+    )
+
+
+def _layers_to_recompute(setup: Setup, layout: Layout) -> Floats:
+    """That leave the margin: 0 if selective recompute does, and NaN if all of them do not."""
+    blank = np.full(len(layout.tp), np.nan)
+    found, peak = least_recompute(setup, layout._replace(recompute=blank, recompute_layers=blank))
+    return np.where(
+        peak.total_bytes <= setup.budget_bytes, np.fmax(found.recompute_layers, 0), blank
     )
 
 
@@ -58,8 +73,7 @@ def fewest_gpus(rows: Rows) -> tuple[Floats, Floats]:
     states = LEAST_STATE_BYTES * transformer.total_params(setup.job.shape)
     first = np.maximum(rows[GPUS] + 1, np.ceil(states / setup.usable_bytes))
     # A pinned tp x cp x pp, or ep x etp x pp, must divide the count.
-    pinned = [np.fmax(degree, 1).astype(np.int64) for degree in given_layout(rows)[:5]]
-    tp, cp, pp, ep, etp = pinned
+    tp, cp, pp, ep, etp = (np.fmax(size, 1).astype(np.int64) for size in given_layout(rows)[:5])
     shard = np.fmax(rows[SHARD_GPUS], 1).astype(np.int64)
     unit = np.lcm(np.lcm(cp, shard) * tp, ep * etp) * pp
     whole = np.lcm(unit, node.astype(np.int64))
@@ -75,7 +89,7 @@ def fewest_gpus(rows: Rows) -> tuple[Floats, Floats]:
         else:
             counts = step * 2.0 ** (np.ceil(np.log2(nearest / step)) + np.arange(12))
         if round_ == 0:
-            few = np.arange(1.0, min(node.max(), _ROWS_AT_ONCE))
+            few = np.arange(1.0, min(node.max(), _MOST_GPUS_IN_A_NODE))
             is_new = (few >= start) & (few < per_node) & (few % unit[short, None] == 0)
             counts = np.concatenate([np.where(is_new, few, np.inf), counts], axis=1)
         for part in np.array_split(np.arange(len(short)), -(-len(short) // _ROWS_AT_ONCE)):

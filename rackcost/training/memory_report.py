@@ -47,7 +47,7 @@ def memory_warnings(rows: Rows, counts_rows: bool = True) -> Iterator[str]:
 
 
 def _remedy(row: Row) -> str:
-    """More GPUs where no layout would do; or else the switches that act on the largest part."""
+    """More GPUs where no layout would do; or else recompute, or what shrinks the largest part."""
     roomy = row.format("{gpus_to_leave_margin:,.0f}")
     if row.has(StepTime.gpus_to_fit):
         fix = row.format("No layout fits on {gpus:,.0f} GPUs; {gpus_to_fit:,.0f} would do")
@@ -55,14 +55,17 @@ def _remedy(row: Row) -> str:
         return f"{fix}, and {roomy} would leave {_margin(row)} free." if is_more else f"{fix}."
     if row.has(Memory.gpus_to_leave_margin):
         return row.format("No layout leaves more on {gpus:,.0f} GPUs; ") + f"{roomy} would do."
+    if row.has(Memory.recompute_layers_to_leave_margin):
+        layers = row[Memory.recompute_layers_to_leave_margin]
+        level = f"full --recompute-layers {layers:.0f}" if layers else "selective"
+        return f"--recompute {level} would leave {_margin(row)} free."
     states = sum(row[part] for part in MEMORY_PARTS[:3])
     if states > row[Memory.activations_gib] + row[Memory.logits_gib]:
         more = {"ddp": "--dp-mode zero1", "zero1": "--dp-mode fsdp", "fsdp": "more GPUs"}
         wider = "tp, pp or ep" if row[Parallel.ep] > 1 else "tp or pp"
         return f"It needs less with more {wider}, or with {more[row[Parallel.dp_mode]]}."
-    levers = ["a smaller micro-batch, "] * (row[Parallel.micro_batch] > 1)
-    levers += ["more recompute, "] * (row[Parallel.recompute] != "full")
-    return f"It needs less with {''.join(levers)}{'or ' * bool(levers)}more tp or cp."
+    smaller = "a smaller micro-batch, or " * (row[Parallel.micro_batch] > 1)
+    return f"It needs less with {smaller}more tp or cp."
 
 
 def memory_steps(row: Row) -> Iterator[tuple[str, str]]:

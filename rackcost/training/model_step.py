@@ -46,7 +46,9 @@ def model_step(rows: Rows) -> Rows:
         ~rows.blank(Parallel.recompute_layers) & ~rows[Parallel.recompute].isin("full", ""),
     )
     setup = setup_of(rows)
-    layout, peak = least_recompute(setup, given_layout(rows), ~_was_searched(rows, *DEGREE_OPTIONS))
+    # A pinned layout describes a run, which may well fill the GPU: it gets a warning, not a margin.
+    budget = np.where(_was_searched(rows, *DEGREE_OPTIONS), setup.budget_bytes, setup.usable_bytes)
+    layout, peak = least_recompute(setup._replace(budget_bytes=budget), given_layout(rows))
     resolved = resolve(setup, layout)
     best, fullest_nodes, rows[StepDetail.packed_evenly] = packed(resolved)
     placed = _as_placed(rows, resolved, best)
@@ -62,7 +64,7 @@ def model_step(rows: Rows) -> Rows:
     gpu_s = step.total_s * rows[GPUS]
     rows[StepTime.tokens_per_s_per_gpu] = setup.job.seq_len * setup.job.global_batch / gpu_s
     rows[StepTime.mfu] = model_flops(setup.job) / (gpu_s * rows[StepDetail.peak_tflops] * TERA)
-    set_memory(rows, peak, setup.usable_bytes)
+    set_memory(rows, setup, layout, peak)
     rows[StepTime.gpus_to_fit], rows[Memory.gpus_to_leave_margin] = _gpus_to_fit(rows)
     if rows.context.explaining:
         keep_model_terms(rows, resolved, placed, reference.total_s)

@@ -42,17 +42,14 @@ def fill_forced_options(setup: Setup, given: Layout) -> Layout:
     )
 
 
-def least_recompute(
-    setup: Setup, layout: Layout, is_pinned: Bools | bool = False
-) -> tuple[Layout, Peak]:
-    """The layout with the least recompute that leaves the margin, where none is given; and its
-    memory. A pinned layout that fits is not slowed by full recompute for the margin alone."""
-    enough = np.where(is_pinned, setup.usable_bytes, setup.budget_bytes)
-    layout, peaks = _least_recompute(setup, layout, enough)
+def least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, Peak]:
+    """The layout with the least recompute that keeps to the budget, where none is given; and its
+    memory."""
+    layout, peaks = _least_recompute(setup, layout)
     return layout, fullest(peaks)
 
 
-def _least_recompute(setup: Setup, layout: Layout, enough: Floats) -> tuple[Layout, list[Peak]]:
+def _least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, list[Peak]]:
     job, budget = setup.job, setup.budget_bytes
     layers, held = grid.stage_layers(job, layout), footprint(job, layout, setup.memory)
 
@@ -74,7 +71,7 @@ def _least_recompute(setup: Setup, layout: Layout, enough: Floats) -> tuple[Layo
             fewest = np.fmax(fewest, 1 + np.ceil(excess / np.abs(saved) * (layers - 1)))
         recomputed = np.where(over, np.fmin(fewest, layers), recomputed)
         light = np.where(selective < unaided, SELECTIVE, NO_RECOMPUTE)
-        is_enough = np.minimum(selective, unaided) <= np.maximum(enough, _most_bytes(every))
+        is_enough = selective <= np.maximum(budget, _most_bytes(every))
         level = np.where(over, np.where(is_enough, light, FULL), level)
         peaks = needs(level, recomputed)
     recomputed = np.where(level == FULL, recomputed, np.nan)
@@ -87,7 +84,7 @@ def _most_bytes(peaks: list[Peak]) -> Floats:
 
 def _with_shortfall(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
     """The layout with its recompute, and the bytes by which it misses the margin."""
-    layout, peaks = _least_recompute(setup, layout, setup.budget_bytes)
+    layout, peaks = _least_recompute(setup, layout)
     return layout, np.maximum(_most_bytes(peaks) - setup.budget_bytes, 0)
 
 

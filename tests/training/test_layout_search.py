@@ -53,11 +53,11 @@ def test_searched_rows_feed_back_and_equal_the_row_alone(retune):
     assert alone.step_time_s[0] == approx(swept.step_time_s.iloc[-1])
 
 
-def test_recompute_is_the_least_that_leaves_the_margin():
+def test_recompute_is_the_least_that_fits():
     job = {"model": "llama3-70b", "system": "gb300", "gpus": 64, "dp_mode": "fsdp"}
     job |= {"tp": 1, "cp": 1, "pp": 1, "micro_batch": 4, "placement": "packed"}
     found = rackcost.step_time(**job)
     layers = int(found.recompute_layers[0])
     assert found.recompute[0] == "full"
     pinned = rackcost.step_time(**job, recompute="full", recompute_layers=[layers - 1, layers])
-    assert (pinned.headroom_gib >= 0.05 * 276.5).tolist() == [False, True]
+    assert pinned.fits.tolist() == [False, True]

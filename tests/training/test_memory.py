@@ -198,3 +198,12 @@ def test_validate_counts_the_wrong_verdicts(cli):
         assert int(lines[name]["measurements"]) == len(wrong)
         assert float(lines[name]["fitted_wrong"]) == approx(wrong.mean())
         assert float(lines[name]["held_out_wrong"]) <= target
+
+
+def test_the_warning_names_the_fewest_layers_that_leave_the_margin(cli):
+    job = LLAMA | {"seq_len": 16384}
+    layers = int(rackcost.step_time(**job).recompute_layers_to_leave_margin[0])
+    tried = rackcost.step_time(**job | {"recompute": "full"}, recompute_layers=[layers - 1, layers])
+    assert (tried.headroom_gib >= 0.05 * 79.19).tolist() == [False, True]
+    page = cli("step-time " + " ".join(f"--{name} {value}" for name, value in job.items())).words
+    assert f"--recompute full --recompute-layers {layers} would leave 5% free" in page
