@@ -153,5 +153,11 @@ OPTIONS: tuple[Option, ...] = (
     *(option.replace(panel="Checkpoints") for option in Saves),
     Soft.soft_mtbf_days.replace(panel="Failures and spares"),
 )
-HEADROOM = (step_time.Memory.headroom_gib, step_time.Memory.memory_is_tight)
-ANSWERS = (*Cost, *Goodput, Rates.mtbf_days, *Priced, *Breakdown, *HEADROOM)
+HEADROOM = (
+    step_time.Memory.headroom_gib,
+    step_time.Memory.memory_is_tight,
+    step_time.Memory.recompute_layers_to_leave_margin,
+    step_time.Memory.gpus_to_leave_margin,
+)
+_GPUS_TO_FIT = step_time.StepTime.gpus_to_fit.replace(release=2)
+ANSWERS = (*Cost, *Goodput, Rates.mtbf_days, *Priced, *Breakdown, *HEADROOM, _GPUS_TO_FIT)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from rackcost.engine.rows import Row, Rows
 from rackcost.formulas.arrays import GIB, GIGA
 from rackcost.formulas.peak_memory import Peak, Stage
@@ -23,13 +25,17 @@ def _margin(row: Row) -> str:
 def memory_sentence(row: Row) -> str:
     parts = [f"{part.name.removesuffix('_gib')} {row[part]:,.1f}" for part in MEMORY_PARTS]
     used = row.format("Memory: {memory_gib:,.1f} of {usable_gib:,.1f} GiB a GPU")
-    margin = f" The search leaves {_margin(row)} free (--memory-margin)."
-    is_stated = leaves_margin(row) and bool(row[StepTime.searched])
-    return f"{used}: {', '.join(parts)}.{margin * is_stated}"
+    return f"{used}: {', '.join(parts)}."
 
 
-def memory_warnings(rows: Rows, counts_rows: bool = True) -> Iterator[str]:
-    """One for the rows that do not fit, and one for those inside the margin."""
+def memory_verdicts(rows: Rows, counts_rows: bool = True) -> Iterator[str]:
+    """The margin that a search left, and a warning each for rows that do not fit or are tight."""
+    has_room = (rows.get(StepTime.fits) == 1) & (rows.get(Memory.memory_is_tight) == 0)
+    if (roomy := rows.take(has_room & ~rows.blank(StepTime.searched))).size:
+        least = roomy.row(int(np.argmin(roomy[Memory.headroom_gib])))
+        more = " or more" * bool(np.ptp(roomy[Memory.headroom_gib]))
+        free = f"{number(least[Memory.headroom_gib])} GiB{more} of memory stays free"
+        yield f"{free}; a search leaves {_margin(least)} (--memory-margin)."
     if (short := rows.take(rows.get(StepTime.fits) == 0)).size:
         row, many = short.row(), counts_rows and short.size > 1
         which = f"{short.size:,} rows DO NOT FIT. The first" if many else "DOES NOT FIT: it"

@@ -44,7 +44,7 @@ from rackcost.training.columns import (
     Traffic,
     Training,
 )
-from rackcost.training.memory_report import leaves_margin, memory_sentence, memory_warnings
+from rackcost.training.memory_report import leaves_margin, memory_sentence, memory_verdicts
 
 PARTS = {
     StepTime.compute_s: "compute",
@@ -202,7 +202,7 @@ def _remedies(worst: Row, retuned: Rows) -> Iterator[str]:
 
 
 def _caveats(rows: Rows) -> Iterator[str]:
-    yield from memory_warnings(rows, rows.size > _MOST_SIDE_BY_SIDE)
+    yield from memory_verdicts(rows, rows.size > _MOST_SIDE_BY_SIDE)
     if small := rows[Hardware.system][rows[Hardware.nodes_per_domain] == 1].compact().values:
         yield (
             f"On {listing(map(str, small))} the node is the NVLink domain, so only "

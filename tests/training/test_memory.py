@@ -153,6 +153,11 @@ def test_every_search_leaves_the_margin(cli, line, flag, margin):
 
 
 @pytest.mark.parametrize("command", ["step-time", "cost", "plan"])
+def test_the_page_states_the_margin(cli, command):
+    assert "a search leaves 5%" in cli(f"{command} --model llama3-8b --gpus 16").words
+
+
+@pytest.mark.parametrize("command", ["step-time", "cost", "plan"])
 def test_a_pinned_layout_inside_the_margin_gets_a_warning(cli, command):
     job = LLAMA | {"memory_margin": 0.3, "recompute": "", "placement": ""}
     flags = " ".join(f"--{name} {value}" for name, value in job.items() if value)

@@ -36,7 +36,7 @@ from rackcost.reliability.checkpoint.report import save_facts
 from rackcost.reliability.report import failure_facts, footer, is_common, rack_facts
 from rackcost.reliability.spares.columns import Spares
 from rackcost.training.columns import GPUS
-from rackcost.training.memory_report import memory_warnings
+from rackcost.training.memory_report import memory_verdicts
 
 _MOST_SIDE_BY_SIDE = 4
 _FIELDS = (
@@ -57,7 +57,7 @@ def report(result: Result[None]) -> list[Block]:
         page: list[Block] = [heading(ran.row()), _ledger(ran.row()), advice, _tax(ran.row())]
     else:
         page = [*_several(rows), advice]
-    page += memory_warnings(ran)
+    page += memory_verdicts(ran)
     if ran[Cost.loss_source].isin(NONE).any():
         page.append(
             "No placement tax is priced: give --model, or --packed-step-s and --placed-step-s."

@@ -32,7 +32,7 @@ from rackcost.reliability.checkpoint.columns import Goodput
 from rackcost.reliability.report import is_common
 from rackcost.reliability.spares.columns import Capacity
 from rackcost.training.columns import GPUS, StepTime, Training
-from rackcost.training.memory_report import memory_warnings
+from rackcost.training.memory_report import memory_verdicts
 from rackcost.training.report import layout_sentence, layout_words
 
 _TIE = 0.001
@@ -51,13 +51,13 @@ def report(result: Result[None]) -> list[Block]:
     winners = ran.take(ran[Plan.rank] == 1)
     if not ran.blank(Goal.emit).all():
         return [_to_paste(winners, index) for index in range(winners.size)]
-    warnings = list(memory_warnings(winners))
+    memory = list(memory_verdicts(winners))
     if winners.size > 1:
         best = _table(rows.take((rows[Plan.rank] == 1) | rows.blank(Plan.rank)))
         return [
             "The best plan for each case; --csv has every slice.",
             *best,
-            *warnings,
+            *memory,
             assumptions(ran),
         ]
     plans = ran.take(np.argsort(ran[Plan.rank]))
@@ -65,7 +65,7 @@ def report(result: Result[None]) -> list[Block]:
         _heading(plans),
         *_table(rows),
         _decision(plans.row()),
-        *warnings,
+        *memory,
         _savings(plans.row()),
         *_sensitivity(plans.take(plans[Plan.meets_limits] == 1), result.table(Sensitivity)),
         assumptions(ran),
