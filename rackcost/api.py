@@ -131,7 +131,7 @@ def step_time(
         vpp: Interleaved chunks in each pipeline stage. Default: the fastest that fits.
         micro_batch: Sequences in a micro-batch. Default: the fastest that fits.
         recompute: Activations that are rebuilt in the backward pass. One of none, selective, full.
-            Default: the least that fits.
+            Default: the least that fits, with the margin if the layout is searched.
         recompute_layers: With full recompute: the layers of each stage that have it. The others are
             selective. Default: all if recompute full is given, or else the fewest that fit.
         dp_mode: What data parallelism shards: nothing, the optimizer, or everything. One of ddp,
@@ -726,7 +726,7 @@ def cost(
         vpp: Interleaved chunks in each pipeline stage. Default: the fastest that fits.
         micro_batch: Sequences in a micro-batch. Default: the fastest that fits.
         recompute: Activations that are rebuilt in the backward pass. One of none, selective, full.
-            Default: the least that fits.
+            Default: the least that fits, with the margin if the layout is searched.
         recompute_layers: With full recompute: the layers of each stage that have it. The others are
             selective. Default: all if recompute full is given, or else the fewest that fit.
         dp_mode: What data parallelism shards: nothing, the optimizer, or everything. One of ddp,
@@ -954,7 +954,7 @@ def plan(
         vpp: Interleaved chunks in each pipeline stage. Default: the fastest that fits.
         micro_batch: Sequences in a micro-batch. Default: the fastest that fits.
         recompute: Activations that are rebuilt in the backward pass. One of none, selective, full.
-            Default: the least that fits.
+            Default: the least that fits, with the margin if the layout is searched.
         recompute_layers: With full recompute: the layers of each stage that have it. The others are
             selective. Default: all if recompute full is given, or else the fewest that fit.
         dp_mode: What data parallelism shards: nothing, the optimizer, or everything. One of ddp,
@@ -1236,7 +1236,7 @@ def validate(
     """Error against published measurements, fitted and held out.
 
     Args:
-        studies: Only these: collectives, training, serving, memory.
+        studies: Only these: collectives, training, memory, serving.
         rows: List each measurement, not the summary.
         data: A folder of your own tables.
     """

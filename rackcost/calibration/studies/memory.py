@@ -63,7 +63,7 @@ def study() -> Study:
     share = np.minimum(_MOST_RUNS_OF_A_FAMILY / np.fmax(np.bincount(members, informs), 1), 1)
     return Study(
         measured=np.where(logged, peak, usable),
-        unit=["GiB"] * len(runs),
+        unit=np.select([logged, ran_out], ["GiB", "GiB or more"], "GiB or less").tolist(),
         table=table.tolist(),
         family=family.tolist(),
         fold=family.tolist(),

@@ -45,6 +45,8 @@ def _measurements(call: Rows, name: str, study: Study) -> Rows:
     held_out = scoring.held_out(name, study, scoring.stored_folds(name))
     classes: list[Score | Rate] = [*study.scores, *study.rates]
     first_class = np.select([c.members for c in classes], [c.name for c in classes], "")
+    only_bounds = np.isin(first_class, [rate.name for rate in study.rates])
+    exact = np.where(only_bounds, np.nan, study.measured)
     return call.take(np.zeros(len(fitted), np.intp)).set(
         {
             Subject.table: Labels.of(study.table),
@@ -55,8 +57,8 @@ def _measurements(call: Rows, name: str, study: Study) -> Rows:
             Measurement.measured: study.measured,
             Measurement.fitted: fitted,
             Measurement.held_out: held_out,
-            Measurement.fitted_error: fitted / study.measured - 1,
-            Measurement.held_out_error: held_out / study.measured - 1,
+            Measurement.fitted_error: fitted / exact - 1,
+            Measurement.held_out_error: held_out / exact - 1,
         }
     )
 

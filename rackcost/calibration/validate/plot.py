@@ -18,7 +18,7 @@ def draw(result: Result[Validation], figure: Any) -> None:
     summary, panels = result.details
     across = min(_PANELS_ACROSS, len(panels))
     down = math.ceil(len(panels) / across)
-    figure.set_size_inches(3.5 * across + 0.6, 3.3 * down + 0.4)
+    figure.set_size_inches(max(3.5 * across + 0.6, 6), 3.3 * down + 0.4)
     for place, rows in enumerate(panels):
         measured, predicted = rows[Measurement.measured], rows[Measurement.held_out]
         unit = rows[Measurement.unit].at(0)

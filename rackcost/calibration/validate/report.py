@@ -72,7 +72,9 @@ def _line(row: Row) -> list[str]:
 def _each_measurement(rows: Rows) -> list[Block]:
     signed = partial(percent, decimals=0, signed=True)
     pairs = zip(rows[Measurement.measured].tolist(), rows[Measurement.unit].tolist(), strict=True)
-    values = Labels.of(number(value) + f" {unit}" * (unit in ("s", "GiB")) for value, unit in pairs)
+    values = Labels.of(
+        number(value) + f" {unit}" * (unit == "s" or "GiB" in unit) for value, unit in pairs
+    )
     fields = (
         Field(Measurement.description, "measurement", lambda text: text[:_LONGEST_DESCRIPTION]),
         Field(_WITH_UNIT, "measured"),
