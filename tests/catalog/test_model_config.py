@@ -253,6 +253,17 @@ def download(monkeypatch, tmp_path, write):
         ("lab/model-7b@v2", "v2"),
         ("hf://lab/model-7b", None),
         ("https://huggingface.co/lab/model-7b/blob/main/config.json", "main"),
+        ("https://huggingface.co/lab/model-7b/resolve/main/config.json?download=true", "main"),
+        ("huggingface.co/lab/model-7b/raw/v2/config.json#L3", "v2"),
+        ("https://www.HuggingFace.co/lab/model-7b/?library=transformers", None),
+        ("hf.co/lab/model-7b/tree/main", "main"),
+        ("hf.co/lab/model-7b/blame/refs%2Fpr%2F1/README.md", "refs/pr/1"),
+        ("hf.co/lab/model-7b/commit/0a1b2c3", "0a1b2c3"),
+        ("hf.co/lab/model-7b/discussions/4", None),
+        ("https://huggingface.co/lab/model-7b.git", None),
+        ("hf://lab/model-7b/config.json", None),
+        ("hf://models/lab/model-7b@refs/pr/1/config.json", "refs/pr/1"),
+        ("lab/model-7b@refs/pr/1", "refs/pr/1"),
     ],
 )
 def test_a_hub_id_fetches_only_the_config(cli, download, name, revision):
@@ -261,8 +272,42 @@ def test_a_hub_id_fetches_only_the_config(cli, download, name, revision):
 
 
 @pytest.mark.parametrize(
+    ("name", "repo", "path"),
+    [
+        ("hf.co/lab/m/tree/main/v1.b", "lab/m", "v1.b/config.json"),
+        ("hf.co/lab/m/blob/main/text/config.json", "lab/m", "text/config.json"),
+        ("hf.co/lab/m/blob/main/params.json", "lab/m", "params.json"),
+        ("hf.co/old-model/blob/main/config.json", "old-model", "config.json"),
+    ],
+)
+def test_an_address_may_name_a_folder_or_have_no_owner(cli, download, name, repo, path):
+    cli(f"show models {name} --csv")
+    download.assert_called_once_with(repo, path, revision="main")
+
+
+@pytest.mark.parametrize(
+    ("status", "words"), [(401, "HF_TOKEN"), (403, "HF_TOKEN"), (429, "rate limit"), (503, "later")]
+)
+def test_the_hubs_refusal_is_named(refused, download, status, words):
+    answer = OSError()
+    answer.response = mock.Mock(status_code=status)
+    wrapped = errors.LocalEntryNotFoundError("not in the cache")
+    wrapped.__cause__ = answer
+    for download.side_effect in (answer, wrapped):
+        assert words in refused("show models hf://lab/model")
+
+
+def test_offline_mode_is_named(refused, download):
+    download.side_effect = errors.LocalEntryNotFoundError("not in the cache")
+    download.side_effect.__cause__ = errors.OfflineModeIsEnabled()
+    assert "HF_HUB_OFFLINE" in refused("show models hf://lab/model")
+
+
+@pytest.mark.parametrize(
     ("name", "words"),
     [
+        ("https://huggingface.co/datasets/lab/text", "names no model"),
+        ("hf://lab/model/../other", "names no model"),
         ("lab/config.json", "no file or folder"),
         ("./lab", "no file or folder"),
         ("a/b/c", "no file or folder"),
