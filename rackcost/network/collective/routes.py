@@ -67,7 +67,7 @@ def fastest_route(rows: Rows, fabric: Fabric, span: Span | None = None) -> Faste
 
 def as_timed(rows: Rows, gpu_time_s: Floats, fabric: Fabric) -> Floats:
     """What each row's method would time. Host and GPUs work at once, so the longer counts."""
-    floor_s: Floats = rows[Method.timed_with].isin(PYTORCH) * fabric.host_floor_s
+    floor_s = np.where(rows[Method.timed_with].isin(PYTORCH), fabric.host_floor_s, 0.0)
     return np.maximum(gpu_time_s, floor_s)
 
 

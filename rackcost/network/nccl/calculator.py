@@ -76,27 +76,38 @@ def _check_call(call: Rows) -> None:
 
 def _with_health(timings: Rows, system: System) -> Rows:
     """Each run's largest sizes set against the built-in constants, whatever was saved before."""
-    healthy_s = predict(timings, with_values(system, dict.fromkeys(MEASURED_FIELDS, nan))).time_s
+    healthy = predict(timings, with_values(system, dict.fromkeys(MEASURED_FIELDS, nan)))
     size, measured_s = timings[Timed.size], timings[Timed.measured_time_s]
     each = runs.each_run(timings)
-    shares = np.full(len(each), nan)
+    nic_s = healthy.term(lambda route: route.nic.time_s)
+    shares, nic_shares = np.full((2, len(each)), nan)
     for at, run in enumerate(each):
         if len(judged := run[size[run] >= JUDGED_BYTES][-_JUDGED_SIZES:]):
-            shares[at] = np.median(healthy_s[judged] / measured_s[judged])
-    share = timings[Timed.share_of_healthy] = shares[timings[Timed.run].astype(int) - 1]
+            shares[at] = np.median(healthy.time_s[judged] / measured_s[judged])
+            nic_shares[at] = np.median(nic_s[judged] / measured_s[judged])
+    of_run = timings[Timed.run].astype(int) - 1
+    share = timings[Timed.share_of_healthy] = shares[of_run]
+    implied_gbps = nic_shares[of_run] * system.nic_gbps
+    timings[Timed.implied_nic_gbps] = np.where(implied_gbps > 0, implied_gbps, nan)
     slow = share < SLOW_SHARE
     timings[Timed.used] = (size > 0) & (~slow | (timings[Actions.include_slow] == 1))
     timings[Timed.measured_busbw_gb_s] = size / measured_s / GIGA * bus_factor(timings)
+    check = "look for a bad link, a missing NIC or a wrong NCCL setting."
+    as_if = (
+        "that is the pace of {implied_nic_gbps:,.0f} Gb/s a GPU, not "
+        f"{system.nic_gbps:,.0f}. If your NICs are that slow, give --nic-gbps; if not, "
+    )
     for odd, advice in (
-        (slow, "look for a bad link, a missing NIC or a wrong NCCL setting"),
-        (share > _FAST_SHARE, "check --system, --nic-gbps and --gpus-per-domain"),
+        (slow & (implied_gbps > 0), as_if + check),
+        (slow & (implied_gbps == 0), check),
+        (share > _FAST_SHARE, "check --system, --nic-gbps and --gpus-per-domain."),
     ):
         sentences = timings.take(odd).sentences(
             "{log}: {op} on {gpus} GPUs reaches {share_of_healthy:.0%} of the bandwidth of a "
-            "healthy {system}: "
+            "healthy {system}: " + advice
         )
         for sentence in sentences.values:
-            timings.note(f"{sentence}{advice}.")
+            timings.note(str(sentence))
     return timings
 
 

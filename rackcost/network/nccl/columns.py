@@ -78,6 +78,9 @@ class Timed(Columns, needs=(Actions.rows,)):
     share_of_healthy = Column("share", "The run's bandwidth over that of healthy hardware.")
     used = Column("switch", "Whether it was fitted; an empty buffer or a slow run is not.")
     run = Column("count", "The run's number, from 1 in the order of the logs.", release=2)
+    implied_nic_gbps = Column(
+        "number", "The slowest healthy NIC that would give the run's bandwidth.", release=2
+    )
 
 
 class Runs(Columns):
@@ -90,6 +93,7 @@ class Runs(Columns):
     error_before = Column("share", "Its mean error with the system as it was, if it was fitted.")
     error_after = Fit.error_after
     slow = Column("switch", "Whether it is under half the bandwidth of healthy hardware.")
+    implied_nic_gbps = Timed.implied_nic_gbps
 
 
 class Calibration(NamedTuple):

@@ -11,7 +11,9 @@ import re
 from typing import NamedTuple
 
 from rackcost.errors import InputError, listing, quote
-from rackcost.network.nccl.lines import ROUNDING_GB_S, Row, Sweep, read_sweeps
+from rackcost.network.nccl.json_logs import nccl_sweeps, rccl_sweeps
+from rackcost.network.nccl.sweeps import LEGIBLE_GB_S, MOST_ROWS, Row, Sweep, rounding_gb_s
+from rackcost.network.nccl.text_logs import text_sweeps
 
 MOST_RANKS = 1_000_000
 AMD = "AMD"
@@ -46,7 +48,7 @@ def read_log(text: str, name: str, op: str = "") -> Log:
     """
     runs, notes, causes = [], [], []
     vendor = AMD if "rccl-tests" in text or '"busBw"' in text else ""
-    for sweep in read_sweeps(text, name):
+    for sweep in _sweeps(text, name):
         sweep.chip = sweep.chip or vendor
         where = f"{name}, line {sweep.line}"
         try:
@@ -66,6 +68,22 @@ def read_log(text: str, name: str, op: str = "") -> Log:
     if len(notes) > _MOST_NOTES:
         notes[_MOST_NOTES:] = [f"{name} has {len(notes) - _MOST_NOTES:,} more notes like these."]
     return Log(runs, notes)
+
+
+def _sweeps(text: str, name: str) -> list[Sweep]:
+    """The runs that got as far as their table."""
+    if '"nccl_version"' in text or '"out_of_place"' in text:
+        found = nccl_sweeps(text, name)
+    else:
+        found = rccl_sweeps(text, name) if '"busBw"' in text else text_sweeps(text)
+    sweeps, size = [], 0
+    for sweep in found:
+        if sweep.columns or sweep.row_count():
+            sweeps.append(sweep)
+            size += max(sweep.row_count(), 1)
+        if size > MOST_ROWS:
+            raise InputError(f"{name} has over {MOST_ROWS:,} rows: keep a few runs of it")
+    return sweeps
 
 
 def _run(sweep: Sweep, given_op: str) -> Run:
@@ -91,6 +109,13 @@ def _check_usable(sweep: Sweep) -> None:
             "the run failed its own validation (#wrong is not 0), so its times mean nothing: "
             "repair the fabric, and run it again"
         )
+    if sweep.early_rows > max(sum(row.algbw_gb_s >= LEGIBLE_GB_S for row in sweep.rows), 1):
+        raise InputError(
+            "most times are too short for their bandwidths, as the cputime of -C 1 is: keep the "
+            "line that names the columns, or run it without -C 1"
+        )
+    if sweep.untimed_rows and not sweep.rows:
+        raise InputError("the run shows cputime, the host's time: run it again without -C 1")
     if not any(row.size_bytes for row in sweep.rows):
         what = "its rows are cut off or damaged" if sweep.damaged_lines else "it crashed or was cut"
         raise InputError(f"the run has no timings, as {what}: run it again")
@@ -136,9 +161,10 @@ def _bus_ratio(rows: list[Row]) -> tuple[float, float]:
     """The bounds on busbw / algbw that every row allows, given how they are rounded."""
     low, high = 0.0, math.inf
     for row in rows:
-        low = max(low, (row.busbw_gb_s - ROUNDING_GB_S) / (row.algbw_gb_s + ROUNDING_GB_S))
-        if row.algbw_gb_s > ROUNDING_GB_S:
-            high = min(high, (row.busbw_gb_s + ROUNDING_GB_S) / (row.algbw_gb_s - ROUNDING_GB_S))
+        alg_off, bus_off = rounding_gb_s(row.algbw_gb_s), rounding_gb_s(row.busbw_gb_s)
+        low = max(low, (row.busbw_gb_s - bus_off) / (row.algbw_gb_s + alg_off))
+        if row.algbw_gb_s > alg_off:
+            high = min(high, (row.busbw_gb_s + bus_off) / (row.algbw_gb_s - alg_off))
     return low, high
 
 
@@ -187,6 +213,12 @@ def _notes(sweep: Sweep, run: Run, given_op: str, name: str) -> list[str]:
         notes.append(f"{where}: the log names its collective as {run.op}, so --op is not used.")
     if sweep.ranks_on and run.gpus > max(map(max, sweep.ranks_on.values())) + 1:
         notes.append(f"{where}: the list of ranks is cut; the rows show {run.gpus:,} GPUs.")
+    if sweep.cpu_time:
+        few = f"; {sweep.untimed_rows:,} small size(s) have too few digits for that, so left out"
+        notes.append(
+            f"{where}: cputime (-C 1) is the host's time, so each time is taken as size / algbw"
+            f"{few if sweep.untimed_rows else ''}."
+        )
     if damaged := sweep.damaged_lines:
         more = f", like {len(damaged) - 1:,} more" if len(damaged) > 1 else ""
         notes.append(

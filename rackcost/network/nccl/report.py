@@ -16,7 +16,7 @@ _NEEDS = {
     Fit.scale_up_latency_us: "small sizes in one domain",
     Fit.nic_efficiency: "large sizes that fill the NICs",
     Fit.nic_latency_us: "small sizes across domains",
-    Step.nic_step_us: "all-gather across domains",
+    Step.nic_step_us: "all-gather from 1 KiB across domains",
 }
 _RUNS = (
     Field(Runs.op, "op"),

@@ -16,7 +16,7 @@ from rackcost.errors import InputError, quote
 from rackcost.formulas.arrays import Ints
 from rackcost.formulas.placement import filled_span
 from rackcost.inputs.columns import Column
-from rackcost.inputs.files.text_files import read_text, shown_name
+from rackcost.inputs.files.text_files import decode, read_bytes, shown_name
 from rackcost.network.collective.columns import SPAN, Timing
 from rackcost.network.nccl.columns import Actions, Fit, Logs, Timed
 from rackcost.network.nccl.reader import AMD, Run, read_log
@@ -29,8 +29,9 @@ def read_runs(call: Rows) -> list[LoggedRun]:
     """The usable runs of every log that the call names."""
     runs = []
     for path in dict.fromkeys(str(call[Logs.logs].at(0)).split("\n")):
-        log = read_log(read_text(path), shown_name(path), str(call[Logs.op].at(0)))
-        runs += [(shown_name(path), run) for run in log.runs]
+        name = shown_name(path)
+        log = read_log(decode(read_bytes(path), name, call.note), name, str(call[Logs.op].at(0)))
+        runs += [(name, run) for run in log.runs]
         for note in log.notes:
             call.note(note)
     return runs
