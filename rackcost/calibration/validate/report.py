@@ -21,6 +21,7 @@ from rackcost.output.pages import Field, table, yes_no
 from rackcost.output.terminal import BLANK, Block, Grid, count, number, percent
 
 _LONGEST_CLASS, _LONGEST_DESCRIPTION = 24, 52
+_IN_UNIT = {"s": "{} s", "GiB": "{} GiB", "GiB or more": ">{} GiB", "GiB or less": "<{} GiB"}
 _WITH_UNIT = Column("text", name="measured_with_unit")
 
 
@@ -72,9 +73,7 @@ def _line(row: Row) -> list[str]:
 def _each_measurement(rows: Rows) -> list[Block]:
     signed = partial(percent, decimals=0, signed=True)
     pairs = zip(rows[Measurement.measured].tolist(), rows[Measurement.unit].tolist(), strict=True)
-    values = Labels.of(
-        number(value) + f" {unit}" * (unit == "s" or "GiB" in unit) for value, unit in pairs
-    )
+    values = Labels.of(_IN_UNIT.get(str(unit), "{}").format(number(value)) for value, unit in pairs)
     fields = (
         Field(Measurement.description, "measurement", lambda text: text[:_LONGEST_DESCRIPTION]),
         Field(_WITH_UNIT, "measured"),
