@@ -28,8 +28,8 @@ _SCALED_WITH = {
     ),
     "scale_up_latency_us": ("launch_s", "hop_s", "tree_level_s", "peer_s"),
     "nic_efficiency": ("nic_efficiency", "peer_nic_efficiency", "dispatch_nic_efficiency"),
-    "nic_latency_us": ("nic_hop_s", "nic_step_s", "nic_peer_s", "dispatch_nic_hop_s"),
-    "nic_step_us": ("nic_step_s",),  # last, so that it overrides the line above
+    "nic_latency_us": ("nic_hop_s", "nic_peer_s", "dispatch_nic_hop_s"),
+    "nic_step_us": ("nic_step_s",),
 }
 MEASURED_FIELDS = tuple(_SCALED_WITH)
 

@@ -75,16 +75,16 @@ def test_every_step_of_a_ring_across_the_network_waits_unless_it_is_tiny(size):
     assert row.time_s == pytest.approx(ring_s(32, 4, 8, size=size))
 
 
-def test_a_saved_network_latency_moves_the_steps_unless_they_were_saved_too(tmp_path):
-    twice_us, own_us = 2e6 * fitted("nic_hop_us"), 1e6 * fitted("nic_step_us")
+def test_a_saved_network_latency_and_step_each_move_their_own_term(tmp_path):
+    twice_us, step_us = 2e6 * fitted("nic_hop_us"), 2e6 * fitted("nic_step_us")
     (tmp_path / "systems.csv").write_text(
-        f"name,base,nic_latency_us,nic_step_us\na,gb200,{twice_us},\nb,gb200,{twice_us},{own_us}\n"
+        f"name,base,nic_latency_us,nic_step_us\na,gb200,{twice_us},\nb,gb200,{twice_us},{step_us}\n"
     )
     times = rackcost.collective(
         system=["a", "b"], data=tmp_path, op="all-gather", gpus=32, size=SIZE, gpus_per_domain=4
     ).time_s
     hop_more_s = ring_s(32, 4, 8) + fitted("nic_hop_us")
-    assert list(times) == pytest.approx([hop_more_s + 31 * fitted("nic_step_us"), hop_more_s])
+    assert list(times) == pytest.approx([hop_more_s, hop_more_s + 31 * fitted("nic_step_us")])
 
 
 def test_a_call_through_pytorch_takes_at_least_the_hosts_floor():
