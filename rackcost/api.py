@@ -412,6 +412,7 @@ def failures(
     gpus: Numbers | None = None,
     racks: Numbers | None = None,
     node_mtbf_days: Numbers | None = None,
+    soft_mtbf_days: Numbers | None = None,
     window_days: Numbers | None = None,
     filled_in: Names | None = None,
     data: Path | None = None,
@@ -430,6 +431,8 @@ def failures(
             measured cluster (llama3, rsc1), which is scaled to this node. Default: the system's own
             if it was calibrated; else 490 days for 4 GPUs, scaled to the node. That figure is
             widely quoted but unsourced; Llama 3's run gives 528.
+        soft_mtbf_days: Mean days between one node's interruptions that need a restart but no repair
+            (hangs, software, link flaps). They come on top of node_mtbf_days. Off if left out.
         window_days: The stretch of time for p_failure and expected_failures. Default: 7.
         filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
             A cell that still holds the value listed here is worked out again. Empty it to pin them

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows
+from rackcost.formulas.arrays import Bools, Floats, Ints, Numbers, distinct_rows
 
 _CELLS_AT_ONCE = 2**17  # a megabyte of floats, which stays in the CPU's cache
 
@@ -34,26 +34,32 @@ def batches_of(width: Floats, cells: int = _CELLS_AT_ONCE) -> Iterator[tuple[int
     >>> [(width, rows.tolist()) for width, rows in batches_of(np.array([4, 2, 4, 2]), 4)]
     [(2, [1, 3]), (4, [0]), (4, [2])]
     """
-    for each in sorted(set(width.tolist())):
-        rows, step = np.flatnonzero(width == each), max(1, cells // int(each))
+    order = np.argsort(width, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(width[order])) + 1) if len(order) else ():
+        step = max(1, cells // int(width[rows[0]]))
         for start in range(0, len(rows), step):
-            yield int(each), rows[start : start + step]
+            yield int(width[rows[0]]), rows[start : start + step]
 
 
 def least_count(
-    is_enough: Callable[[Ints, Floats], Bools], low: Floats, guess: Floats, most: float
+    is_enough: Callable[[Ints, Floats], Bools],
+    low: Floats,
+    guess: Floats,
+    most: float,
+    high: Numbers = np.inf,
 ) -> Floats:
     """For each row, the least count from ``low`` up that is enough; NaN if ``most`` is not.
 
     ``is_enough(rows, counts)`` must not fall as a count rises. Steps away from the guess double,
-    and then halve, so a right guess takes two calls.
+    and then halve, so a right guess takes two calls. ``high`` is known to be enough.
 
     >>> is_enough = lambda rows, n: n**2 >= np.array([50, 50, 1e9])[rows]
     >>> least_count(is_enough, np.ones(3), np.array([2, 90, 5]), 100).tolist()
     [8.0, 8.0, nan]
     """
-    short, enough = low - 1.0, np.full(len(low), np.inf)
-    counts, step = np.minimum(np.fmax(guess, low), most), 1
+    short, enough = low - 1.0, np.full(len(low), high)
+    guess = np.minimum(np.fmax(guess, low), np.minimum(enough - 1, most))
+    counts, step = guess, 1
     while (rows := np.flatnonzero((enough - short > 1) & (short < most))).size:
         passed = is_enough(rows, counts[rows])
         enough[rows[passed]], short[rows[~passed]] = counts[rows[passed]], counts[rows[~passed]]

@@ -16,6 +16,7 @@ from rackcost.formulas.spares import down_distribution, per_state
 MOST_RACKS = 2_500_000  # ten million GPUs, even at one small node a rack
 TIE = 1e-10  # a chance that misses its target by rounding alone meets it
 
+_UNTELLING = 1e-9  # a chance this near 0 or 1 does not show how far off a count is
 _SIZES_AT_ONCE = 17  # in each round of the search for the best size
 _INSTANT_REPAIR = 1e-30  # an unavailability that stands in for 0 in a ratio
 
@@ -28,11 +29,21 @@ def racks_needed(rack: Rack, slices: Floats, availability: Floats) -> Floats:
     [131.0, 149.0]
     """
 
-    def is_enough(rows: Ints, racks: Floats) -> Bools:
-        return p_fewer(take(rack, rows), racks, slices[rows]) <= 1 - availability[rows] + TIE
+    allowed = 1 - availability + TIE
 
+    def is_enough(rows: Ints, racks: Floats) -> Bools:
+        return p_fewer(take(rack, rows), racks, slices[rows]) <= allowed[rows]
+
+    # One exact chance shows how far the rough count is off.
     if_healthy = np.ceil(slices / (rack.nodes // rack.slice_nodes))
-    return least_count(is_enough, if_healthy, _rough_racks(rack, slices, availability), MOST_RACKS)
+    rough = _rough_racks(rack, slices, 1 - availability)
+    first = np.clip(np.ceil(rough), if_healthy, np.maximum(MOST_RACKS, if_healthy))
+    short = p_fewer(rack, first, slices)
+    guess = np.ceil(first + rough - _rough_racks(rack, slices, short))
+    guess = np.where((short > _UNTELLING) & (short < 1 - _UNTELLING), guess, first)
+    low = np.where(short <= allowed, if_healthy, first + 1)
+    high = np.where((short <= allowed) & (first <= MOST_RACKS), first, np.inf)
+    return least_count(is_enough, low, guess, MOST_RACKS, high)
 
 
 def p_enough_slices(rack: Rack, racks: Floats, slices: Floats) -> Floats:
@@ -115,15 +126,16 @@ def _rack_fault(rack: Rack) -> Floats:
     return change
 
 
-def _rough_racks(rack: Rack, slices: Floats, availability: Floats) -> Floats:
-    """Where to start: the margins for a wave and for chance, added as independent errors are."""
+def _rough_racks(rack: Rack, slices: Floats, short: Floats) -> Floats:
+    """The margins for a wave and for chance, added as independent errors are."""
+    short = np.clip(short, 0, 1)
+    deviations = 4.91 * ((1 - short) ** 0.14 - short**0.14)  # Tukey's normal quantile
     usual = bad = moments_of(rack)
     if rack.correlation.any():
-        wave = waves.rough_quantile(rack.unavailability, rack.correlation, availability)
+        wave = waves.rough_quantile(rack.unavailability, rack.correlation, deviations)
         bad = moments_of(rack._replace(unavailability=wave))
-    deviations = 4.91 * (availability**0.14 - (1 - availability) ** 0.14)  # Tukey's approximation
     with np.errstate(all="ignore"):
         for_chance = deviations * np.sqrt(slices / bad.mean * bad.variance) / bad.mean
         for_wave = slices / bad.mean - slices / usual.mean
         margin = np.copysign(np.hypot(for_chance, for_wave), for_chance + for_wave)
-        return np.nan_to_num(np.ceil((slices - 0.5) / usual.mean + margin), nan=MOST_RACKS)
+        return np.clip(np.nan_to_num((slices - 0.5) / usual.mean + margin, nan=np.inf), 0, 1e12)

@@ -1,4 +1,4 @@
-"""The law of S, the count of whole slices in a fleet of R racks, to about 1e-10.
+"""The law of S, the count of whole slices in a fleet of R racks, to about 1e-10 (1e-8 in waves).
 
 Given the fleet's unavailability (see ``waves``), racks are independent, and S has the
 characteristic function phi^R. For any W beyond the reach of S from k, and w = pi (2 j + 1) / W,
@@ -18,8 +18,8 @@ from rackcost.formulas import waves
 from rackcost.formulas.arrays import Floats, Ints, distinct_rows, take
 from rackcost.formulas.batches import batches_of, in_batches, rounded_up
 from rackcost.formulas.spares import down_distribution, per_state, total, whole_slices
-from rackcost.formulas.waves import TAIL
 
+_TAIL = 25.0  # sums are followed until less than exp(-25) is left out
 _POINTS_AT_ONCE = 2**20  # rows x points; large, since the rows of a batch share their work
 
 
@@ -59,10 +59,12 @@ def p_fewer(rack: Rack, racks: Floats, slices: Floats, event: Event | None = Non
     first, place = distinct_rows(*rack, racks, slices)
     rack, racks, slices = take(rack, first), racks[first], slices[first]
     chances, calm = np.zeros(len(first)), rack.correlation * rack.unavailability == 0
-    if (at := np.flatnonzero(calm)).size:
+    for _, batch in batches_of(rack.nodes[calm] + 1):
+        at = np.flatnonzero(calm)[batch]
         part = take(rack, at)
-        moments = moments_of(part)
-        chances[at] = _independent(part, np.arange(len(at)), moments, racks[at], slices[at], event)
+        chances[at] = _independent(
+            part, rack_law(part), np.arange(len(at)), racks[at], slices[at], event, _TAIL
+        )
     wavy = np.flatnonzero(~calm)
     needed = waves.points_for((racks[wavy] + 1) * rack.nodes[wavy])
     for points, batch in batches_of(needed, _POINTS_AT_ONCE):
@@ -103,24 +105,24 @@ def moments_of(rack: Rack) -> Moments:
     [0.9948, 0.0052, 0.0052]
     """
 
-    def moments(_: int, *columns: Floats) -> Moments:
-        law = rack_law(Rack(*columns))
-        counts = np.arange(law.shape[-1])
-        mean = total(law * counts)
-        variance = total(law * (counts - per_state(mean)) ** 2)
-        return Moments(mean, variance, total(law[:, 1:] * law[:, :-1]))
-
-    return Moments(*in_batches(moments, rack.nodes + 1, *rack))
+    return Moments(*in_batches(lambda _, *at: _moments(rack_law(Rack(*at))), rack.nodes + 1, *rack))
 
 
-def reach(rack: Rack, sum_variance: Floats) -> Floats:
+def reach(rack: Rack, sum_variance: Floats, tail: float = _TAIL) -> Floats:
     """How far S strays from its mean at one unavailability, by Bernstein's inequality.
 
     >>> reach(example_rack(), np.array([100.0])).round().tolist()
     [80.0]
     """
-    jump = np.where(rack.up_share < 1, rack.nodes // rack.slice_nodes, 1) * TAIL / 3
-    return np.asarray(jump + np.sqrt(jump**2 + 2 * TAIL * sum_variance))
+    jump = np.where(rack.up_share < 1, rack.nodes // rack.slice_nodes, 1) * tail / 3
+    return np.asarray(jump + np.sqrt(jump**2 + 2 * tail * sum_variance))
+
+
+def _moments(laws: Floats) -> Moments:
+    counts = np.arange(laws.shape[-1])
+    mean = total(laws * counts)
+    variance = total(laws * (counts - per_state(mean)) ** 2)
+    return Moments(mean, variance, total(laws[:, 1:] * laws[:, :-1]))
 
 
 def _in_waves(
@@ -131,55 +133,66 @@ def _in_waves(
     cases, racks, slices = take(rack, first), racks[first], slices[first]
     one_each, kind = distinct_rows(cases.nodes, cases.slice_nodes, cases.up_share)
     kinds = take(cases, one_each)
-    table = np.stack([_moments_at(points, *key) for key in zip(*kinds[:2], strict=True)], axis=1)
-    mean, variance, overlap = table * per_state(kinds.up_share)
-    moments = Moments(
-        mean, variance + mean * (table[0] - mean), overlap * per_state(kinds.up_share)
-    )
+    if_up = np.stack([_sums_at(points, *key) for key in zip(*kinds[:2], strict=True)], axis=1)
+    mean, square = if_up * per_state(kinds.up_share)
 
     # At most points the fleet is surely short, or surely not.
-    gap = per_state(slices) - per_state(racks) * moments.mean[kind]
-    margin = per_state(cases.nodes) if event else 1
-    span = reach(Rack(*map(per_state, cases)), per_state(racks) * moments.variance[kind]) + margin
-    given = (gap > 0) * (0.0 if event else 1.0)
-    row, point = np.nonzero(np.abs(gap) < span)
-    if row.size:
-        cells, law = np.unique(kind[row] * points + point, return_inverse=True)
-        at = waves.unavailabilities(points)[cells % points]
-        laws = take(kinds, cells // points)._replace(unavailability=at)
-        moments = Moments(*(moment.ravel()[cells] for moment in moments))
-        given[row, point] = _independent(laws, law, moments, racks[row], slices[row], event)
+    gap = per_state(slices - 0.5) - per_state(racks) * mean[kind]
+    sum_variance = per_state(racks) * np.maximum(square - mean**2, 0)[kind]
+    span = reach(Rack(*map(per_state, cases)), sum_variance, waves.TAIL)
+    given = np.zeros(gap.shape) if event else (gap > 0) * 1.0
+    row, point = np.nonzero(np.abs(gap) < (span + per_state(cases.nodes) if event else span))
+    for _, at in batches_of(cases.nodes[row] + 1, _POINTS_AT_ONCE * 4):
+        rows, places = row[at], point[at]
+        cells, law = distinct_rows(kind[rows] * points + places)
+        shares = waves.unavailabilities(points)[places[cells]]
+        each = take(kinds, kind[rows[cells]])._replace(unavailability=shares)
+        given[rows, places] = _independent(
+            each, rack_law(each), law, racks[rows], slices[rows], event, waves.TAIL
+        )
     first, wave = distinct_rows(rack.unavailability, rack.correlation)
     weights = waves.weights(points, rack.unavailability[first], rack.correlation[first])
     return np.asarray(np.sum(given[case] * weights[wave], axis=-1))
 
 
-@lru_cache(maxsize=128)
-def _moments_at(points: int, nodes: float, slice_nodes: float) -> Floats:
-    fields = np.broadcast_arrays(nodes, slice_nodes, waves.unavailabilities(points), 0.0, 1.0)
-    return np.array(moments_of(Rack(*fields)))
+@lru_cache(maxsize=512)
+def _sums_at(points: int, nodes: float, slice_nodes: float) -> Floats:
+    """The mean count of slices in a rack at each point, and its mean square."""
+    held = whole_slices(nodes, slice_nodes, int(nodes) + 1)
+    return np.array([held, held**2]) @ _nodes_down_at(points, nodes).T
+
+
+@lru_cache(maxsize=2)
+def _nodes_down_at(points: int, nodes: float) -> Floats:
+    return down_distribution(nodes, waves.unavailabilities(points))
 
 
 def _independent(
-    laws: Rack, law: Ints, moments: Moments, racks: Floats, slices: Floats, event: Event | None
+    rack: Rack,
+    laws: Floats,
+    law: Ints,
+    racks: Floats,
+    slices: Floats,
+    event: Event | None,
+    tail: float,
 ) -> Floats:
-    """The sum at the top of this file. Row i has the rack and the moments at ``law[i]``."""
-    rack, (mean, variance, overlap) = take(laws, law), take(moments, law)
-    most = rack.nodes // rack.slice_nodes
-    gap, span = slices - racks * mean, reach(rack, racks * variance) + (most if event else 1)
-    highest = (racks + bool(event)) * most
+    """The sum at the top of this file. Row i has the rack and its law at ``law[i]``."""
+    mean, variance, overlap = take(_moments(laws), law)
+    most, changes = rack.nodes // rack.slice_nodes, event(rack) if event else None
+    gap, highest = slices - 0.5 - racks * mean, (racks + bool(event)) * most[law]
+    span = reach(take(rack, law), racks * variance, tail) + (most[law] if event else 0)
     chances = np.where(gap > 0, 0.0 if event else 1.0, 0)
     unsure = np.flatnonzero((np.abs(gap) < span) & (slices > 0) & (slices <= highest))
     half = rounded_up(np.minimum(np.abs(gap) + span, highest + 1)[unsure] / 2)
-    fading = TAIL / np.maximum((racks * overlap)[unsure], TAIL / 2)
+    fading = tail / np.maximum((racks * overlap)[unsure], tail / 2)
     counted = np.minimum(half, rounded_up(half * np.arccos(1 - fading) / np.pi + 0.5))
     for terms, batch in batches_of(counted):
         at = unsure[batch]
-        first, shared = distinct_rows(law[at], half[batch])
-        part, width = take(rack, at[first]), 2 * per_state(half[batch][first])
+        first, shared = distinct_rows(law[at] + len(laws) * half[batch])
+        used, width = law[at[first]], 2 * per_state(half[batch[first]])
         angle = np.pi * (2 * np.arange(terms) + 1) / width
-        phi = _transform(rack_law, part, angle)
-        lead = _transform(event, part, angle) if event else np.ones(1)
+        phi = _transform(laws[used, : int(most[used].max()) + 1], angle)
+        lead = np.ones(1) if changes is None else _transform(changes[used], angle)
         count, wanted = per_state(racks[at]), per_state(slices[at] - 0.5)
         size = np.exp(count * np.log(np.abs(phi) + np.finfo(float).tiny)[shared])
         size *= (np.abs(lead) / (width * np.sin(angle / 2)))[shared]
@@ -190,13 +203,10 @@ def _independent(
     return chances
 
 
-def _transform(law_of: Event, rack: Rack, angle: Floats) -> Any:
+def _transform(laws: Floats, angle: Floats) -> Any:
     """The sum of P(j) exp(i w j), by Horner's rule."""
     values, turn = np.zeros(angle.shape, complex), np.exp(1j * angle)
-    for _, rows in batches_of(rack.nodes + 1):
-        value, step = values[rows], turn[rows]
-        for chance in law_of(take(rack, rows)).T[::-1]:
-            value *= step
-            value += chance[:, np.newaxis]
-        values[rows] = value
+    for chance in laws.T[::-1]:
+        values *= turn
+        values += chance[:, np.newaxis]
     return values

@@ -10,11 +10,10 @@ shares them. Valid for u and rho in [0, 1).
 import numpy as np
 
 from rackcost.formulas.arrays import Floats
-from rackcost.formulas.batches import in_batches, rounded_up
+from rackcost.formulas.batches import rounded_up
 
-TAIL = 25.0  # sums are followed until less than exp(-25), or 1e-11, is left out
-
-_QUANTILE_POINTS = 512
+TAIL = 18.0  # terms under exp(-18), or 2e-8, are left out
+_MOST_POINTS = 12_288  # enough for 8 million nodes; more are placed to about 0.1%
 
 
 def points_for(nodes: Floats) -> Floats:
@@ -23,7 +22,7 @@ def points_for(nodes: Floats) -> Floats:
     >>> points_for(np.array([18, 2304])).tolist()
     [24.0, 256.0]
     """
-    return rounded_up(np.sqrt(TAIL * nodes) + 1)
+    return np.minimum(rounded_up(np.sqrt(TAIL * nodes) + 1), _MOST_POINTS)
 
 
 def unavailabilities(points: int) -> Floats:
@@ -47,30 +46,23 @@ def weights(points: int, unavailability: Floats, correlation: Floats) -> Floats:
     terms = np.array([1 - 2 * unavailability, correlation / (1 - correlation)])
     # For one row, plain numbers go through the loop thirty times as fast.
     first, spread = terms[:, 0].tolist() if len(correlation) == 1 else terms
-    moments, twice = [first**0, first], 2 * first
-    for j in range(1, points - 1):
-        moments.append((twice * moments[-1] - (1 - j * spread) * moments[-2]) / (1 + j * spread))
+    moments, stride = [first**0, first], spread * 0
+    for _ in range(points - 2):  # the same equation, in fewer steps
+        stride = stride + spread
+        moments.append(moments[-2] + 2 * (first * moments[-1] - moments[-2]) / (1 + stride))
     turn = np.exp(0.5j * np.pi * np.arange(points) / points)
     return 2 * np.fft.irfft(np.reshape(moments, (points, -1)).T * turn, 2 * points)[:, :points]
 
 
-def rough_quantile(unavailability: Floats, correlation: Floats, chance: Floats) -> Floats:
-    """The x that is not passed for this share of the time, closely enough to start a search.
+def rough_quantile(unavailability: Floats, correlation: Floats, deviations: Floats) -> Floats:
+    """The x at a normal score, to start a search: Wilson and Hilferty's cube, for -log(1 - x).
 
-    >>> rough_quantile(*np.array([[0.02], [0.0124], [0.99]])).round(3).tolist()
-    [0.072]
+    >>> round(float(rough_quantile(0.02, 0.0124, 2.326)), 2)
+    0.07
     """
-
-    def quantile(points: int, unavailability: Floats, rho: Floats, chance: Floats) -> list[Floats]:
-        below = np.cumsum(weights(points, unavailability, rho), axis=-1)
-        rows, cell = np.arange(len(rho)), np.argmax(below >= chance[:, np.newaxis], axis=-1)
-        before = np.where(cell > 0, below[rows, cell - 1], 0)
-        place = cell + (chance - before) / (below[rows, cell] - before)
-        return [np.sin(place * np.pi / (2 * points)) ** 2]
-
-    points = np.full(len(chance), _QUANTILE_POINTS)
-    (found,) = in_batches(quantile, points, unavailability, correlation, chance)
-    return np.where(correlation * _QUANTILE_POINTS**2 > TAIL, found, unavailability)
+    spread = np.sqrt(correlation / (1 - correlation) / np.maximum(unavailability, 1e-12)) / 3
+    cube = np.maximum(1 - spread**2 + deviations * spread, 0) ** 3
+    return np.asarray(-np.expm1(np.maximum(np.log1p(-unavailability) * cube, -TAIL)))
 
 
 def worst_unavailability(unavailability: Floats, correlation: Floats) -> Floats:

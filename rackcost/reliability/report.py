@@ -6,7 +6,7 @@ from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY
 from rackcost.inputs.columns import Column
 from rackcost.output.pages import price_line
 from rackcost.output.terminal import counted, duration, figure, percent
-from rackcost.reliability.columns import Rates
+from rackcost.reliability.columns import Rates, Soft
 
 _LONGEST_YEARS = 10_000
 
@@ -49,6 +49,9 @@ def failure_facts(rows: Rows, repairs: bool = True) -> list[str]:
     elif not rows.given(Rates.node_mtbf_days).any() and not is_common(rows, Hardware.system):
         each = rows.sentences("{mtbf_days:,.0f} days on {system}").compact().values
         facts.append(f"a node fails every {', '.join(map(str, each))}")
+    if row.has(Soft.soft_mtbf_days) and is_common(rows, Soft.soft_mtbf_days):
+        soft = counted(row[Soft.soft_mtbf_days], "day")
+        facts.append(f"a node also stops its job every {soft}, with no repair")
     if repairs and is_common(rows, Rates.repair_days):
         facts.append(f"a repair takes {counted(row[Rates.repair_days], 'day')}")
     if repairs and is_common(rows, Rates.unavailability):
@@ -61,7 +64,11 @@ def rack_facts(rows: Rows) -> list[str]:
     row, facts = rows.row(), []
     if is_common(rows, Rates.correlation):
         rho = row[Rates.correlation]
-        facts.append(f"correlation {figure(rho)}" if rho else "nodes fail independently")
+        facts.append(
+            f"any two nodes have a correlation of {figure(rho)}"
+            if rho
+            else "nodes fail independently"
+        )
     return facts + rack_fault_facts(rows)
 
 

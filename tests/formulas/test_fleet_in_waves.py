@@ -99,7 +99,7 @@ def test_the_law_of_whole_slices_equals_an_urn(size, u, rho, up_share, racks):
     one = rack(size, u, rho, up_share)
     many = fleet.Rack(*(np.repeat(field, len(counts)) for field in one))
     assert fleet.p_enough_slices(many, racks + 0 * counts, counts) == pytest.approx(
-        at_least, abs=1e-8
+        at_least, abs=1e-7
     )
     assert fleet.most_productive_slices(one, *columns(racks)) == np.argmax(counts * at_least)
     sizes, chances = elastic.running_sizes(one, *columns(racks, counts[-1], 1))

@@ -8,7 +8,7 @@ from rackcost.formulas.checkpoints import STATE_BYTES_PER_PARAM
 from rackcost.output.pages import Steps, working
 from rackcost.output.terminal import Block, count, counted, figure, usd
 from rackcost.reliability.checkpoint.columns import GPUS, Goodput, GoodputTerms, Losses, Saves
-from rackcost.reliability.columns import Rates
+from rackcost.reliability.columns import Rates, Soft
 
 
 def explain(result: Result[None]) -> list[Block]:
@@ -40,17 +40,17 @@ def goodput_steps(row: Row) -> Steps:
         row[GoodputTerms.young_interval_s],
     )
     m, t, s, lag, r, w, young = (figure(seconds, 5) for seconds in times)
-    rate = f"{count(row[GoodputTerms.job_nodes])} / {figure(row[Rates.mtbf_days])}"
-    racks = row.has(Rates.rack_mtbf_days) and row[Hardware.nodes_per_domain] > 1
-    rate += (
-        f" + {count(row[GoodputTerms.job_racks])} / {figure(row[Rates.rack_mtbf_days])}"
-        if racks
-        else ""
-    )
+    nodes = count(row[GoodputTerms.job_nodes])
+    rates = {"nodes / MTBF": f"{nodes} / {figure(row[Rates.mtbf_days])}"}
+    if row.has(Soft.soft_mtbf_days):
+        rates["nodes / soft MTBF"] = f"{nodes} / {figure(row[Soft.soft_mtbf_days])}"
+    if row.has(Rates.rack_mtbf_days) and row[Hardware.nodes_per_domain] > 1:
+        racks = count(row[GoodputTerms.job_racks])
+        rates["racks / rack MTBF"] = f"{racks} / {figure(row[Rates.rack_mtbf_days])}"
     steps = [
         (
-            f"job MTBF M = 86,400 / (nodes / MTBF{' + racks / rack MTBF' if racks else ''})",
-            f"86,400 / ({rate}) = {m}",
+            f"job MTBF M = 86,400 / ({' + '.join(rates)})",
+            f"86,400 / ({' + '.join(rates.values())}) = {m}",
         ),
         (
             "best interval = M (1 + W0(-exp(-1 - S / M))), with S the stop for a save and W0 "

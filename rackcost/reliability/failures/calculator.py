@@ -8,13 +8,14 @@ from rackcost.engine.hardware import MOST_GPUS, Hardware, with_system
 from rackcost.engine.rows import Rows
 from rackcost.formulas import failures
 from rackcost.formulas.arrays import or_else
-from rackcost.reliability.columns import FieldRange, Rates
+from rackcost.reliability.columns import FieldRange, Rates, Soft
 from rackcost.reliability.failures.columns import (
     ANSWERS,
     OPTIONS,
     WINDOW_DAYS,
     Failures,
     Nodes,
+    Repairs,
     Size,
 )
 from rackcost.reliability.rates import with_field_range, with_mtbf
@@ -54,7 +55,11 @@ def _compute(rows: Rows) -> Rows:
         (Failures.days_between_failures_low, FieldRange.mtbf_low_days),
         (Failures.days_between_failures_high, FieldRange.mtbf_high_days),
     ):
-        rows[days] = failures.time_between_failures(rows[Size.nodes], rows[mtbf])
+        each = failures.interruption_mtbf(rows[mtbf], rows[Soft.soft_mtbf_days])
+        rows[days] = failures.time_between_failures(rows[Size.nodes], each)
+    rows[Repairs.days_between_repairs] = failures.time_between_failures(
+        rows[Size.nodes], rows[Rates.mtbf_days]
+    )
     rows[Failures.expected_failures] = rows[WINDOW_DAYS] / rows[Failures.days_between_failures]
     rows[Failures.p_failure] = failures.failure_probability(rows[Failures.expected_failures])
     return rows

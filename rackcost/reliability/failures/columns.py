@@ -4,7 +4,7 @@ from rackcost.engine.filled import FILLED_IN
 from rackcost.engine.hardware import MOST_GPUS, Hardware
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
-from rackcost.reliability.columns import FieldRange, Rates
+from rackcost.reliability.columns import FieldRange, Rates, Soft
 
 
 class Size(Columns):
@@ -20,11 +20,15 @@ class Size(Columns):
 
 
 class Failures(Columns):
-    days_between_failures = Column("number", "Mean days between failures of any of the nodes.")
+    days_between_failures = Column("number", "Mean days between failures of any node, soft or not.")
     days_between_failures_low = Column("number", "The same at the worst MTBF in the field.")
     days_between_failures_high = Column("number", "The same at the best MTBF in the field.")
     p_failure = Column("share", "Chance of at least one failure within the window.")
     expected_failures = Column("number", "Mean failures within the window.")
+
+
+class Repairs(Columns, release=2):
+    days_between_repairs = Column("number", "Mean days between failures that take a node out.")
 
 
 class Nodes(Columns):
@@ -41,5 +45,12 @@ WINDOW_DAYS = Option(
     why_default="one week",
     name="window_days",
 )
-OPTIONS = (Hardware.system, *Size, Rates.node_mtbf_days, WINDOW_DAYS, FILLED_IN)
-ANSWERS = (*Failures, Rates.mtbf_days, *FieldRange)
+OPTIONS = (
+    Hardware.system,
+    *Size,
+    Rates.node_mtbf_days,
+    Soft.soft_mtbf_days,
+    WINDOW_DAYS,
+    FILLED_IN,
+)
+ANSWERS = (*Failures, Rates.mtbf_days, *FieldRange, *Repairs)

@@ -7,8 +7,8 @@ from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.output.pages import Field, table
 from rackcost.output.terminal import Block, count, counted, figure, number
-from rackcost.reliability.columns import FieldRange, Rates
-from rackcost.reliability.failures.columns import OPTIONS, WINDOW_DAYS, Failures, Size
+from rackcost.reliability.columns import FieldRange, Rates, Soft
+from rackcost.reliability.failures.columns import OPTIONS, WINDOW_DAYS, Failures, Repairs, Size
 from rackcost.reliability.report import assumed, chance, days, failure_facts, is_common
 
 
@@ -24,6 +24,8 @@ def report(result: Result[None]) -> list[Block]:
         Field(Failures.p_failure, f"chance in\n{window}", chance),
         Field(Failures.expected_failures, f"failures in\n{window}", number),
     ]
+    if not ran.blank(Soft.soft_mtbf_days).all():
+        fields.append(Field(Repairs.days_between_repairs, "a repair\nevery", days))
     facts = [*failure_facts(ran, repairs=False), "nodes fail independently, at a constant rate"]
     return [*table(rows, OPTIONS, fields), _conclusion(ran), assumed(facts)]
 
@@ -32,7 +34,8 @@ def _conclusion(rows: Rows) -> str:
     """About the row that fails most often."""
     row = rows.row(int(np.argmin(rows[Failures.days_between_failures])))
     worst, best = figure(row[FieldRange.mtbf_low_days]), figure(row[FieldRange.mtbf_high_days])
-    lead = "One failed node stops a job, so" if is_common(rows, Rates.mtbf_days) else "At worst,"
+    alike = is_common(rows, Rates.mtbf_days, Soft.soft_mtbf_days)
+    lead = "One failed node stops a job, so" if alike else "At worst,"
     return (
         f"{lead} a job on {counted(row[Size.nodes], 'node')} of {row[Hardware.system]} is stopped "
         f"every {days(row[Failures.days_between_failures])}. Clusters report MTBFs from {worst} "

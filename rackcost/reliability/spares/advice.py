@@ -5,8 +5,8 @@ import numpy as np
 from rackcost.engine.calculator import Advice, SecondTable
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows, join
-from rackcost.formulas.arrays import Floats, or_else
-from rackcost.formulas.fleet import racks_needed
+from rackcost.formulas.arrays import Floats, or_else, take
+from rackcost.formulas.fleet import p_enough_slices, racks_needed
 from rackcost.inputs.columns import Column
 from rackcost.reliability.cases import one_row_a_case
 from rackcost.reliability.columns import FIELD_CORRELATION, Rates
@@ -29,19 +29,25 @@ _SMALL_GROUP_GPUS = 8.0  # tensor parallelism in a dense model
 
 
 def _advise(rows: Rows) -> Rows:
-    asked, needed = ~rows.blank(Fleet.need_gpus), rows.get(Capacity.racks_needed)
-    if not asked.any():
+    if rows.blank(Fleet.need_gpus).all():
         return rows
-    calm = asked & (rows[Rates.correlation] == 0)
-    correlation, in_waves = (
-        np.where(calm, FIELD_CORRELATION, rows[Rates.correlation]),
-        needed.copy(),
+    return rows.branch(rows.blank(Fleet.need_gpus), lambda owned: owned, _with_waves)
+
+
+def _with_waves(rows: Rows) -> Rows:
+    """With a correlation, racks_needed is already the count in waves."""
+    needed, calm = rows[Capacity.racks_needed], rows[Rates.correlation] == 0
+    rack = rack_of(rows)._replace(
+        correlation=np.where(calm, FIELD_CORRELATION, rows[Rates.correlation])
     )
-    if (waves := rows.take(calm).set({Rates.correlation: FIELD_CORRELATION})).size:
-        slices = or_else(waves.get(Sizing.slices_needed), waves.get(Sizing.working_nodes))
-        in_waves[calm] = racks_needed(rack_of(waves), slices, waves[Spares.availability])
+    slices = or_else(rows.get(Sizing.slices_needed), rows.get(Sizing.working_nodes))
+    in_waves = needed.copy()
+    if calm.any():
+        availability = rows[Spares.availability][calm]
+        in_waves[calm] = racks_needed(take(rack, calm), slices[calm], availability)
     rows[Advised.racks_needed_in_waves] = in_waves
-    rows[Advised.wave_correlation] = np.where(asked, correlation, np.nan)
+    rows[Advised.wave_correlation] = rack.correlation
+    rows[Advised.availability_in_waves] = p_enough_slices(rack, needed, slices)
     rows[Advised.surplus_racks] = rows[Fleet.racks] - needed
     return rows
 

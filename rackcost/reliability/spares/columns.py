@@ -93,6 +93,7 @@ class Advised(Columns, release=2):
     wave_correlation = Column(
         "share", "For that: correlation, or the published trace's if it is 0."
     )
+    availability_in_waves = Column("share", "Share of the time that racks_needed suffice in waves.")
     surplus_racks = Column("count", "racks less racks_needed: below 0, there are too few.")
 
 

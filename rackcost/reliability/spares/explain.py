@@ -3,11 +3,12 @@
 from rackcost.engine.calculator import Result
 from rackcost.engine.hardware import Hardware, Priced
 from rackcost.engine.rows import Row
-from rackcost.output.pages import working
+from rackcost.output.pages import Steps, working
 from rackcost.output.terminal import Block, count, figure, share, usd
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.report import unavailability_step
 from rackcost.reliability.spares.columns import (
+    Advised,
     Capacity,
     Fleet,
     RackTerms,
@@ -68,24 +69,26 @@ def _for_rack(row: Row) -> list[Block]:
                 f"{count(row[Fleet.slice] * row[Hardware.gpus_per_node])}) = "
                 f"{count(row[Sizing.slices_needed])}",
             ),
-            _needed_step(row, "whole slices in N independent racks", row[Sizing.slices_needed]),
+            *_needed_steps(row, "whole slices in N racks", row[Sizing.slices_needed]),
         ]
     return working(f"Slices of {s} in a rack of n = {n}:", steps)
 
 
 def _for_pool(row: Row) -> list[Block]:
     if not row.has(Fleet.need_gpus):
-        sizing = (
-            f"spares = the least k with P(more than k of {count(row[Fleet.racks])} nodes down) "
-            f"<= {share(1 - row[Spares.availability])}",
-            count(row[Capacity.spares]),
-        )
+        sizing = [
+            (
+                f"spares = the least k with P(more than k of {count(row[Fleet.racks])} nodes down) "
+                f"<= {share(1 - row[Spares.availability])}",
+                count(row[Capacity.spares]),
+            )
+        ]
     else:
-        sizing = _needed_step(row, "nodes up among N", row[Sizing.working_nodes])
+        sizing = _needed_steps(row, "nodes up among N", row[Sizing.working_nodes])
     nodes = count(row[SpareTerms.paid_racks])
     steps = [
         unavailability_step(row),
-        sizing,
+        *sizing,
         (
             "p_out_of_spares = P(up < working nodes)",
             f"P(up < {count(row[Sizing.working_nodes])} of {nodes}) = "
@@ -119,9 +122,20 @@ def _idle_step(row: Row) -> tuple[str, str]:
     )
 
 
-def _needed_step(row: Row, what: str, wanted: float) -> tuple[str, str]:
-    return (
-        f"racks_needed = the least N with P({what} >= {count(wanted)}) >= "
-        f"{share(row[Spares.availability])}",
-        count(row[Capacity.racks_needed]),
+def _needed_steps(row: Row, what: str, wanted: float) -> Steps:
+    rule = f"the least N with P({what} >= {count(wanted)}) >= {share(row[Spares.availability])}"
+    waves = (
+        "P averaged over one unavailability for the whole fleet, Beta with mean u and correlation "
+        f"{figure(row[Advised.wave_correlation])}"
     )
+    needed = count(row[Capacity.racks_needed])
+    if row[Rates.correlation]:
+        return [(f"racks_needed = {rule}, with {waves}", needed)]
+    in_waves = row[Advised.racks_needed_in_waves]
+    return [
+        (f"racks_needed = {rule}, for independent nodes", needed),
+        (
+            f"racks_needed_in_waves = the same, with {waves}",
+            count(in_waves) if in_waves > 0 else "millions",
+        ),
+    ]

@@ -11,10 +11,12 @@ from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.labels import Labels
 from rackcost.output.pages import Field, table
 from rackcost.output.terminal import Block, count, counted, number, percent, share, usd
+from rackcost.reliability.columns import FIELD_CORRELATION, Rates
 from rackcost.reliability.report import chance, failure_facts, footer, is_common, rack_facts
 from rackcost.reliability.spares import sentences
 from rackcost.reliability.spares.columns import (
     OPTIONS,
+    Advised,
     Alternatives,
     Capacity,
     Fleet,
@@ -45,6 +47,7 @@ _SHORT = Field(Capacity.p_out_of_spares, "time a\nslice short", chance)
 _IDLE = Field(Capacity.idle_usd_per_day, "idle\na day", usd)
 _VERDICT = Field(_Cells.verdict, "")
 _TO_BUY = Field(Capacity.racks_needed, "racks\nto buy", count)
+_IN_WAVES = Field(Advised.racks_needed_in_waves, "or, in\nwaves", count)
 _BOUGHT = Field(Capacity.needed_usd_per_day, "their cost\na day", usd)
 _SHORTFALLS = Field(Capacity.shortfalls_per_year, "shortfalls\na year", sentences.times)
 _FIELD_RANGE = Field(_Cells.field_range, "across\nfield MTBFs")
@@ -62,7 +65,10 @@ def report(result: Result[None]) -> list[Block]:
     else:
         grid = _table(rows, _slice_fields(ran))
         page = [_rack_heading(ran), *grid, *sentences.for_racks(ran, result.table(Alternatives))]
-    return [*page, footer(ran, failure_facts(ran) + rack_facts(ran))]
+    facts = failure_facts(ran) + rack_facts(ran)
+    if not _is_one_case(ran) and (ran.get(Advised.wave_correlation) > ran[Rates.correlation]).any():
+        facts.append(f"waves are as in one real trace (--correlation {FIELD_CORRELATION})")
+    return [*page, footer(ran, facts)]
 
 
 def _is_one_case(rows: Rows) -> bool:
@@ -100,7 +106,7 @@ def _pool_heading(rows: Rows) -> str:
 def _slice_fields(rows: Rows) -> list[Field]:
     if rows.blank(Fleet.need_gpus).all():
         return [_SLICE, _SPARES, _NODES, _USABLE, _GAIN, _SHORT, _IDLE, _VERDICT]
-    return [_SLICE, _SPARES, _USABLE, _TO_BUY, _BOUGHT, _SHORTFALLS, _VERDICT]
+    return [_SLICE, _SPARES, _USABLE, _TO_BUY, _IN_WAVES, _BOUGHT, _SHORTFALLS, _VERDICT]
 
 
 def _pool_fields(rows: Rows) -> list[Field]:
@@ -109,7 +115,7 @@ def _pool_fields(rows: Rows) -> list[Field]:
         short = _SHORT._replace(header="time out\nof spares")
         return [Field(Fleet.racks, "nodes", count), working, _SPARES, _USABLE, short, _IDLE]
     to_buy = _TO_BUY._replace(header="nodes\nto buy")
-    return [working, to_buy, _FIELD_RANGE, _BOUGHT, _SHORTFALLS]
+    return [working, to_buy, _IN_WAVES, _FIELD_RANGE, _BOUGHT, _SHORTFALLS]
 
 
 def _table(rows: Rows, fields: list[Field]) -> list[Block]:
@@ -119,6 +125,8 @@ def _table(rows: Rows, fields: list[Field]) -> list[Block]:
     spread = rows.sentences("{racks_needed_low:,.0f} to {racks_needed_high:,.0f}")
     shown[_Cells.field_range] = spread.where(~known, "")
     fields = [field for field in fields if field is not _VERDICT or verdict.any()]
+    if (rows.ok()[Rates.correlation] > 0).all():  # the racks to buy are those in waves
+        fields = [field for field in fields if field is not _IN_WAVES]
     return table(shown, OPTIONS, fields)
 
 
@@ -133,7 +141,7 @@ def _several_cases(rows: Rows) -> list[Block]:
     if ran.blank(Fleet.need_gpus).all():
         fields = [_SLICE, _USABLE, _GAIN, *verdict, _IDLE, _SHORT, _BREAK_EVEN]
     else:
-        fields = [_SLICE, _USABLE, _TO_BUY, *verdict, _FIELD_RANGE, _BOUGHT, _SHORTFALLS]
+        fields = [_SLICE, _USABLE, _TO_BUY, _IN_WAVES, *verdict, _FIELD_RANGE, _BOUGHT, _SHORTFALLS]
     heading = _SLICE_MEANING
     if not kept.all():
         heading += " Each case shows its recommended slice; --csv has them all."

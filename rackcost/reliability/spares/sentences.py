@@ -40,7 +40,7 @@ def for_racks(rows: Rows, alternatives: Rows) -> list[Block]:
         int(np.argmax(rows[Capacity.recommended if is_best else Capacity.usable_fraction]))
     )
     needs = row.has(Fleet.need_gpus)
-    points = [_owned(row, "rack"), _field_range(row, "racks"), _waves(row)] if needs else []
+    points = [_owned(row, "rack"), _field_range(row, "racks")] if needs else []
     if is_best:
         points += [_other_purchases(row, others) if needs else "", _why(best, others)]
         points += [
@@ -68,16 +68,16 @@ def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
     if not row.has(Fleet.need_gpus):
         pool = row[Capacity.spares]
         verdict = f"Hold back {count(pool)} as spares: jobs can count on {working} {often}."
-        points = ["--need-gpus sizes the pool on top of a job instead."]
+        points = [_pool_in_waves(others), "--need-gpus sizes the pool on top of a job instead."]
     else:
         pool = others["recommended"][Alternatives.spares]
         verdict = (
             f"Buy {counted(row[Capacity.racks_needed], 'node')}, {count(pool)} of them spare, to "
-            f"have {working} up {often}."
+            f"have {working} up {often}.{_waves(row, 'node')}"
         )
         points = [_field_range(row, "nodes"), _owned(row, "node")]
     short = f"The pool runs dry about {times(row[Capacity.shortfalls_per_year])} times a year."
-    return [verdict, _bullets([short, _pool_in_waves(others), _idle(row), *points])]
+    return [verdict, _bullets([short, _idle(row), *points])]
 
 
 def for_several(rows: Rows) -> str:
@@ -103,8 +103,6 @@ def for_several(rows: Rows) -> str:
             "divide a rack."
         )
     text += " A job with smaller groups can use smaller slices."
-    if not rows.blank(Fleet.need_gpus).all():
-        text += " The racks to buy fail independently here; waves of failures would take more."
     return text
 
 
@@ -145,7 +143,7 @@ def _buy(row: Row) -> str:
     return (
         f"Buy {counted(row[Capacity.racks_needed], 'rack')}{priced} and use {_cut(row)}. "
         f"They fall short of {counted(row[Sizing.slices_needed], 'slice')} about "
-        f"{times(row[Capacity.shortfalls_per_year])} times a year."
+        f"{times(row[Capacity.shortfalls_per_year])} times a year.{_waves(row, 'rack')}"
     )
 
 
@@ -160,16 +158,20 @@ def _other_purchases(row: Row, others: dict[str, Row]) -> str:
     return " ".join(texts)
 
 
-def _waves(row: Row) -> str:
-    """The count takes racks to be independent, which the one public trace shows to be hopeful."""
-    racks = row[Advised.racks_needed_in_waves]
-    if racks == row[Capacity.racks_needed]:
-        return ""
-    origin = "at your" if row[Rates.correlation] else "as in one real trace, with a"
-    needed = f"about {count(racks)}" if racks > 0 else "millions"
+def _waves(row: Row, noun: str) -> str:
+    """Goes with the headline: the one public trace shows independent failures to be hopeful."""
+    if row[Rates.correlation]:
+        return f" That allows for waves, at a correlation of {figure(row[Rates.correlation])}."
+    needed = row[Advised.racks_needed_in_waves]
+    waves = (
+        f" {_WAVES}, as in one real trace (--correlation {figure(row[Advised.wave_correlation])}),"
+    )
+    if needed <= row[Capacity.racks_needed]:
+        return f"{waves} that is still enough."
     return (
-        f"Racks are taken to fail independently. {_WAVES}, {origin} correlation of "
-        f"{figure(row[Advised.wave_correlation])}, it takes {needed}."
+        f"{waves} buy {counted(needed, noun) if needed > 0 else 'millions'}: "
+        f"{count(row[Capacity.racks_needed])} would be enough only "
+        f"{chance(row[Advised.availability_in_waves])} of the time."
     )
 
 
