@@ -70,7 +70,7 @@ def test_the_accuracy_tables_are_what_validate_prints(cli):
     assert page.split("\n\n")[1] in (ROOT / "docs" / "accuracy.md").read_text(encoding="utf-8")
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     headlines = re.findall(r"\| ([\d.]+)% \| ([\d.]+)% \|", readme)
-    assert len(headlines) == 4
+    assert len(headlines) == 6
     assert all(f"{median}/{p90}" in page for median, p90 in headlines)
 
 

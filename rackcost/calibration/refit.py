@@ -27,11 +27,11 @@ def refit(name: str) -> None:
     folds = {fold: fit(name, study, study.seen_without(fold)) for fold in dict.fromkeys(study.fold)}
     predicted = scoring.held_out(name, study, folds)
     bands = []
+    for class_, members in scoring.band_classes(study).items():
+        low, high = scoring.band(study, predicted, members)
+        bands.append({"class": class_, "low": round(low, 3), "high": round(high, 3)})
     for score in study.scores:
-        pair = predicted[score.members], study.measured[score.members]
-        low, high = scoring.band(*pair)
-        bands.append({"class": score.name, "low": round(low, 3), "high": round(high, 3)})
-        median, p90 = scoring.errors(*pair)
+        median, p90 = scoring.errors(predicted[score.members], study.measured[score.members])
         print(f"{score.table}, {score.name}: held out {median:.1%} median, {p90:.1%} p90")
     for rate in study.rates:
         print(f"{rate.name}: held out {rate.is_wrong(predicted).mean():.1%}")

@@ -50,19 +50,34 @@ def errors(predicted: Floats, measured: Floats) -> Errors:
     return Errors(*np.quantile(np.abs(predicted / measured - 1), [0.5, 0.9]).tolist())
 
 
-def band(predicted: Floats, measured: Floats) -> tuple[float, float]:
-    """Factors on a prediction that enclose 80% of the measurements, and the prediction."""
-    low, high = np.quantile(measured / predicted, BAND_QUANTILES, method="weibull").tolist()
+def band_classes(study: Study) -> Mapping[str, Bools]:
+    """The measurements that each band is drawn from."""
+    return study.banding.classes if study.banding else {s.name: s.members for s in study.scores}
+
+
+def band(study: Study, predicted: Floats, members: Bools) -> tuple[float, float]:
+    """Factors on a prediction that enclose 80% of these measurements, and the prediction."""
+    low, high = (
+        float(np.quantile(ratios[members], quantile, method="weibull"))
+        for ratios, quantile in zip(_ratios(study, predicted), BAND_QUANTILES, strict=True)
+    )
     return min(low, 1.0), max(high, 1.0)
 
 
 def band_coverage(study: Study, predicted: Floats, members: Bools) -> float:
     """Share of measurements inside a band that was drawn from the other folds' errors alone."""
-    folds, inside = np.array(study.fold), []
-    for fold in dict.fromkeys(folds[members]):
-        own, others = members & (folds == fold), members & (folds != fold)
-        if others.any():
-            low, high = band(predicted[others], study.measured[others])
-            ratio = study.measured[own] / predicted[own]
-            inside += ((ratio >= low) & (ratio <= high)).tolist()
+    folds, (fast, slow), inside = np.array(study.fold), _ratios(study, predicted), []
+    for pool in study.banding.classes.values() if study.banding else [members]:
+        for fold in dict.fromkeys(folds[members & pool]):
+            own, others = members & pool & (folds == fold), pool & (folds != fold)
+            if others.any():
+                low, high = band(study, predicted, others)
+                inside += ((fast[own] >= low) & (slow[own] <= high)).tolist()
     return float(np.mean(inside)) if inside else np.nan
+
+
+def _ratios(study: Study, predicted: Floats) -> tuple[Floats, Floats]:
+    """Measured over predicted, on the scale of the band's low and of its high factor."""
+    ratios = study.measured / predicted
+    low, high = study.banding.powers if study.banding else (1.0, 1.0)
+    return ratios ** (1 / low), ratios ** (1 / high)

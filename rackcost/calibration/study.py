@@ -30,6 +30,14 @@ class Score(NamedTuple):
     members: Bools
     target_median: float = nan
     target_p90: float = nan
+    target_coverage: tuple[float, float] = (nan, nan)
+
+
+class Banding(NamedTuple):
+    """Bands that differ from row to row: a class's two factors, raised to each row's powers."""
+
+    classes: Mapping[str, Bools]
+    powers: tuple[Floats, Floats]
 
 
 class Rate(NamedTuple):
@@ -57,6 +65,7 @@ class Study(NamedTuple):
     noise: float = 0.05  # honest repeats differ by about this; larger errors count linearly
     unseen: Callable[[str], Bools] | None = None  # what a fold's fit may not see, if more than it
     rates: Sequence[Rate] = ()
+    banding: Banding | None = None  # if not, each score has one band for all its members
 
     def seen_without(self, fold: str) -> Bools:
         return ~self.unseen(fold) if self.unseen else np.not_equal(self.fold, fold)

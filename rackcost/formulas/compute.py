@@ -13,14 +13,15 @@ from rackcost.formulas import layout as grid
 from rackcost.formulas import memory, transformer
 from rackcost.formulas.arrays import BF16_BYTES, Floats, Numbers
 from rackcost.formulas.attention import Attention, attended_keys
-from rackcost.formulas.layout import SELECTIVE, Job, Layout
+from rackcost.formulas.layout import HYBRIDEP, SELECTIVE, Job, Layout
 from rackcost.formulas.transformer import layer_mean
 
 PASSES = 3.0  # backward costs two forward passes
 _FLASH_PASSES = 3.5  # flash attention computes the scores again on the way back
 _TILE = 256.0  # tensor-core kernels work in tiles this wide, and a part tile costs a whole one
 _LARGE_EXPERT_WIDTH = 8192.0  # from about here an expert runs like a dense MLP
-_EXPERTS_THAT_DOUBLE_LAUNCHES = 16.0  # without graphs, each local expert has launches of its own
+_MATRICES_IN_A_BLOCK = 2  # into its inner width, and out of it
+_FP32_BYTES = 4.0
 _RESIDUAL_READS = 2  # hidden-size tensors in a block, attention or MLP: into it and out of it
 
 
@@ -34,15 +35,24 @@ class Rates(NamedTuple):
     # Memory traffic that arithmetic does not hide, for each value of its kind:
     activation_bytes: Numbers = 0.0
     small_expert_bytes: Numbers = 0.0
+    permute_bytes: Numbers = 0.0
     shard_bytes: Numbers = 0.0
     weight_bytes: Numbers = 0.0
     logit_bytes: Numbers = 0.0
     score_bytes: Numbers = 0.0
     attention_edge_keys: Numbers = 0.0
     attention_edge_dim: Numbers = 0.0
+    idle_outputs: Numbers = 0.0
     layer_floor_s: Numbers = 0.0
+    tp_floor_s: Numbers = 0.0
+    cp_floor_s: Numbers = 0.0
+    count_wait_s: Numbers = 0.0
     launch_s: Numbers = 0.0
     moe_launch_s: Numbers = 0.0
+    expert_launch_s: Numbers = 0.0
+    expert_cast_launch_s: Numbers = 0.0
+    tp_launch_share: Numbers = 0.0
+    graph_launch_share: Numbers = 0.0
 
 
 class Kernels(NamedTuple):
@@ -52,7 +62,7 @@ class Kernels(NamedTuple):
     matmul_s: Floats
     attention_s: Floats
     traffic_s: Floats
-    floor_s: Numbers
+    tails_s: Floats
     selective_s: Floats
 
 
@@ -104,6 +114,55 @@ def matmul_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     return 2 * PASSES * grid.gpu_tokens(job, layout) * weights / rates.matmul_flops_s
 
 
+def tails_s(job: Job, layout: Layout, rates: Rates) -> Floats:
+    """What a layer loses between and at the ends of its kernels.
+
+    A multiply's last wave of tiles is part empty, which wastes 2 x idle outputs x the summed
+    dimension. Over a matrix's three products that is its rows, its columns and its tokens. TP
+    shortens only one of the three, so thin shards and small micro-batches lose the largest share.
+
+    Fixed times come on top: one for the layer, one for each further GPU of a TP or CP ring, and
+    one where the dispatcher stops to tell the host how many tokens each expert got.
+
+    >>> job = grid.example_job(transformer.toy_shape(), seq_len=1000)  # 4 matrices, 1e7 weights
+    >>> rates = Rates(*[1e9] * 4, idle_outputs=1e6)  # 2e6 x (4 x (1000 + 1000) + 1e7 / 1000) / 1e9
+    >>> float(tails_s(job, grid.example_layout(), rates))
+    36.0
+    """
+    shape, moe_share = job.shape, memory.moe_share(job.shape)
+    blocks, tokens = shape.blocks / shape.layers, grid.gpu_tokens(job, layout) * layout.tp
+    widths = memory.layer_params(job, layout).dense / shape.hidden
+    summed = _MATRICES_IN_A_BLOCK * blocks * (shape.hidden + tokens) + widths
+    fixed_s = blocks / 2 * (rates.layer_floor_s + (layout.tp - 1) * rates.tp_floor_s)
+    fixed_s = fixed_s + (layout.cp - 1) * rates.cp_floor_s
+    fixed_s = fixed_s + moe_share * (job.dispatcher != HYBRIDEP) * rates.count_wait_s
+    return fixed_s + summed * (2 * rates.idle_outputs / rates.matmul_flops_s)
+
+
+def launch_s(job: Job, layout: Layout, rates: Rates) -> Floats:
+    """The host's time to issue a layer. Each local expert adds launches, and more where its input
+    is cast to FP8 or FP4. TP adds a share, for its collectives.
+
+    CUDA graphs leave only the share that the stack cannot capture. With all-to-all or DeepEP the
+    host has to read the token counts, so the experts stay outside any graph.
+
+    >>> job = grid.example_job(transformer.toy_shape(), cuda_graphs=1)
+    >>> rates = Rates(*[1.0] * 4, launch_s=4.0, tp_launch_share=0.5, graph_launch_share=0.25)
+    >>> float(launch_s(job, grid.example_layout(tp=2), rates))  # 4 x 1.5 x 0.25
+    1.5
+    """
+    shape, eager = job.shape, np.where(job.cuda_graphs > 0, rates.graph_launch_share, 1.0)
+    issue_s = shape.blocks / (2 * shape.layers) * rates.launch_s * eager
+    if np.any(shape.experts > 0):
+        each_s = (
+            rates.expert_launch_s + (job.matmul_bytes < BF16_BYTES) * rates.expert_cast_launch_s
+        )
+        experts_s = rates.moe_launch_s + grid.local_experts(job, layout) * each_s
+        experts_s = experts_s * np.where(job.dispatcher == HYBRIDEP, eager, 1.0)
+        issue_s = issue_s + memory.moe_share(shape) * experts_s
+    return issue_s * (1 + (layout.tp > 1) * rates.tp_launch_share)
+
+
 def attention_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     """Scores and weighted values.
 
@@ -134,7 +193,9 @@ def traffic_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     """Norms, activations, casts, token permutation and gradient accumulation, as bytes moved.
 
     A TP shard still reads and writes whole hidden vectors, so it runs slower as it gets thinner.
-    Small experts go through grouped kernels that move far more than a dense MLP does.
+    Without sequence parallelism it also repeats the whole of the norms and the residual stream.
+    Small experts go through grouped kernels that move far more than a dense MLP does. Tokens are
+    sorted by expert twice with all-to-all, once with DeepEP, and on their way with HybridEP.
 
     >>> job, rates = grid.example_job(transformer.example_shape()), Rates(*[1e12] * 4, 1.0)
     >>> round(float(traffic_s(job, grid.example_layout(), rates)) * 1e12 / 4096)
@@ -144,15 +205,18 @@ def traffic_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     residual = _RESIDUAL_READS * shape.blocks / shape.layers * shape.residual
     values = residual + memory.attention_values(shape)
     values = values + memory.dense_width(shape) * (2 + shape.gated)
-    token_bytes = values * rates.activation_bytes + (layout.tp - 1) * (residual * rates.shard_bytes)
+    repeated_bytes = rates.shard_bytes + (1 - job.sequence_parallel) * rates.activation_bytes
+    token_bytes = values * rates.activation_bytes + (layout.tp - 1) * (residual * repeated_bytes)
     if np.any(shape.experts > 0):
         smallness = 1 / (1 + (shape.expert_ffn / _LARGE_EXPERT_WIDTH) ** 4)
         inner_bytes = rates.activation_bytes + smallness * rates.small_expert_bytes
         copy_bytes = shape.expert_ffn * (2 + shape.gated) * inner_bytes
-        copy_bytes = copy_bytes + layout.etp * (2 * shape.routed_hidden * rates.activation_bytes)
+        moved_bytes = 2 * rates.activation_bytes + (HYBRIDEP - job.dispatcher) * rates.permute_bytes
+        copy_bytes = copy_bytes + layout.etp * (shape.routed_hidden * moved_bytes)
         copies = memory.moe_share(shape) * shape.routed_top_k * grid.expert_load(job, layout)
         token_bytes = token_bytes + copies * copy_bytes
-    weight_bytes = memory.layer_params(job, layout).total * rates.weight_bytes
+    of_fp32 = (BF16_BYTES + job.gradient_bytes) / (BF16_BYTES + _FP32_BYTES)
+    weight_bytes = memory.layer_params(job, layout).total * (rates.weight_bytes * of_fp32)
     return (grid.gpu_tokens(job, layout) * token_bytes + weight_bytes) / rates.hbm_bytes_s
 
 
@@ -201,22 +265,20 @@ def kernels(job: Job, layout: Layout, rates: Rates) -> Kernels:
         matmul_s=matmul_s(job, layout, rates),
         attention_s=attention,
         traffic_s=traffic_s(job, layout, rates),
-        floor_s=job.shape.blocks / (2 * job.shape.layers) * rates.layer_floor_s,
+        tails_s=tails_s(job, layout, rates),
         selective_s=selective * selective_s(job, layout, rates, attention),
     )
 
 
 def work(job: Job, layout: Layout, rates: Rates) -> Work:
-    """A layer takes repeats x (matmul + attention + traffic + floor) + selective recompute.
+    """A layer takes repeats x (matmul + attention + traffic + tails) + selective recompute.
 
     >>> job = grid.example_job(transformer.toy_shape(), seq_len=1000)
     >>> full = work(job, grid.example_layout(recompute=grid.FULL), Rates(*[1e9] * 4))
     >>> round(float(full.layer_s), 2)  # 4/3 x 1000 x (6 x 1e7 + 3.5 x 500 x 4000) / 1e9
     89.33
     """
-    repeats, matmul, attention, traffic, floor, selective = kernels(job, layout, rates)
-    layer = repeats * (matmul + attention + traffic + floor) + selective
-    experts = 1 + grid.local_experts(job, layout) / _EXPERTS_THAT_DOUBLE_LAUNCHES
-    launch = job.shape.blocks / (2 * job.shape.layers) * rates.launch_s
-    launch = launch + memory.moe_share(job.shape) * rates.moe_launch_s * experts
-    return Work(layer, repeats * attention, repeats * launch, head_s(job, layout, rates))
+    repeats, matmul, attention, traffic, tails, selective = kernels(job, layout, rates)
+    layer = repeats * (matmul + attention + traffic + tails) + selective
+    launch = repeats * launch_s(job, layout, rates)
+    return Work(layer, repeats * attention, launch, head_s(job, layout, rates))

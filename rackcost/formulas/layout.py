@@ -77,6 +77,7 @@ class ByGroup(NamedTuple, Generic[_Each]):
     cp: _Each
     dp: _Each
     expert_dp: _Each
+    replicas: _Each  # with shard_gpus: the holders of one shard, while dp is those of one copy
     pp: _Each
 
 
@@ -262,15 +263,19 @@ def strides_and_sizes(job: Job, layout: Layout) -> ByGroup[tuple[Floats, Floats]
 
     merged = cp_adjoins_dp(order, layout)
     dp_stride, cp_stride = stride(order.dp, dense), stride(order.cp, dense)
+    dp_stride = np.where(merged, np.minimum(dp_stride, cp_stride), dp_stride)
+    dp, replicas = np.where(merged, dp * layout.cp, dp), np.ones_like(layout.tp)
+    if np.isfinite(job.shard_gpus).any():
+        copies = np.minimum(job.gpus / (layout.tp * layout.pp * weight_shards(job, layout)[0]), dp)
+        replicas = np.where(job.dp_mode == DDP, 1.0, copies)
+        dp, expert_dp = np.ceil(dp / replicas), np.ceil(expert_dp / replicas)
     return ByGroup(
         tp=(stride(order.tp, dense), layout.tp),
         etp=(stride(order.tp, expert), layout.etp),
         ep=(stride(order.ep, expert), layout.ep),
         cp=(cp_stride, layout.cp),
-        dp=(
-            np.where(merged, np.minimum(dp_stride, cp_stride), dp_stride),
-            np.where(merged, dp * layout.cp, dp),
-        ),
+        dp=(dp_stride, dp),
         expert_dp=(stride(order.dp, expert), expert_dp),
+        replicas=(dp_stride * dp, replicas),
         pp=(stride(order.pp, dense), layout.pp),
     )

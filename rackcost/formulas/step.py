@@ -1,7 +1,7 @@
 """The training step: compute, and the communication that it cannot hide.
 
 The pipeline is the interleaved 1F1B schedule of Narayanan et al. (arXiv 2104.04473), and
-transfers.py prices the traffic. The constants are fitted on 8 to 8,192 GPUs from A100 to GB300,
+transfers.py prices the traffic. The constants are fitted on 8 to 16,384 GPUs from A100 to GB300,
 hidden sizes of 2,048 to 25,600 and sequences of 2,048 to 131,072 tokens.
 """
 
@@ -14,7 +14,7 @@ from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import BF16_BYTES, Bools, Floats, Numbers
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Work
-from rackcost.formulas.layout import FSDP, ByGroup, Job, Layout
+from rackcost.formulas.layout import DDP, FSDP, ByGroup, Job, Layout
 from rackcost.formulas.placement import Span
 
 
@@ -27,10 +27,11 @@ class StackConstants(NamedTuple):
     pp_overlap: Floats
     dp_overlap: Floats
     fsdp_overlap: Floats
-    gradient_bytes: Floats
     optimizer_s_per_param: Floats
     jitter_per_doubling: Floats
+    ep_slowdown_per_doubling: Floats
     moe_stage_wait: Floats
+    stage_balance: Floats
 
 
 class Step(NamedTuple):
@@ -68,7 +69,8 @@ class Exchange(NamedTuple):
 
 
 class Exchanges(NamedTuple):
-    """The first four are of one layer, pp of one micro-batch, and dp of one gradient round."""
+    """The first four are of one layer, pp of one micro-batch, dp of one gradient round, and
+    replicas of one step."""
 
     tp: Exchange
     etp: Exchange
@@ -76,11 +78,12 @@ class Exchanges(NamedTuple):
     ep: Exchange
     pp: Exchange
     dp: Exchange
+    replicas: Exchange
 
 
 def example_stack(overlap: float = 0.0) -> StackConstants:
-    """One overlap for every transfer, 16-bit gradients and no overheads, for the examples."""
-    return StackConstants(*np.array([*[overlap] * 6, BF16_BYTES, 0, 0, 0]))
+    """One overlap for every transfer and no overheads, for the examples."""
+    return StackConstants(*np.array([*[overlap] * 6, *[0] * 5]))
 
 
 def exposed_s(transfer_s: Numbers, cover_s: Numbers, overlap: Numbers) -> Floats:
@@ -125,9 +128,10 @@ def gradient_exchange(
     job: Job, layout: Layout, pass_s: Floats, stage_s: Floats, stack: StackConstants
 ) -> Exchange:
     """A round scatters gradients and gathers weights, behind the first and last micro-batches:
-    1 + gradient bytes / 2 passes. FSDP without a pipeline gathers twice, behind its micro-batch.
+    1 + gradient bytes / 2 passes. FSDP without a pipeline gathers twice, behind its micro-batch;
+    ddp gathers the gradients in place of the weights.
 
-    >>> job = grid.example_job(transformer.toy_shape())
+    >>> job = grid.example_job(transformer.toy_shape(), gradient_bytes=2)
     >>> rest = grid.example_layout(), 1.0, 10.0, example_stack(overlap=0.5)
     >>> float(gradient_exchange(job, *rest).waiting_s)  # half of 2 passes
     1.0
@@ -137,7 +141,8 @@ def gradient_exchange(
     always = _gathers_always(job, layout)
     covering = 1 + (layout.pp - 1) * (1 - 1 / grid.chunks(job, layout))
     covering = np.where(always, 1.0, np.minimum(covering, grid.micro_batches(job, layout)))
-    passes = 1 + always + stack.gradient_bytes / BF16_BYTES
+    scatter = job.gradient_bytes / BF16_BYTES
+    passes = scatter + np.where(job.dp_mode == DDP, scatter, 1 + always)
     overlap = np.where(always, stack.fsdp_overlap, stack.dp_overlap)
     return Exchange(passes, pass_s, stage_s * covering, overlap)
 
@@ -150,6 +155,33 @@ def mean_stage_s(job: Job, layout: Layout, work: Work) -> Floats:
     6.0
     """
     return (job.shape.layers + job.mtp_layers) / layout.pp * work.layer_s + work.head_s / layout.pp
+
+
+def expert_exchange(
+    job: Job,
+    layout: Layout,
+    work: Work,
+    spans: ByGroup[Span],
+    fabric: Fabric,
+    stack: StackConstants,
+) -> Exchange:
+    """In a job a dispatch waits for its slowest peer, so it takes longer than in a benchmark: by a
+    share for each doubling of the domains that it reaches.
+
+    With EP overlap it hides behind another micro-batch's layer, which 1 - 1/m of them have.
+
+    >>> job, layout, spans, fabric = transfers.example_links(moe=True, ep=2)  # 6 ms a layer
+    >>> rest = layout, Work(0.1, 0.0, 0.0, 0.0), spans, fabric, example_stack(0.5)
+    >>> job = job._replace(ep_overlap=1, global_batch=12)  # m = 3
+    >>> round(float(expert_exchange(job, *rest).waiting_s), 6)  # 6 ms x (1 - 0.5 x 2/3)
+    0.004
+    """
+    domains = transfers.dispatch_span(job, spans.ep).domains
+    slowdown = 1 + stack.ep_slowdown_per_doubling * np.log2(domains)
+    each_s = slowdown * transfers.ep_layer_s(job, layout, spans, fabric)
+    paired = np.maximum(1 - 1 / grid.micro_batches(job, layout), 0)
+    cover_s = np.maximum(work.layer_s, work.launch_s)
+    return Exchange(1.0, each_s, cover_s, job.ep_overlap * stack.ep_overlap * paired)
 
 
 def exchanges(
@@ -168,25 +200,32 @@ def exchanges(
     0.001
     """
     links, stage_s = (job, layout, spans, fabric), mean_stage_s(job, layout, work)
-    tp = etp = cp = ep = pp = Exchange(0.0, 0.0, 0.0, 0.0)
+    tp = etp = cp = ep = pp = replicas = Exchange(0.0, 0.0, 0.0, 0.0)
     if np.any(layout.tp > 1):
         cover_s = work.layer_s - work.attention_s
-        tp = Exchange(1.0, transfers.tp_layer_s(*links), cover_s, stack.tp_overlap)
+        overlap = stack.tp_overlap * job.sequence_parallel  # a lone all-reduce has no part to hide
+        tp = Exchange(1.0, transfers.tp_layer_s(*links), cover_s, overlap)
     if np.any(layout.etp > 1):
         etp = Exchange(1.0, transfers.etp_layer_s(*links), 0.0, 0.0)
     if np.any(layout.cp > 1):
         cp = Exchange(1.0, transfers.cp_layer_s(*links), work.attention_s, stack.cp_overlap)
     if np.any(layout.ep > 1):
-        ep = Exchange(1.0, transfers.ep_layer_s(*links), work.layer_s, stack.ep_overlap)
+        ep = expert_exchange(job, layout, work, spans, fabric, stack)
     if np.any(layout.pp > 1):
         hops = 2 * grid.chunks(job, layout)
         pp = Exchange(hops, transfers.pp_hop_s(*links), stage_s, stack.pp_overlap)
     dp = gradient_exchange(job, layout, transfers.dp_pass_s(*links), stage_s, stack)
-    return Exchanges(tp, etp, cp, ep, pp, dp)
+    if np.any(spans.replicas.gpus > 1):
+        replicas = Exchange(1.0, transfers.replicas_s(*links), dp.cover_s, dp.overlap)
+    return Exchanges(tp, etp, cp, ep, pp, dp, replicas)
 
 
-def pipeline_idle_s(job: Job, layout: Layout, layer_s: Floats, head_s: Floats) -> Floats:
+def pipeline_idle_s(
+    job: Job, layout: Layout, layer_s: Floats, head_s: Floats, balance: Numbers = 0.0
+) -> Floats:
     """Filling and draining, (pp - 1) chunks, and every micro-batch's wait for the slowest stage.
+
+    A stack that moves layers off the head's stage wins back the share ``balance`` of what it can.
 
     >>> job = grid.example_job(transformer.example_shape(), global_batch=16)
     >>> float(pipeline_idle_s(job, grid.example_layout(pp=8, vpp=2), 1.0, 0.0))  # 7 x 2 layers
@@ -195,6 +234,8 @@ def pipeline_idle_s(job: Job, layout: Layout, layer_s: Floats, head_s: Floats) -
     layers = grid.stage_layers(job, layout)
     slowest_s = np.maximum(layers * layer_s, grid.last_stage_layers(job, layout) * layer_s + head_s)
     mean_s = ((job.shape.layers + job.mtp_layers) * layer_s + head_s) / layout.pp
+    balanced_s = np.maximum(np.maximum(layers * layer_s, head_s), mean_s)
+    slowest_s = slowest_s - balance * np.maximum(slowest_s - balanced_s, 0)
     micro_batches = grid.micro_batches(job, layout)
     # Interleaving shortens the bubble only as far as there are micro-batches to fill it.
     chunk_share = np.ceil(layers / grid.chunks(job, layout)) / layers
@@ -236,12 +277,14 @@ def step(
     >>> round(float(parts.total_s), 6)  # 4 x (0.54 + 2 hops of 1 ms) + 0.54 + 2 hops
     2.71
     """
-    tp, etp, cp, ep, pp, dp = exchanges(job, layout, work, spans, fabric, stack)
+    tp, etp, cp, ep, pp, dp, replicas = exchanges(job, layout, work, spans, fabric, stack)
     tp_s, cp_s, ep_s = tp.waiting_s + etp.waiting_s, cp.waiting_s, ep.waiting_s
-    busy_s = work.layer_s + tp_s + cp_s + ep_s
+    busy_s = work.layer_s + tp_s + cp_s
+    # The host cannot run ahead of a dispatch, so expert traffic does not fill its wait.
     wait_s = host_wait_s(busy_s, work.launch_s)
-    bubble_s = pipeline_idle_s(job, layout, busy_s + wait_s, work.head_s)
-    bubble_s = bubble_s + moe_wait_s(job, layout, busy_s + wait_s, stack.moe_stage_wait)
+    layer_s = busy_s + ep_s + wait_s
+    bubble_s = pipeline_idle_s(job, layout, layer_s, work.head_s, stack.stage_balance)
+    bubble_s = bubble_s + moe_wait_s(job, layout, layer_s, stack.moe_stage_wait)
     owned = memory.owned_params(job, layout, memory.local_params(job, layout))
     micro_batches = grid.micro_batches(job, layout)
     layer_runs = micro_batches * ((job.shape.layers + job.mtp_layers) / layout.pp)
@@ -252,7 +295,7 @@ def step(
         cp_s=layer_runs * cp_s,
         ep_s=layer_runs * ep_s,
         pp_s=bubble_s + micro_batches * pp.waiting_s + 2 * (layout.pp - 1) * pp.each_s,
-        dp_s=gradient_rounds(job, layout) * dp.waiting_s,
+        dp_s=gradient_rounds(job, layout) * dp.waiting_s + replicas.waiting_s,
         other_s=layer_runs * wait_s
         + owned * stack.optimizer_s_per_param
         + compute_s * stack.jitter_per_doubling * np.log2(grid.data_parallel(job, layout)),

@@ -12,10 +12,10 @@ import numpy as np
 
 from rackcost.formulas import collectives, dispatch, memory, transformer
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import BF16_BYTES, Floats
+from rackcost.formulas.arrays import BF16_BYTES, Bools, Floats
 from rackcost.formulas.attention import Attention
 from rackcost.formulas.collectives import Fabric
-from rackcost.formulas.layout import ByGroup, Job, Layout
+from rackcost.formulas.layout import ALLTOALL, HYBRIDEP, ByGroup, Job, Layout
 from rackcost.formulas.placement import Span
 
 
@@ -42,6 +42,7 @@ def _both_ways(job: Job, layout: Layout) -> Floats:
 def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
     """An all-gather and a reduce-scatter around attention and around the MLP:
     ways x 2 blocks x 2 all_gather(t tp h values). An MLP of only routed experts is no such block.
+    Without sequence parallelism each pair is one all-reduce.
 
     >>> round(float(tp_layer_s(*example_links(tp=2))), 6)  # 2 x 2 x 2 x half of 2 MB
     0.008
@@ -51,7 +52,11 @@ def tp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     blocks: Floats = shape.blocks / shape.layers - memory.moe_share(shape) * (
         shape.shared_experts == 0
     )
-    return _both_ways(job, layout) * blocks * _gather_and_scatter_s(size_bytes, spans.tp, fabric)
+    pair_s = _gather_and_scatter_s(size_bytes, spans.tp, fabric)
+    if not np.all(job.sequence_parallel):
+        reduce_s = collectives.all_reduce_s(size_bytes, spans.tp, fabric)
+        pair_s = np.where(job.sequence_parallel > 0, pair_s, reduce_s)
+    return _both_ways(job, layout) * blocks * pair_s
 
 
 def etp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
@@ -88,25 +93,56 @@ def cp_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     return (_both_ways(job, layout) + 1) * collectives.all_gather_s(size_bytes, spans.cp, fabric)
 
 
-def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
-    """A dispatch and a combine each way. Dispatch is in FP8 when the job's precision allows.
+def is_cut_unevenly(span: Span) -> Bools:
+    """Whether the domains hold different numbers of a group's GPUs.
 
-    ways x (dispatch + combine) of the busiest GPU's tokens, h values each or a latent MoE's fewer.
-
-    >>> links = example_links(moe=True, ep=2)  # at top 2, 1 - 1/2^2 of the tokens cross
-    >>> round(float(ep_layer_s(*links)), 6)  # 2 x 2 x 3/4 of 2 MB
-    0.006
+    >>> bool(is_cut_unevenly(Span(32, 8, 2))), bool(is_cut_unevenly(Span(32, 8, 4)))
+    (True, False)
     """
-    shape = job.shape
+    return np.asarray(span.local_gpus * span.domains != span.gpus)
+
+
+def dispatch_span(job: Job, span: Span) -> Span:
+    """HybridEP needs as many of a group's GPUs in every domain. An uneven cut can run only as
+    equal blocks that divide its pieces, and blocks in one domain then meet over the network.
+
+    >>> job = grid.example_job(transformer.toy_shape(moe=True), dispatcher=HYBRIDEP)
+    >>> [float(x) for x in dispatch_span(job, Span(*np.array([32.0, 12, 2])))]  # 12+20 is 8 x 4
+    [32.0, 4.0, 8.0]
+    """
+    uneven = (job.dispatcher == HYBRIDEP) & is_cut_unevenly(span)
+    if not uneven.any():
+        return span
+    block = np.gcd(span.gpus.astype(int), span.local_gpus.astype(int))
+    local = np.where(uneven, block, span.local_gpus)
+    return Span(span.gpus, local, np.where(uneven, span.gpus / block, span.domains))
+
+
+def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """ways x (dispatch + combine) of the busiest GPU's tokens: h values each, or a latent MoE's.
+
+    DeepEP and HybridEP send a token once to each domain and GPU, in FP8 when the job's precision
+    allows. A plain all-to-all sends it once for each of its experts, in 16 bits.
+
+    >>> job, *links = example_links(moe=True, ep=2)  # at top 2, 1 - 1/2^2 of the tokens cross
+    >>> round(float(ep_layer_s(job, *links)), 6)  # 2 x 2 x 3/4 of 2 MB
+    0.006
+    >>> round(float(ep_layer_s(job._replace(dispatcher=ALLTOALL), *links)), 6)  # half of 4 MB
+    0.008
+    """
+    shape, plain = job.shape, job.dispatcher == ALLTOALL
     tokens = grid.gpu_tokens(job, layout) * grid.expert_load(job, layout)
     reach = np.where(
         shape.expert_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1.0
     )
     top_k, out_bytes = shape.routed_top_k, shape.routed_hidden * np.maximum(job.matmul_bytes, 1)
-    out_s = dispatch.dispatch_s(tokens, out_bytes, top_k, spans.ep, fabric, reach=reach)
-    back_bytes = shape.routed_hidden * BF16_BYTES
-    back_s = dispatch.combine_s(tokens, back_bytes, top_k, spans.ep, fabric, reach=reach)
-    return _both_ways(job, layout) * memory.moe_share(shape) * (out_s + back_s)
+    span, back_bytes = dispatch_span(job, spans.ep), shape.routed_hidden * BF16_BYTES
+    pair_s = dispatch.dispatch_s(tokens, out_bytes, top_k, span, fabric, reach=reach)
+    pair_s = pair_s + dispatch.combine_s(tokens, back_bytes, top_k, span, fabric, reach=reach)
+    if np.any(plain):
+        each_s = collectives.all_to_all_s(tokens * top_k * back_bytes, span, fabric)
+        pair_s = np.where(plain, 2 * each_s, pair_s)
+    return _both_ways(job, layout) * memory.moe_share(shape) * pair_s
 
 
 def pp_hop_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
@@ -145,3 +181,16 @@ def dp_pass_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) ->
         params.dense * BF16_BYTES, gradient_span(job, layout, spans), fabric
     )
     return dense_s + collectives.all_gather_s(params.expert * BF16_BYTES, spans.expert_dp, fabric)
+
+
+def replicas_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+    """With shard_gpus, each GPU's shard of the gradients is then summed with its replicas'.
+
+    >>> job, layout, spans, fabric = example_links()
+    >>> hybrid = job._replace(shard_gpus=2), layout, spans._replace(replicas=Span(2, 2, 1))
+    >>> round(float(replicas_s(*hybrid, fabric)), 6)  # 2 x half of 1.2e8 / 2 x 4 bytes
+    0.24
+    """
+    params, (dense, expert) = memory.local_params(job, layout), grid.weight_shards(job, layout)
+    size_bytes = (params.dense / dense + params.expert / expert) * job.gradient_bytes
+    return collectives.all_reduce_s(size_bytes, spans.replicas, fabric)

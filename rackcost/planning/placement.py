@@ -17,6 +17,7 @@ from rackcost.reliability.spares.columns import has_pool
 from rackcost.reliability.spares.racks import recommended_slice
 from rackcost.training.calculator import CALCULATOR as STEP_TIME
 from rackcost.training.columns import PACKED_STEP_S, StepTime
+from rackcost.training.measured_step import refuse_unpriced_steps_over_peak
 from rackcost.training.traffic import describes_traffic
 
 _ROUNDING = 0.001  # lets a loss that is written as 12.6% agree with 0.12579
@@ -98,6 +99,7 @@ def _as_given(rows: Rows) -> Rows:
         "--placement {placement} cannot be priced without a workload: give --model, or "
         "--packed-step-s and --placed-step-s, or --throughput-loss",
     )
+    rows = refuse_unpriced_steps_over_peak(rows)
     _drop_unused_defaults(rows)
     rows[StepTime.packed_step_time_s] = packed_s = rows[PACKED_STEP_S]
     rows[Cost.step_time_s] = placed_s = rows[Job.placed_step_s]

@@ -73,6 +73,9 @@ class Stacks(Columns):
     flash_attention = Column("switch", "Whether attention scores stay out of memory.")
     sequence_parallel = Column("switch", "Whether TP also splits the norms.", release=2)
     grad_precision = Column("text", "The format in which gradients are summed.", release=2)
+    dispatcher = Column("text", "What sends tokens to their experts.", release=2)
+    ep_overlap = Column("switch", "Whether expert traffic runs behind compute.", release=2)
+    cuda_graphs = Column("switch", "Whether CUDA graphs replay the launches.", release=2)
     note = Column("text", "The software that it stands for.")
 
 

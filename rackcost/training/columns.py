@@ -20,6 +20,7 @@ RECOMPUTE_LEVELS = ("none", "selective", "full")
 DP_MODES = ("ddp", "zero1", "fsdp")
 DISPATCHERS = ("alltoall", "deepep", "hybridep")
 GRADIENT_BYTES = {"fp32": 4.0, "bf16": 2.0}
+LAYOUT, FABRIC, STACK = "layout", "fabric", "stack"  # the words of band_widened_by
 
 NEGLIGIBLE_LOSS = 0.0005  # it prints as 0.0%
 DEFAULT_SEQ_LEN = 4096
@@ -278,6 +279,14 @@ class StepFacts(Columns, release=2):
     job_nodes = Column("count", "Nodes of the job.")
     slowed_part = Column("text", "The part of the step that placement slows most, such as ep_s.")
     extrapolated_links = Column("switch", "No measured run has these groups on such a network.")
+    overhead_share = Column(
+        "share", "Exposed traffic and other_s over the packed step. The band widens with it."
+    )
+    band_widened_by = Column("text", "What is far from the measured runs: layout, fabric or stack.")
+    priced_precision = Column("text", "The format that was priced: fp8 where a chip lacks mxfp8.")
+    hybridep_block_gpus = Column(
+        "count", "If domains cut an expert group unevenly: the equal blocks that HybridEP needs."
+    )
 
 
 class Memory(Columns, release=2):
@@ -317,6 +326,8 @@ class StepDetail(Columns):
     traffic_s = Column("number", "A workload's transfers, if none of them hid.")
     packed_traffic_s = Column("number", "The same when packed.")
     packed_evenly = Column("switch", "Packed fills every domain alike, as a --segment does.")
+    band_low_power = Column("number", "The power that widens the band's fast side.")
+    band_high_power = Column("number", "The same for its slow side.")
     packed_as = Column("text", "The placement that is fastest for a workload's traffic.")
 
 

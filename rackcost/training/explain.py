@@ -36,6 +36,7 @@ _EXCHANGES = {
     "ep": "ep in a layer = exposed(dispatches and combines, compute)",
     "pp": "pp in a micro-batch = exposed(hops of the activations, a stage)",
     "dp": "dp in a round = exposed(passes of this GPU's {weights} of weights, compute)",
+    "replicas": "dp between replicas, in a step = exposed(all-reduce of a gradient shard, compute)",
 }
 
 
@@ -86,6 +87,11 @@ def _layer(row: Row) -> _Steps:
         formula = f"(1 + recomputed share / 3) x ({formula}) + selective recompute"
         numbers = f"{number(repeats)} x ({numbers}) + {duration(selective_s)}"
     yield f"layer = {formula}", f"{numbers} = {duration(row[Terms.layer_s])}"
+    if row[Terms.launch_s] > 0:
+        yield (
+            "the host's time to issue it; any wait for the host is in other_s",
+            duration(row[Terms.launch_s]),
+        )
 
 
 def _traffic(row: Row) -> _Steps:
@@ -101,7 +107,7 @@ def _traffic(row: Row) -> _Steps:
             yield (
                 f"{formula.format(weights=size(row[Terms.weight_bytes]))}; {_where(row, group)}",
                 f"exposed({times}{time_of(sent.each_s)}, {time_of(sent.cover_s)}) "
-                f"at overlap {sent.overlap:.2f} = {time_of(sent.waiting_s)}",
+                f"at overlap {sent.overlap:.3f} = {time_of(sent.waiting_s)}",
             )
 
 
@@ -122,7 +128,10 @@ def _step(row: Row) -> _Steps:
         )
     if (rounds := row[Terms.gradient_rounds]) > 1:
         each = time_of(_exchange(row, "dp").waiting_s)
-        yield "dp_s = a round a micro-batch", f"{count(rounds)} x {each} = {time_of(parts.dp_s)}"
+        formula, numbers = "dp_s = a round a micro-batch", f"{count(rounds)} x {each}"
+        if (replicas_s := _exchange(row, "replicas").waiting_s) > 0:
+            formula, numbers = f"{formula} + replicas", f"{numbers} + {time_of(replicas_s)}"
+        yield formula, f"{numbers} = {time_of(parts.dp_s)}"
     yield (
         "step = compute_s + tp_s + cp_s + ep_s + pp_s + dp_s + other_s",
         f"{' + '.join(number(float(part)) for part in parts[:-1])} = {time_of(parts.total_s)}",

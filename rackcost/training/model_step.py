@@ -9,7 +9,9 @@ from rackcost.engine.rows import Rows
 from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import TERA, Bools, Floats, put, take
 from rackcost.formulas.layout import DEGREES, Layout
+from rackcost.formulas.placement import Span
 from rackcost.formulas.step import Step, anchored, model_flops
+from rackcost.formulas.transfers import dispatch_span, is_cut_unevenly
 from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.network.fabric import fabric_of
@@ -21,6 +23,7 @@ from rackcost.training.columns import (
     PACKED_STEP_S,
     RECOMPUTE_LEVELS,
     SHARD_GPUS,
+    Habits,
     Memory,
     Parallel,
     Search,
@@ -29,6 +32,7 @@ from rackcost.training.columns import (
     StepTime,
     Training,
 )
+from rackcost.training.measured_step import refuse_steps_over_peak
 from rackcost.training.memory import fewest_gpus, set_memory
 from rackcost.training.placed import PlacedStep, ResolvedLayout, packed, resolve
 from rackcost.training.search import fill_forced_options, is_open, least_recompute, search
@@ -70,12 +74,13 @@ def model_step(rows: Rows) -> Rows:
         keep_model_terms(rows, resolved, placed, reference.total_s)
         keep_memory_terms(rows, peak)
     _note_oddities(rows, setup, layout)
-    return with_model_bands(rows, placed.spans)
+    _set_hybridep_blocks(rows, setup, placed.spans.ep)
+    return with_model_bands(rows, resolved, best, placed)
 
 
 def with_layout(rows: Rows) -> Rows:
     """Check the job, and fill in its layout. Recompute follows from the rest, and is left."""
-    rows = check_layout(with_job(with_model(rows)))
+    rows = check_layout(refuse_steps_over_peak(with_job(with_model(rows))))
     unused = (shape_of(rows).experts == 0) & (rows[Parallel.etp] > 1)
     if unused.any():
         rows[Parallel.etp] = np.where(unused, 1.0, rows[Parallel.etp])
@@ -158,6 +163,17 @@ def _gpus_to_fit(rows: Rows) -> tuple[Floats, Floats]:
     if len(short := np.flatnonzero(is_short & may_spread)):
         fitting[short], with_margin[short] = fewest_gpus(without_searched(rows.take(short)))
     return np.where(rows[StepTime.fits] == 0, fitting, np.nan), with_margin
+
+
+def _set_hybridep_blocks(rows: Rows, setup: Setup, span: Span) -> None:
+    blocks = dispatch_span(setup.job, span)
+    uneven = (setup.job.dispatcher == grid.HYBRIDEP) & is_cut_unevenly(span)
+    rows[StepFacts.hybridep_block_gpus] = np.where(uneven, blocks.local_gpus, np.nan)
+    rows.note(
+        "HybridEP needs an expert group's GPUs in each domain to divide the group evenly, and a "
+        "placement cuts one unevenly: it is priced as equal blocks of hybridep_block_gpus.",
+        uneven & rows.given(Habits.dispatcher),
+    )
 
 
 def _note_oddities(rows: Rows, setup: Setup, layout: Layout) -> None:

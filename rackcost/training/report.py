@@ -45,6 +45,7 @@ from rackcost.training.columns import (
     Training,
 )
 from rackcost.training.memory_report import leaves_margin, memory_sentence, memory_verdicts
+from rackcost.training.stack_report import stack_caveats, switch_sentence
 
 PARTS = {
     StepTime.compute_s: "compute",
@@ -127,7 +128,10 @@ def _layout_lines(each: list[Row]) -> list[str]:
         return [f"Each placement has its own fastest layout, with {row[Parallel.dp_mode]}."]
     chosen = set(row[Search.searched].split()) - {"recompute"}
     how = " (the fastest that fits)" if leaves_margin(row) else " (the leanest)"
-    return [f"Layout{how * bool(chosen)}: {layout_sentence(row)}.", memory_sentence(row)]
+    return [
+        f"Layout{how * bool(chosen)}: {layout_sentence(row)}. {switch_sentence(row)}",
+        memory_sentence(row),
+    ]
 
 
 def _lines(each: list[Row]) -> list[list[str]]:
@@ -214,6 +218,7 @@ def _caveats(rows: Rows) -> Iterator[str]:
             f"Extrapolated from measured collectives, with wider bands: {which}. No published "
             "training run moves only these groups onto such a network."
         )
+    yield from stack_caveats(rows)
     if np.any(rows[Parallel.ep] > 1) and not rows.given(Training.imbalance).any():
         yield "Routing is taken as balanced; real runs were 8-20% slower (--imbalance)."
 

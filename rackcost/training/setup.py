@@ -38,6 +38,7 @@ from rackcost.training.columns import (
     Habits,
     Parallel,
     StepDetail,
+    StepFacts,
     Training,
 )
 from rackcost.training.habits import with_habits
@@ -71,6 +72,7 @@ def with_job(rows: Rows) -> Rows:
     rows.fill({Training.seq_len: np.nan_to_num(rows[Recipe.seq_len], nan=DEFAULT_SEQ_LEN)})
     rows.fill({Training.global_batch: default_batch(rows, rows[GPUS])})
     rows[StepDetail.peak_tflops] = _peak_tflops(rows)
+    rows[StepFacts.priced_precision] = _priced_precision(rows)
     return rows.refuse(
         np.isnan(rows[StepDetail.peak_tflops]),
         "the GPU of {system} has no {precision} units: use --precision {usual}, or another system",
@@ -81,6 +83,14 @@ def with_job(rows: Rows) -> Rows:
 def default_batch(rows: Rows, gpus: Floats) -> Floats:
     recipe = rows[Recipe.global_batch]
     return np.where(np.isnan(recipe), DEFAULT_SEQUENCES_PER_GPU * gpus, np.maximum(recipe, gpus))
+
+
+def _priced_precision(rows: Rows) -> Labels:
+    """Block scaling came with FP4 units, so a chip without those has only plain FP8."""
+    precision, runs = rows[Training.precision], ~np.isnan(rows[StepDetail.peak_tflops])
+    plain = precision.isin("mxfp8") & runs & np.isnan(of_chip(rows, attrgetter("fp4_tflops")))
+    rows.note("This GPU has no MXFP8 units, so mxfp8 is priced as fp8.", plain)
+    return precision.where(plain, "fp8")
 
 
 def _peak_tflops(rows: Rows) -> Floats:
@@ -197,7 +207,8 @@ def _place_of(dimension: str) -> Callable[[str], float]:
 
 def fitted_constants_of(rows: Rows, catalog: Catalog) -> tuple[Rates, StackConstants]:
     """The fitted constants of each row's chip, stack and precision."""
-    system, stack, precision = rows[Hardware.system], rows[Training.stack], rows[Training.precision]
+    system, stack = rows[Hardware.system], rows[Training.stack]
+    precision = rows[StepFacts.priced_precision]
     first, place = distinct_rows(system.codes, stack.codes, precision.codes)
     constants = catalog.constants(STUDY)
     rates, schedules = [], []

@@ -34,6 +34,7 @@ class Terms(Columns, prefix="step:"):
     matmul_flops_s = Column("number")
     layer_s = Column("number")
     head_s = Column("number")
+    launch_s = Column("number")
     layers = Column("count")
     micro_batches = Column("number")
     gradient_rounds = Column("count")
@@ -57,6 +58,7 @@ def keep_model_terms(
     rows[Terms.multiplied_weights] = compute.multiplied_weights(job, layout)
     rows[Terms.matmul_flops_s] = setup.rates.matmul_flops_s
     rows[Terms.layer_s], rows[Terms.head_s] = work.layer_s, work.head_s
+    rows[Terms.launch_s] = work.launch_s
     rows[Terms.layers] = job.shape.layers + job.mtp_layers
     rows[Terms.micro_batches] = grid.micro_batches(job, layout)
     rows[Terms.gradient_rounds] = step.gradient_rounds(job, layout)

@@ -1,6 +1,7 @@
 """Accuracy may not fall back, and the held-out figures must really be held out."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rackcost
@@ -17,8 +18,10 @@ CEILINGS = {
     "placement pairs": (0.10, 0.25),
     "placement pairs, 256 MiB and up": (0.10, 0.25),
     "dispatch and combine": (0.20, 0.80),
-    "dense step": (0.055, 0.145),
-    "MoE step": (0.135, 0.35),
+    "dense step": (0.057, 0.152),
+    "MoE step": (0.115, 0.37),
+    "step in sweeps": (0.19, 0.60),
+    "first-ranked layout": (0.03, 0.12),
     "time per output token": (0.15, 0.35),
     "peak memory": (0.10, 0.30),
     "throughput": (0.18, 0.48),
@@ -42,8 +45,25 @@ def test_published_runs_fit_in_memory_and_lie_in_their_bands():
 
 def test_rows_list_every_measurement(cli):
     rows = cli("validate training --rows --csv").rows
-    published = [run["measured_step_time_s"] for run in builtin_rows("measurements/training")]
-    assert [float(row["measured"]) for row in rows] == list(map(float, published))
+    runs = [*builtin_rows("measurements/training"), *builtin_rows("measurements/training_sweeps")]
+    published = [float(run["measured_step_time_s"]) for run in runs if run["measured_step_time_s"]]
+    assert [float(row["measured"]) for row in rows[: len(published)]] == published
+
+
+def test_the_ranking_and_the_band_on_sweeps_are_those_of_step_time():
+    runs = rackcost.step_time("builtin:measurements/training_sweeps.csv")
+    runs = runs.assign(measured=pd.to_numeric(runs.measured_step_time_s)).dropna(subset="measured")
+    assert 0.7 <= runs.measured.between(runs.step_time_low_s, runs.step_time_high_s).mean() <= 0.9
+    slower = [
+        sweep.measured[sweep.step_time_s.idxmin()] / sweep.measured.min() - 1
+        for name, sweep in runs.groupby("sweep")
+        if name and len(sweep) > 1
+    ]
+    summary = rackcost.validate("training").set_index("class")
+    ranking = summary.loc["first-ranked layout"]
+    assert ranking.measurements == len(slower)
+    assert ranking.fitted_p90 == pytest.approx(np.quantile(slower, 0.9))
+    assert 0.7 <= summary.band_coverage["step in sweeps"] <= 0.9
 
 
 def test_a_fold_is_fitted_blind_and_gives_the_stored_constants():

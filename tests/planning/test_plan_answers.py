@@ -90,8 +90,12 @@ def test_savings_are_against_each_baseline_with_its_own_layout(plans):
 def test_a_job_in_one_rack_has_the_band_of_the_held_out_runs():
     band = pd.read_csv(DATA / "constants" / "training_bands.csv", index_col=0).loc["dense step"]
     row = rackcost.plan(model="llama3-8b", gpus=16, slice=4).iloc[0]
-    assert row.step_time_low_s == approx(row.step_time_s * band.low)
-    assert row.step_time_high_s == approx(row.step_time_s * band.high)
+    layout = {name: row[name] for name in ("tp", "cp", "pp", "vpp", "micro_batch", "recompute")}
+    overhead = rackcost.step_time(model="llama3-8b", gpus=16, placement=4, **layout).overhead_share[
+        0
+    ]
+    assert row.step_time_low_s == approx(row.step_time_s * band.low ** (1 + overhead / 0.4))
+    assert row.step_time_high_s == approx(row.step_time_s * band.high ** (1 + overhead / 0.08))
     assert (row.off_nvlink, row.extrapolated) == ("none", False)
 
 

@@ -18,7 +18,7 @@ CONSTANTS = Path(__file__).parents[2] / "data" / "constants"
 # Llama 3 8B on H100s, which run the default stack as megatron-26.04.
 LLAMA = {"model": "llama3-8b", "system": "dgx-h100", "seq_len": 4096, "global_batch": 64}
 LLAMA |= {"gpus": 8, "tp": 1, "cp": 1, "pp": 1, "vpp": 1, "micro_batch": 1}
-LLAMA |= {"recompute": "none", "placement": "packed"}
+LLAMA |= {"recompute": "none", "placement": "packed", "cuda_graphs": False}
 LAYERS, HIDDEN, FFN, VOCAB, SEQ = 32, 4096, 14336, 128256, 4096
 LAYER_WEIGHTS = 2 * HIDDEN * 128 * (32 + 8) + 3 * HIDDEN * FFN
 TABLE = VOCAB * HIDDEN
@@ -73,7 +73,10 @@ def llama_kernels(tp=1, cp=1):
     moved = tokens * moved + LAYER_WEIGHTS / tp * fitted("weight_bytes")
     layer = 6 * tokens * LAYER_WEIGHTS / rate + attention + moved / HBM_BYTES_S
     head = tokens * (6 * TABLE / rate + VOCAB * fitted("logit_bytes") / HBM_BYTES_S)
-    return layer + fitted("layer_floor_us") / 1e6, attention, head
+    summed = 4 * (HIDDEN + SEQ / cp) + LAYER_WEIGHTS / tp / HIDDEN
+    rings_us = (tp - 1) * fitted("tp_floor_us") + (cp - 1) * fitted("cp_floor_us")
+    tails = 2 * fitted("idle_outputs") * summed / rate + (fitted("layer_floor_us") + rings_us) / 1e6
+    return layer + tails, attention, head
 
 
 def host_wait(busy):
@@ -135,11 +138,12 @@ def test_context_traffic_is_three_passes_of_keys_and_values():
 
 
 def test_expert_traffic_is_a_dispatch_and_a_combine_each_way():
-    """Mixtral's layer is far longer than its transfers, so all of them have cover."""
+    """Mixtral's layer is far longer than its transfers, so all of them have cover. Seven of
+    the eight micro-batches have another to hide behind."""
     sizes = {"tokens_per_gpu": SEQ, "hidden": HIDDEN, "top_k": 2, "dtype": "bf16"}
     both = sum(transfer_s(op, 8, **sizes) for op in ("dispatch", "combine"))
     row = answer(LLAMA, model="mixtral-8x7b", ep=8)
-    assert row.ep_s == approx(64 / 8 * LAYERS * 2 * both * (1 - fitted("ep_overlap")))
+    assert row.ep_s == approx(64 / 8 * LAYERS * 2 * both * (1 - 7 / 8 * fitted("ep_overlap")))
 
 
 def test_pipeline_time_is_the_bubble_and_the_exposed_hops():
@@ -159,7 +163,7 @@ def test_pipeline_time_is_the_bubble_and_the_exposed_hops():
 def test_gradient_traffic_hides_behind_one_micro_batch(mode, times, gathers, overlap):
     layer, _, head = llama_kernels()
     one_pass = transfer_s("all-gather", 8, size=2 * (LAYERS * LAYER_WEIGHTS + 2 * TABLE))
-    passes = (gathers + fitted("gradient_bytes") / 2) * one_pass
+    passes = (gathers + 4 / 2) * one_pass
     expected = times * exposed(passes, LAYERS * layer + head, overlap)
     assert answer(LLAMA, dp_mode=mode).dp_s == approx(expected)
 
@@ -187,15 +191,19 @@ def test_the_tax_is_the_lost_share_of_the_days_bill():
 @pytest.mark.parametrize(("end", "side", "sign"), [("low", 0, -1), ("high", 1, 1)])
 def test_each_end_of_the_bands(job, kind, power, end, side, sign):
     """The delay has the step's error and the collectives', squared where experts are cut."""
-    row = answer(job, placement="scattered")
+    row = answer(job, placement="scattered", dispatcher="deepep", ep_overlap=False)
     step_factor = band("training", kind)[side]
     link_factor = band("collectives", "placement pairs, 256 MiB and up")[side]
     factor = exp(sign * power * hypot(log(step_factor), log(link_factor)))
     packed_s = row.packed_step_time_s
     delay_s = factor * (row.step_time_s - packed_s)
+    packed = answer(job, placement="packed", dispatcher="deepep", ep_overlap=False)
+    overhead = packed.comm_share + packed.other_s / packed_s
+    widened = step_factor ** (1 + overhead / (0.4, 0.08)[side])
+    assert row.overhead_share == approx(overhead)
     assert delay_s > 0
     assert row.extrapolated == (power == 2)
-    assert row[f"step_time_{end}_s"] == approx(step_factor * packed_s + delay_s)
+    assert row[f"step_time_{end}_s"] == approx(widened * packed_s + delay_s)
     tax = job["gpus"] * 3 * 24 * delay_s / (packed_s + delay_s)
     assert row[f"placement_tax_{end}_usd_per_day"] == approx(tax)
 

@@ -7,6 +7,7 @@ import numpy as np
 from rackcost.calibration import scoring
 from rackcost.calibration.study import STUDIES, Rate, Score, Study, load_study
 from rackcost.calibration.validate.columns import (
+    Coverage,
     Measurement,
     Scope,
     Subject,
@@ -68,6 +69,10 @@ def _summary(study: Study, score: Score, rows: Rows) -> dict[Column, object]:
     fitted = scoring.errors(rows[Measurement.fitted][members], study.measured[members])
     held_out = scoring.errors(predicted[members], study.measured[members])
     meets = held_out.median <= score.target_median and not held_out.p90 > score.target_p90
+    coverage = scoring.band_coverage(study, predicted, members)
+    least, most = score.target_coverage
+    if not np.isnan(least):
+        meets = least <= coverage <= most
     return {
         Subject.table: score.table,
         Subject.class_: score.name,
@@ -78,8 +83,10 @@ def _summary(study: Study, score: Score, rows: Rows) -> dict[Column, object]:
         Summary.held_out_p90: held_out.p90,
         Summary.target_median: score.target_median,
         Summary.target_p90: score.target_p90,
-        Summary.meets_target: np.nan if np.isnan(score.target_median) else meets,
-        Summary.band_coverage: scoring.band_coverage(study, predicted, members),
+        Summary.meets_target: np.nan if np.isnan([score.target_median, least]).all() else meets,
+        Summary.band_coverage: coverage,
+        Coverage.target_coverage_low: least,
+        Coverage.target_coverage_high: most,
     }
 
 
@@ -96,5 +103,5 @@ def _verdicts(study: Study, rate: Rate, rows: Rows) -> dict[Column, object]:
     }
 
 
-_ANSWERS = (*Subject, *Summary, *Measurement, *Verdicts)
+_ANSWERS = (*Subject, *Summary, *Measurement, *Verdicts, *Coverage)
 CALCULATOR = Calculator(tuple(Scope), _ANSWERS, _compute, positional="studies", takes_sheet=False)

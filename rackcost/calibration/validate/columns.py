@@ -36,6 +36,11 @@ class Verdicts(Columns, unless=(Scope.rows,), release=2):
     target_wrong = Column("share", "The held-out share that was aimed for, at most.")
 
 
+class Coverage(Columns, unless=(Scope.rows,), release=2):
+    target_coverage_low = Column("share", "The band_coverage that was aimed for, at least.")
+    target_coverage_high = Column("share", "And at most.")
+
+
 class Measurement(Columns, needs=(Scope.rows,)):
     family = Column("text", "With --rows: the publisher or curve.")
     description = Column("text", "With --rows: what was measured.")

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import groupby
 
 from rackcost.calibration.validate.columns import (
+    Coverage,
     Measurement,
     Scope,
     Subject,
@@ -43,7 +44,8 @@ def _summary(rows: Rows) -> list[Block]:
         Grid(["", "rows", "fitted", "held out", "target", "met", "in\nband"], lines),
         "Held out is the error to expect on a cluster that the fit never saw. "
         + (f"Missed: {listing(missed)}. " if missed else "Every target is met. ")
-        + "In band is the share inside an 80% band drawn from the other families. "
+        + "In band is the share inside an 80% band drawn from the other families; a target "
+        "with a range is for that. "
         "--rows lists each measurement.",
     ]
 
@@ -59,6 +61,9 @@ def _line(row: Row) -> list[str]:
         pair(row[Summary.held_out_median], row[Summary.held_out_p90]),
         pair(row[Summary.target_median], row[Summary.target_p90], 0),
     ]
+    if row.has(Coverage.target_coverage_low):
+        least, most = (percent(row[column], 0) for column in Coverage)
+        cells[-1] = f"{least.removesuffix('%')}-{most}"
     if row.has(Verdicts.target_wrong):
         cells = [percent(row[c], 0 if c == Verdicts.target_wrong else 1) for c in Verdicts]
     return [
