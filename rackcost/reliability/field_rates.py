@@ -1,5 +1,6 @@
 """Failure rates that were measured on real clusters, by name."""
 
+from collections.abc import Callable
 from math import nan
 from typing import Any, NamedTuple
 
@@ -54,11 +55,13 @@ def _read_rates(context: Context) -> dict[str, FieldRate]:
         if row["node_mtbf_days"]
     }
     path = context.catalog.user_table(_TABLE)
-    return builtin | (_user_rates(path) if path else {})
+    return builtin | (_user_rates(path, context.note) if path else {})
 
 
-def _user_rates(path: str) -> dict[str, FieldRate]:
+def _user_rates(path: str, note: Callable[[str], None]) -> dict[str, FieldRate]:
     sheet = read_sheet(path, frozenset(column.name for column in _USER_COLUMNS))
+    for text in sheet.notes:
+        note(text)
     positions = option_positions(sheet, _USER_COLUMNS)
     columns: list[list[Any]] = []
     for column in _USER_COLUMNS:

@@ -128,6 +128,65 @@ def test_planned_drains_are_neither_failures_nor_time_up(fit, cli, command):
     assert fit(log, "--planned nvlink,upgrade")["outages"] == 2
 
 
+FOUR = "node,start,end,reason\n" + "".join(
+    f"n{day},2026-01-{day},2026-01-{day + 2},{{}}\n" for day in (10, 15, 20, 28)
+)
+
+
+@pytest.mark.parametrize(
+    ("reason", "planned"),
+    [
+        ("unplanned maintenance", 0),
+        ("Maintenance (not scheduled)", 0),
+        ("UN_PLANNED maint", 0),
+        ("emergency maintenance", 0),
+        ("non-maintenance reboot", 0),
+        ("upgrade failed", 0),
+        ("Xid 79 after firmware upgrade", 0),
+        ("scheduled failover", 1),
+        ("upgrade bricked the tray", 1),
+    ],
+)
+def test_a_reason_that_words_decide_is_named_in_a_note(fit, reason, planned):
+    found = fit(FOUR.format("fan", reason, "fan", "fan"))
+    assert (found["outages"], found["planned_outages"]) == (4 - planned, planned)
+    assert repr(reason) in found["notes"]
+
+
+def test_words_of_the_users_own_are_not_overruled(fit):
+    log = FOUR.format("fan", "NVLink error", "emergency drill", "unplanned NVLink work")
+    assert fit(log, "--planned nvlink,emergency")["planned_outages"] == 2
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "flags"),
+    [
+        ("2026-01-15,2026-01-17", "2016-01-15,2016-01-17", ""),
+        ("2026-01-15", "2025-01-15", ""),
+        ("2026-01-15", "2025-01-15", "--since 2026-01-01"),
+        ("2026-01-17", "2062-01-17", ""),
+        ("2026-01-17", "2027-01-17", "--until 2026-02-01"),
+    ],
+)
+def test_a_mistyped_year_is_named_in_a_note(fit, right, wrong, flags):
+    log = FOUR.format(*"abcd")
+    assert "row" not in fit(log, flags)["notes"]
+    assert f"row 3: '{wrong[:10]}' lies" in fit(log.replace(right, wrong), flags)["notes"]
+
+
+def test_in_a_long_log_a_mistyped_year_shows_in_the_length_of_its_outage(fit):
+    months = [f"{year}-{month:02}" for year in (2024, 2025) for month in range(1, 13)]
+    log = "node,start,end\n" + "".join(f"n{m[-1]},{m}-03,{m}-05\n" for m in months)
+    assert "row" not in fit(log)["notes"]
+    notes = fit(log.replace("2025-06-03", "2024-06-03"))["notes"]
+    assert "row 19: '2024-06-03' starts an outage of 367 days" in notes
+
+
+def test_a_printed_log_in_a_legacy_encoding_gets_a_note(cli, tmp_path):
+    (tmp_path / "log.txt").write_text(EVENTS.replace("NVLink", "Lüfter défaut"), "cp1252")
+    assert "Windows-1252" in cli(f"calibrate outages {tmp_path}/log.txt --fleet-nodes 20").err
+
+
 def test_a_planned_column_overrules_the_words(fit):
     log = "node,start,end,reason,planned\na,0,1,maintenance,no\nb,2,4,fan,yes\nc,5,6,fan,"
     assert is_expected(

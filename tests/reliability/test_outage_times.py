@@ -19,6 +19,13 @@ MARCH_4 = (datetime.date(2026, 3, 4) - datetime.date(1970, 1, 1)).days
         ("20260304", 0, "local"),
         ("2026年3月4日 08:30", 8.5, "local"),
         ("Wednesday, March 4th, 2026 at 12:30 AM", 0.5, "local"),
+        ("2026-03-04 08.30", 8.5, "local"),
+        ("2026_03_04 08.30.00+02:00", 6.5, "utc"),
+        ("20260304T0830Z", 8.5, "utc"),
+        ("4 Mar 2026 8 PM +02:00", 18, "utc"),
+        ("[04/Mar/2026:08:30:00 +0200]", 6.5, "utc"),
+        ("08:30, 4 Marzo 2026", 8.5, "local"),
+        ("2026-03-04:08:30:00", 8.5, "local"),
         ("04-Mar-26", 0, "local"),
         ("2026-03-04 08:30 GMT+2", 6.5, "utc"),
         ("4 Mar 2026 08:30 utc-05:00", 13.5, "utc"),
@@ -48,3 +55,8 @@ def test_nothing_is_filled_in_or_swapped(text):
 def test_a_date_with_spaces_is_ambiguous_too():
     with pytest.raises(InputError, match="could be 2026-03-04 or 2026-04-03"):
         date_order([("row 2", "04 03 2026 08:30")])
+
+
+def test_a_clock_may_follow_the_date_after_a_colon():
+    assert date_order([("row 2", "24.03.2026:08:30:15")]) == "dmy"
+    assert (read_time("04.03.2026:08:30:15", "dmy").days - MARCH_4) * 86400 == pytest.approx(30615)

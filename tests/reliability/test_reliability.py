@@ -63,6 +63,9 @@ def test_a_calibrated_system_brings_its_own_defaults(tmp_path):
 def test_the_users_own_clusters_are_scaled_too(tmp_path):
     (tmp_path / "field_rates.csv").write_text("ID;Node MTBF days;gpus_per_node\nOurs;100,5;8\n")
     assert rackcost.failures(node_mtbf_days="ours", data=tmp_path).mtbf_days[0] == 201
+    (tmp_path / "field_rates.csv").write_text("id,node_mtbf_days\nZürich,90\n", "cp1252")
+    (note, *_) = rackcost.failures(node_mtbf_days="zürich", data=tmp_path).attrs["notes"]
+    assert "Windows-1252" in note
     (tmp_path / "field_rates.csv").write_text("id,node_mtbf_days\nours,-3\n")
     with pytest.raises(rackcost.InputError, match="row 2"):
         rackcost.failures(node_mtbf_days="ours", data=tmp_path)

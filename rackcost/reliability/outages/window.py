@@ -1,9 +1,9 @@
 """From a log's records to its outages: what was planned, and the window that was watched."""
 
 import datetime
-import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +11,17 @@ import numpy as np
 from rackcost.engine.context import Context
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, listing, quote
-from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY, Bools, Floats, Ints, take
+from rackcost.formulas.arrays import DAYS_PER_YEAR, SECONDS_PER_DAY, take
 from rackcost.formulas.outages import Outages, merge
+from rackcost.reliability.outages import doubts
 from rackcost.reliability.outages.columns import Log
-from rackcost.reliability.outages.readers.log import OutageLog, read_outages
+from rackcost.reliability.outages.planned import is_planned
+from rackcost.reliability.outages.readers.log import read_outages
 from rackcost.reliability.outages.readers.times import EPOCH, date_order, read_time
 
 _ADJOINING_DAYS = 1.5 / SECONDS_PER_DAY  # Slurm's clock counts whole seconds
 _LONGEST_BARE_DAYS = 5 * DAYS_PER_YEAR  # beyond this, numbers without a unit are hardly days
 _MOST_REASONS = 3
-_THIN_SHARE = 0.05  # of the failures, in the window's first quarter
-_ENOUGH_FAILURES = 20  # with fewer, a thin start may be chance
 
 
 class Window(NamedTuple):
@@ -65,10 +65,10 @@ def _read_window(
     first = _bound("--since", since, order, is_dated) if since else first
     last = _bound("--until", until, order, is_dated) if until else last
     node = np.unique([record.node for record in log.records], return_inverse=True)[1]
-    is_planned = _planned(log, planned)
-    outages = merge(node, start, end, is_planned, _ADJOINING_DAYS)
+    on_purpose = is_planned(log.records, planned, note)
+    outages = merge(node, start, end, on_purpose, _ADJOINING_DAYS)
     inside = (end >= first) & (start <= last)
-    drains = is_planned & inside & np.isin(start, outages.start[outages.start < outages.fault])
+    drains = on_purpose & inside & np.isin(start, outages.start[outages.start < outages.fault])
     reasons = Counter(log.records[at].reason for at in np.flatnonzero(drains))
     window = Window(
         take(outages, (outages.end >= first) & (outages.start <= last)),
@@ -86,9 +86,16 @@ def _read_window(
         )
     if not inside.all():
         note(f"Left out {(~inside).sum():,} of the log's records, as outside the window.")
-    _note_stale_ends(node, start, end, note)
-    if not since:
-        _note_thin_start(window, note)
+    # A node that has been down since long before the window is no slip.
+    judged = list(compress(log.records, inside & ((end < np.inf) | (start >= first))))
+    faults = window.outages.fault[window.outages.is_fault]
+    slip = (
+        doubts.lone_time(judged)
+        or doubts.year_long_outage(judged)
+        or ("" if since else doubts.thin_start(faults, window.since, window.until))
+    )
+    for text in filter(None, (slip, doubts.stale_ends(node, start, end))):
+        note(text)
     return window
 
 
@@ -108,37 +115,3 @@ def _bound(flag: str, text: str, order: str, is_dated: bool) -> float:
         wanted = "a date, such as 2026-01-31" if is_dated else "a number of days"
         raise InputError(f"{flag} {quote(text)} is not like the log's times: give {wanted}")
     return time.days
-
-
-def _planned(log: OutageLog, words: str) -> Bools:
-    """A word must begin a word of the reason, so that "unplanned" is not planned."""
-    wanted = [re.escape(word.strip()) for word in words.split(",") if word.strip()]
-    if not wanted or words.strip().lower() == "none":
-        return np.zeros(len(log.records), bool)
-    pattern = re.compile(rf"(?i)(?<![a-z])(?<!not )(?<!non-)(?<!un-)(?:{'|'.join(wanted)})")
-    return np.array(
-        [bool(pattern.search(r.reason)) if r.planned is None else r.planned for r in log.records]
-    )
-
-
-def _note_stale_ends(node: Ints, start: Floats, end: Floats, note: Callable[[str], None]) -> None:
-    """An end that was never filled in would swallow all of the node's later outages."""
-    open_since = np.full(node.max() + 1, np.inf)
-    np.minimum.at(open_since, node[end == np.inf], start[end == np.inf])
-    if stale := len(np.unique(node[start > open_since[node]])):
-        note(
-            f"On {stale:,} of the nodes an outage has no end, yet later ones follow. Each counts "
-            "as down ever since: if it came back, fill in that end."
-        )
-
-
-def _note_thin_start(window: Window, note: Callable[[str], None]) -> None:
-    """sacctmgr also lists events that began before its Start, however long ago."""
-    faults = window.outages.fault[window.outages.is_fault]
-    early = faults < window.since + (window.until - window.since) / 4
-    if len(faults) >= _ENOUGH_FAILURES and early.mean() < _THIN_SHARE:
-        note(
-            f"The first quarter of the window holds only {early.sum():,} of {len(faults):,} "
-            "failures. If the log is complete only from a later date, give that as --since, "
-            "or the MTBF comes out too long."
-        )

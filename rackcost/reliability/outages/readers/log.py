@@ -36,6 +36,15 @@ class Record(NamedTuple):
     end: float
     reason: str
     planned: bool | None  # None unless the log has a column that says
+    table: Table
+    start_row: int
+    end_row: int
+
+    def cell(self, is_end: bool) -> str:
+        """Where the start or the end stands, and as what."""
+        row = self.end_row if is_end else self.start_row
+        role = _roles_of_times(self.table)[-1 if is_end else 0]
+        return f"{self.table.place(row)}: {quote(self.table.cells(role)[row])}"
 
 
 class OutageLog(NamedTuple):
@@ -118,7 +127,7 @@ def _listed(table: Table, times: _Times) -> Iterator[Record]:
                 )
         except InputError as error:
             raise InputError(f"{table.place(row)}: {error}") from None
-        yield from (Record(node, start, end, reason, planned) for node in nodes)
+        yield from (Record(node, start, end, reason, planned, table, row, row) for node in nodes)
 
 
 def _paired(table: Table, times: _Times) -> Iterator[Record]:
@@ -137,12 +146,12 @@ def _paired(table: Table, times: _Times) -> Iterator[Record]:
     for time, ends, row, nodes, reason, planned in sorted(events):
         for node in nodes:
             if not ends:
-                opened[node].append(Record(node, time, math.inf, reason, planned))
+                opened[node].append(Record(node, time, math.inf, reason, planned, table, row, row))
             elif node not in opened:  # it was down when the log began
                 opened[node] = deque()
-                yield Record(node, -math.inf, time, reason, planned)
+                yield Record(node, -math.inf, time, reason, planned, table, row, row)
             elif opened[node]:
-                yield opened[node].popleft()._replace(end=time)
+                yield opened[node].popleft()._replace(end=time, end_row=row)
             else:
                 raise InputError(
                     f"{table.place(row)}: a fault ends on a node that is up: "

@@ -70,9 +70,11 @@ def read_table(path: str) -> Table:
     if re.search(r"(?i)\.xls[xm](#.+)?$", path):
         return _by_role(read_sheet(path, frozenset(_ROLES)), False)
     data, name = read_bytes(path), shown_name(path)
-    text = "" if data.startswith(_WORKBOOK) else _COLOUR.sub("", decode(data, name))
-    slurm = _slurm_sheet(text.split("\n"), name)
-    return _by_role(slurm or parse_sheet(data, name, frozenset(_ROLES)), slurm is not None)
+    notes: list[str] = []
+    text = "" if data.startswith(_WORKBOOK) else _COLOUR.sub("", decode(data, name, notes.append))
+    if slurm := _slurm_sheet(text.split("\n"), name):
+        return _by_role(slurm._replace(notes=(*notes, *slurm.notes)), True)
+    return _by_role(parse_sheet(data, name, frozenset(_ROLES)), False)
 
 
 def _by_role(sheet: Sheet, from_slurm: bool) -> Table:

@@ -4,7 +4,6 @@ import datetime
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Literal, NamedTuple
 
 from rackcost.errors import InputError, listing, quote
@@ -21,11 +20,17 @@ Clock = Literal["local", "utc", "elapsed", "bare"]
 _YEARS = range(1990, 2101)  # outside them is a placeholder or a slip
 _UNIX_SECONDS = (1e9, 4.1e9)  # 2001 to 2099
 _LONGEST_DAYS = 100_000  # above a spreadsheet's serial dates
-_NUMERIC_DATE = re.compile(
-    r"(?<![\d:.-])(\d\d?)[./ -] ?(\d\d?)[./ -] ?(\d{4}|\d\d)(?![\d:])", re.ASCII
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_IDLE_WORDS = re.compile(r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*\W*|(?<=\d)(?:ST|ND|RD|TH)\b")
+_COMPACT_DATE = re.compile(r"^(\d{4})-?(\d\d)-?(\d\d)(?!\d)")
+_DATE_THEN_COLON = re.compile(r"^((?:[A-Z\d]+[^A-Z\d: ]+ ?){2}\d+):")
+_CLOCK_WITHOUT_COLONS = re.compile(  # 08.30, 083015 or 8 PM, after a whole date
+    r"^((?:[A-Z\d]+[^A-Z\d:]+){2}\d+)[ T](\d\d?)(?:\.?(\d\d)(?:\.?(\d\d)(?:[.,]\d+)?)?)?(?![\d:.])"
 )
-# What dateutil refuses or misreads: it takes GMT+2 for two hours behind UTC.
-_IDLE_TEXT = re.compile(r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?:UTC|GMT)(?= ?[+-]\d)|[_年月日]")
+_CLOCK = re.compile(
+    r"(?:T|\bAT )?(?<!\d)(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M\b)?)\.?"
+    r" ?(Z\b|UTC|GMT)? ?([+-]\d\d?(?::?\d\d)?(?!\d))?"
+)
 _LONGEST_TEXT = 60
 
 
@@ -44,8 +49,8 @@ def date_order(cells: Iterable[tuple[str, object]]) -> str:
     """
     dates: dict[tuple[str, ...], tuple[str, object]] = {}
     for place, cell in cells:
-        if isinstance(cell, str) and (found := _NUMERIC_DATE.search(cell[:_LONGEST_TEXT])):
-            dates.setdefault(found.groups(), (place, cell))
+        if isinstance(cell, str) and _hides_order(fields := _split(cell)[0]):
+            dates.setdefault(fields, (place, cell))
     orders = list(DATE_ORDERS)
     for fields, (place, cell) in dates.items():
         if not (orders := [order for order in orders if _in_order(fields, order)]):
@@ -109,32 +114,45 @@ def _from_number(digits: str, unit: str) -> Time:
     return Time(days, "elapsed" if unit else "bare")
 
 
+def _split(text: str) -> tuple[tuple[str, ...], str]:
+    """The fields of the date, and the clock with its zone.
+
+    dateutil refuses most separators, fills in what a date lacks, and takes GMT+2 for UTC-2.
+
+    >>> _split("Wed 04.03.2026:08:30 GMT+2"), _split("20260304 08.30")
+    ((('04', '03', '2026'), '08:30 +2'), (('2026', '03', '04'), '08:30:00 '))
+    """
+    text = " ".join(text[:_LONGEST_TEXT].upper().split())
+    text = _COMPACT_DATE.sub(r"\1-\2-\3", _IDLE_WORDS.sub("", re.sub(r"(?<=[AP])\.M\b", "M", text)))
+    text = _DATE_THEN_COLON.sub(r"\1 ", text)
+    text = _CLOCK_WITHOUT_COLONS.sub(lambda at: "{} {}:{}:{}".format(*at.groups("00")), text)
+    clock = ""
+    if found := _CLOCK.search(text):
+        if re.match(r"[:.]\d", text[found.end(1) :]):  # the clock took a field of the date
+            return (), ""
+        text = f"{text[: found.start()]} {text[found.end() :]}"
+        clock = f"{found[1]} {found[3] or 'Z' * bool(found[2])}"
+    return tuple(re.findall(r"[A-Z]+|[0-9]+", text)), clock
+
+
+def _hides_order(fields: Sequence[str]) -> bool:
+    return bool(re.fullmatch(r"\d\d? \d\d? (?:\d\d){1,2}", " ".join(fields)))
+
+
 def _read_date(text: str, order: str) -> datetime.datetime:
-    """``order`` is for dates such as 01/02/2026 alone: dateutil would also swap ISO dates."""
+    """``order`` is for dates such as 01/02/2026 alone. dateutil would swap others, or try both."""
     from dateutil.parser import parse
 
-    numeric = _NUMERIC_DATE.search(text)
-    if numeric and not _in_order(numeric.groups(), order):  # dateutil would try another order
+    fields, clock = _split(text)
+    if len(fields) != 3:
         raise ValueError(text)
-    read = partial(
-        parse,
-        _IDLE_TEXT.sub(" ", text.upper().replace(".M", "M")),
-        dayfirst=bool(numeric) and order == "dmy",
-        yearfirst=bool(numeric) and order == "ymd",
-        tzinfos=_zone,
-    )
-    # What the text lacks comes from the default, so a whole date reads the same under another.
-    moment = read(default=datetime.datetime(1, 1, 1))
-    if 1 in (moment.month, moment.day) and moment != read(default=datetime.datetime(2, 2, 2)):
+    if named := [field for field in fields if field.isalpha()]:
+        month = str(_MONTHS.index(named[0][:3]) + 1)
+        order = "mdy" if fields[0].isalpha() else "dmy"
+        fields = tuple(month if field == named[0] else field for field in fields)
+    if not (date := _in_order(fields, "ymd" if len(fields[0]) == 4 else order)):
         raise ValueError(text)
-    return moment
-
-
-def _zone(name: str | None, offset_s: int | None) -> datetime.timezone | None:
-    """A name such as CST stands for several zones, so it needs an offset."""
-    if name and offset_s is None:
-        raise ValueError(name)
-    return None if offset_s is None else datetime.timezone(datetime.timedelta(seconds=offset_s))
+    return parse(f"{date} {clock}")
 
 
 def _in_order(fields: Sequence[str], order: str) -> datetime.date | None:
