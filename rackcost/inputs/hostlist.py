@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from rackcost.errors import InputError, quote
 
@@ -23,6 +23,7 @@ _TYPED_RANGE = re.compile(
     r"(\d{1,18})(?![^\s,])",
     re.I,
 )
+_ADDRESS = re.compile(r"\d+([.-])\d+\1\d+\1\d+")  # 10.0.10.5 repeats its stem too
 _SHORT_RANGE = re.compile(r"(\D*|.*[^\W\d])(\d{1,18})-(\d{1,18})")
 
 _Run = tuple[range, int]  # numbers, and the digits to which they are padded
@@ -51,18 +52,21 @@ def expand_hostlist(text: str) -> list[str]:
 
 def refuse_typed_range(text: str) -> None:
     """A range as people type it would pass for one host, or for three."""
-    if found := _TYPED_RANGE.search(text):
-        raise _without_brackets(found)
+    for found in _TYPED_RANGE.finditer(text):
+        if int(found[2]) < int(found[3]) and not _ADDRESS.fullmatch(found[0]):
+            raise _without_brackets(found)
 
 
-def refuse_short_ranges(cells: Iterable[str]) -> None:
+def refuse_short_ranges(lists: Sequence[str]) -> None:
     """gb01-18 may be a range, or node 18 of rack 1. Given all the host lists of a cluster, it
     is taken for a name only if some such name counts down, or has a neighbour like gb01-17."""
-    items = (item for cell in cells for item in _ITEM.findall(cell) if "[" not in item)
-    found = [each for item in items if (each := _SHORT_RANGE.fullmatch(item[:_LONGEST_NAME]))]
-    ends = {(each[1], int(each[2]), int(each[3])) for each in found}
-    if found and not any(high < low or (stem, low, high + 1) in ends for stem, low, high in ends):
-        raise _without_brackets(found[0])
+    bare = (item for text in lists for item in _ITEM.findall(text) if "[" not in item)
+    if doubtful := next(filter(None, map(_SHORT_RANGE.fullmatch, bare)), None):
+        hosts = (host for text in lists for host in expand_hostlist(text))
+        alike = filter(None, map(_SHORT_RANGE.fullmatch, hosts))
+        ends = {(each[1], int(each[2]), int(each[3])) for each in alike}
+        if not any(high < low or (stem, low, high + 1) in ends for stem, low, high in ends):
+            raise _without_brackets(doubtful)
 
 
 def _without_brackets(found: re.Match[str]) -> InputError:

@@ -170,6 +170,7 @@ def saved(tmp_path_factory):
         ("n[99-100]-ib n[3,1,1]", ["n99-ib", "n100-ib", "n3", "n1", "n1"]),
         ("192.0.2.[9-10]", ["192.0.2.9", "192.0.2.10"]),
         ("(null)", []),
+        ("10.0.10.5,10-0-10-5,r2-r1", ["10.0.10.5", "10-0-10-5", "r2-r1"]),
         ("r01-18,gb1-gb[2],gb01,login,gb02", ["r01-18", "gb1-gb2", "gb01", "login", "gb02"]),
     ],
 )
@@ -264,7 +265,7 @@ def test_one_sheet_serves_for_everything(saved):
 
 
 def test_names_with_a_dash_between_numbers_stay_names(saved):
-    path = saved("node,rack\nr01-05,a\nr01-06,a\nr02-18,b\n")
+    path = saved("node,rack\nr01-[05],a\nr01-06,a\nr02-18,b\n")
     assert read_scheduler_file(path).racks == {"a": ["r01-05", "r01-06"], "b": ["r02-18"]}
 
 
@@ -319,6 +320,7 @@ def test_partial_files_say_what_is_assumed(saved):
         (0, "node,rack,stat\nt1,a,down", "'stat' looks like a misspelling of state"),
         (0, "node,rack,state,jobb\nt1,a,up,7", "misspelling of job_id"),
         (1, "t[1-5]|idle\nT6|idle", "'t6' and 'T6' may be one node"),
+        (2, SQUEUES[1] + "#N/A|RUNNING|1|t1|0:01|5:00|p|x", "line 4: .* no id"),
         (2, "job,node\nrun,t1\nRun,t2", "may be one job"),
         (2, "job,node,elapsed (days)\n7,t3,2:30", "row 2, .* no clear unit"),
         (0, "SwitchName=s Nodes=t[1-6]", "no blocks"),

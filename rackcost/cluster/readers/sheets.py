@@ -89,8 +89,8 @@ def _hosts(table: Table) -> list[list[str]]:
 def _job_ids(table: Table) -> list[str]:
     """Each row's cell of jobs, blank if it only holds a placeholder."""
     ids = []
-    rows = zip(*map(table.texts, ("id", "state", "elapsed_s")), table.wheres, strict=True)
-    for job, state, elapsed, where in rows:
+    texts = map(table.texts, ("id", "state", "job_state", "elapsed_s"))
+    for job, state, job_state, elapsed, where in zip(*texts, table.wheres, strict=True):
         if job == "0" and state:
             job = job if parse_state(state, where).is_busy else ""
         elif job == "0" and "rack" in table.positions and elapsed in ("", "0"):
@@ -101,6 +101,8 @@ def _job_ids(table: Table) -> list[str]:
                 f"{where}: the state is {quote(state)}, but the job is {quote(job)}: leave the "
                 "job blank if there is none, or correct the state"
             )
+        if not job and HOLDS_NODES.get(job_state.lower()):
+            raise InputError(f"{where}: this job runs, but has no id: fill it in")
         ids.append(job)
     return ids
 
