@@ -76,7 +76,7 @@ SINFOS = [
     "t[1-2]|idle|none\nt6|planned|none\nt[3-4]|allocated+|none\nt5|down*|Not responding\n",
     "NODELIST|STATECOMPLETE|REASON\nt[1-2]|idle+cloud+powered_down|none\nt6|idle|none\n"
     "t[3-4]|allocated+planned|none\nt5|idle+drain|fan\n",
-    "t[1-2,6]|idle+planned|none\nt[3-4]|mixed|none\nt5|idle+not_responding|none\n",
+    "\x1b[32mt[1-2,6]\x1b[0m|idle+planned|none\nt[3-4]|mixed|none\nt5|idle+not_responding|none\n",
     "HOSTNAMES|STATE|NODELIST |STATE \nx|idle|t[1-2,6] |idle \nx|mixed|t[3-4] |mix \n"
     "x|down|t5 |down \n",
     "Sun Mar 01 10:00:00 2026\nNODELIST NODES PARTITION STATE S:C:T REASON\n"
@@ -145,6 +145,7 @@ KUBECTL = json.dumps(
             pod("old", "k2", "old", phase="Succeeded"),
             pod("agent", "k2", "agent", owner="DaemonSet"),
             pod("web", "k2", "web", gpus=0),
+            {"kind": "Service"},
             pod("queued", None, "queued", phase="Pending"),
         ],
     }
@@ -247,7 +248,8 @@ def test_kubernetes(saved):
         ("ml/train", ("k1", "k4"), 1800, False),
         ("ml/shell", ("k1",), 0, True),
     ]
-    assert "k7" in snapshot.notes[-1]
+    assert "k7" in snapshot.notes[-2]
+    assert "'Service' are left out" in snapshot.notes[-1]
 
 
 def test_one_sheet_serves_for_everything(saved):

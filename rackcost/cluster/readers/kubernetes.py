@@ -44,14 +44,18 @@ class KubectlReader:
         found: dict[str, list[Placed]] = {"Node": [], "Pod": []}
         for number, item in enumerate(items, 1):
             kind = as_text(dig(item, "kind")) or list_kind
-            found.get(kind, []).append((item, f"{name}, item {number}"))
-        nodes, pods = found.values()
+            found.setdefault(kind.capitalize(), []).append((item, f"{name}, item {number}"))
+        nodes, pods = found.pop("Node"), found.pop("Pod")
         if items and not nodes and not pods:
             raise InputError(
                 f"{name} lists neither nodes nor pods: give `kubectl get nodes -o json` or "
                 "`kubectl get pods -A -o json`"
             )
         file = self._nodes(nodes, name) if nodes else SchedulerFile("kubectl's list of pods")
+        if found:
+            kinds = listing(map(quote, list(found)[:5]))
+            left_out = f"{name}: items of the kind {kinds} are left out."
+            file = file._replace(notes=(*file.notes, left_out))
         if nodes and not pods:
             return file
         jobs = jobs_of(pods, self._sizes)

@@ -27,7 +27,7 @@ HOW_TO_GET = {
 _FLAGS = {"racks": "--topology", "states": "--node-states", "jobs": "--jobs"}
 _WORKBOOK_START = b"PK\x03\x04"
 _COMPONENT = re.compile(r"([0-9]+)\+[0-9]+")  # of a heterogeneous job
-_FENCE = re.compile(r"^```.*", re.M)  # around text that was pasted from a chat or a ticket
+_DECORATION = re.compile(r"^```.*|\x1b\[[0-9;]*[mK]", re.M)  # a chat's fences, and grep's colours
 # The start of a JSON object, perhaps after a prompt or a comment.
 _JSON_OBJECT = re.compile(r"\s*+(?:(?://|[^\n{$#>]*+[$#>] )[^\n]*+\s*+)?(?=\{)")
 
@@ -109,7 +109,7 @@ def read_scheduler_file(path: str, kubectl: KubectlReader) -> SchedulerFile:
 
 def _read_printed(text: str, name: str, kubectl: KubectlReader) -> SchedulerFile | None:
     """What a scheduler wrote; None for anything else, which may be a sheet."""
-    text = _FENCE.sub("", text.replace("\xa0", " "))
+    text = _DECORATION.sub("", text.replace("\xa0", " "))
     if not text.strip():
         raise InputError(f"{name} is empty: capture it again, with its header line")
     if start := _JSON_OBJECT.match(text):
