@@ -18,6 +18,7 @@ TIE = 1e-10  # a chance that misses its target by rounding alone meets it
 
 _UNTELLING = 1e-9  # a chance this near 0 or 1 does not show how far off a count is
 _SIZES_AT_ONCE = 17  # in each round of the search for the best size
+_LEAST_IN_WAVES = 1e-7  # dividing by a smaller unavailability would magnify rounding
 _INSTANT_REPAIR = 1e-30  # an unavailability that stands in for 0 in a ratio
 
 
@@ -105,8 +106,8 @@ def shortfalls_per_day(
     >>> round(float(shortfalls_per_day(example_rack(), 131 * one, 128 * one, 490, 0)[0]) * 365, 1)
     1.8
     """
-    share = np.maximum(rack.unavailability, _INSTANT_REPAIR)
     rho = np.where(rack.unavailability > 0, rack.correlation, 0)
+    share = np.maximum(rack.unavailability, np.where(rho > 0, _LEAST_IN_WAVES, _INSTANT_REPAIR))
     rack = rack._replace(unavailability=share, correlation=rho)
     per_day = p_fewer(rack, racks - 1, slices, _node_failure) * (1 - share) / (share * mtbf_days)
     if np.any(rack_faults_per_day):

@@ -152,3 +152,9 @@ def test_a_very_long_job_is_cut_as_often_as_its_racks_lose_a_slice():
     whole = stats.binom.cdf(2, 18, 0.002)
     chances = cuts.smallest_piece_law(rack(8, 0.002), *columns(np.inf, 200_000, 16), 0)
     assert chances[0, 0] == pytest.approx(whole**100_000, abs=1e-3)
+
+
+@pytest.mark.parametrize("u", [0, 1e-12])
+def test_with_instant_repairs_a_lone_node_falls_short_at_every_failure(u):
+    lone = rack(1, u, rho=0.3, nodes=1)
+    assert fleet.shortfalls_per_day(lone, *columns(1, 1, 490, 0)) == pytest.approx(1 / 490, 1e-4)

@@ -60,3 +60,8 @@ def test_a_date_with_spaces_is_ambiguous_too():
 def test_a_clock_may_follow_the_date_after_a_colon():
     assert date_order([("row 2", "24.03.2026:08:30:15")]) == "dmy"
     assert (read_time("04.03.2026:08:30:15", "dmy").days - MARCH_4) * 86400 == pytest.approx(30615)
+
+
+def test_full_width_digits_are_digits():
+    assert read_time("\uff13\uff16\uff0e\uff10", "dmy", "h").days == 1.5
+    assert date_order([("row 2", "\uff12\uff14/03/2026")]) == "dmy"

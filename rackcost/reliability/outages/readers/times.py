@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -73,7 +74,7 @@ def read_time(cell: object, order: str, unit: str = "", decimal: str = ".") -> T
     >>> read_time("2 Jan 2026 12:00 pm", "dmy"), read_time("36", "dmy", "h")
     (Time(days=20455.5, clock='local'), Time(days=1.5, clock='elapsed'))
     """
-    text = str(cell).strip()
+    text = unicodedata.normalize("NFKC", str(cell)).strip()
     if len(text) <= _LONGEST_TEXT:
         is_compact_date = re.fullmatch(r"(?:19|20)\d{6}", text) and not unit
         if ":" not in text and not is_compact_date and (number := read_number(text)):
@@ -122,7 +123,7 @@ def _split(text: str) -> tuple[tuple[str, ...], str]:
     >>> _split("Wed 04.03.2026:08:30 GMT+2"), _split("20260304 08.30")
     ((('04', '03', '2026'), '08:30 +2'), (('2026', '03', '04'), '08:30:00 '))
     """
-    text = " ".join(text[:_LONGEST_TEXT].upper().split())
+    text = " ".join(unicodedata.normalize("NFKC", text[:_LONGEST_TEXT]).upper().split())
     text = _COMPACT_DATE.sub(r"\1-\2-\3", _IDLE_WORDS.sub("", re.sub(r"(?<=[AP])\.M\b", "M", text)))
     text = _DATE_THEN_COLON.sub(r"\1 ", text)
     text = _CLOCK_WITHOUT_COLONS.sub(lambda at: "{} {}:{}:{}".format(*at.groups("00")), text)
