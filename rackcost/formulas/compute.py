@@ -136,7 +136,8 @@ def tails_s(job: Job, layout: Layout, rates: Rates) -> Floats:
     fixed_s = blocks / 2 * (rates.layer_floor_s + (layout.tp - 1) * rates.tp_floor_s)
     fixed_s = fixed_s + (layout.cp - 1) * rates.cp_floor_s
     fixed_s = fixed_s + moe_share * (job.dispatcher != HYBRIDEP) * rates.count_wait_s
-    return fixed_s + summed * (2 * rates.idle_outputs / rates.matmul_flops_s)
+    waves_s: Floats = summed * (2 * rates.idle_outputs / rates.matmul_flops_s)
+    return np.asarray(fixed_s + waves_s)
 
 
 def launch_s(job: Job, layout: Layout, rates: Rates) -> Floats:

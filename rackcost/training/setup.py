@@ -90,6 +90,10 @@ def _priced_precision(rows: Rows) -> Labels:
     precision, runs = rows[Training.precision], ~np.isnan(rows[StepDetail.peak_tflops])
     plain = precision.isin("mxfp8") & runs & np.isnan(of_chip(rows, attrgetter("fp4_tflops")))
     rows.note("This GPU has no MXFP8 units, so mxfp8 is priced as fp8.", plain)
+    rows.note(
+        "NVFP4 is NVIDIA's format, so nvfp4 is priced at the rate of this GPU's own FP4.",
+        precision.isin("nvfp4") & runs & (of_chip(rows, lambda chip: "cdna" in chip.family) > 0),
+    )
     return precision.where(plain, "fp8")
 
 

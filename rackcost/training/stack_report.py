@@ -61,7 +61,7 @@ def stack_caveats(rows: Rows) -> Iterator[str]:
     if (uneven := rows.take(~rows.blank(StepFacts.hybridep_block_gpus))).size:
         row = uneven.row()
         yield (
-            f"HybridEP needs equal parts of an expert group in each rack, which "
+            "HybridEP needs equal parts of an expert group in each NVLink domain, which "
             f"{row[Placement.placement]} does not give: it is priced as blocks of "
             f"{count(row[StepFacts.hybridep_block_gpus])} GPUs, and must be set up so."
         )

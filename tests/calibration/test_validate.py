@@ -28,12 +28,16 @@ CEILINGS = {
 }
 
 
-def test_accuracy_does_not_fall_back(cli):
-    rows = {row["class"]: row for row in cli("validate --csv").rows}
+@pytest.fixture(scope="module")
+def summary():
+    return rackcost.validate().set_index("class")
+
+
+def test_accuracy_does_not_fall_back(summary):
     for name, (median, p90) in CEILINGS.items():
         for kind in ("fitted", "held_out"):
-            assert float(rows[name][f"{kind}_median"]) <= median, name
-            assert float(rows[name][f"{kind}_p90"]) <= p90, name
+            assert summary.at[name, f"{kind}_median"] <= median, name
+            assert summary.at[name, f"{kind}_p90"] <= p90, name
 
 
 def test_published_runs_fit_in_memory_and_lie_in_their_bands():
@@ -50,7 +54,7 @@ def test_rows_list_every_measurement(cli):
     assert [float(row["measured"]) for row in rows[: len(published)]] == published
 
 
-def test_the_ranking_and_the_band_on_sweeps_are_those_of_step_time():
+def test_the_ranking_and_the_band_on_sweeps_are_those_of_step_time(summary):
     runs = rackcost.step_time("builtin:measurements/training_sweeps.csv")
     runs = runs.assign(measured=pd.to_numeric(runs.measured_step_time_s)).dropna(subset="measured")
     assert 0.7 <= runs.measured.between(runs.step_time_low_s, runs.step_time_high_s).mean() <= 0.9
@@ -59,7 +63,6 @@ def test_the_ranking_and_the_band_on_sweeps_are_those_of_step_time():
         for name, sweep in runs.groupby("sweep")
         if name and len(sweep) > 1
     ]
-    summary = rackcost.validate("training").set_index("class")
     ranking = summary.loc["first-ranked layout"]
     assert ranking.measurements == len(slower)
     assert ranking.fitted_p90 == pytest.approx(np.quantile(slower, 0.9))

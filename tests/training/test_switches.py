@@ -193,3 +193,4 @@ def test_mxfp8_is_priced_as_fp8_on_a_chip_without_it_and_says_so(cli):
     assert len({(row["step_time_s"], row["priced_precision"]) for row in hopper.rows}) == 1
     assert [row["priced_precision"] for row in blackwell.rows] == ["mxfp8", "fp8"]
     assert "has no mxfp8 units" in cli(f"{line} --system dgx-a100").err
+    assert "own FP4" in cli(f"{line} --system mi355x".replace("mxfp8,fp8", "nvfp4")).err
