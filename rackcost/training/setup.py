@@ -72,7 +72,7 @@ def with_job(rows: Rows) -> Rows:
     rows.fill({Training.seq_len: np.nan_to_num(rows[Recipe.seq_len], nan=DEFAULT_SEQ_LEN)})
     rows.fill({Training.global_batch: default_batch(rows, rows[GPUS])})
     rows[StepDetail.peak_tflops] = _peak_tflops(rows)
-    rows[StepFacts.priced_precision] = _priced_precision(rows)
+    rows = with_priced_precision(rows)
     return rows.refuse(
         np.isnan(rows[StepDetail.peak_tflops]),
         "the GPU of {system} has no {precision} units: use --precision {usual}, or another system",
@@ -85,16 +85,16 @@ def default_batch(rows: Rows, gpus: Floats) -> Floats:
     return np.where(np.isnan(recipe), DEFAULT_SEQUENCES_PER_GPU * gpus, np.maximum(recipe, gpus))
 
 
-def _priced_precision(rows: Rows) -> Labels:
+def with_priced_precision(rows: Rows) -> Rows:
     """Block scaling came with FP4 units, so a chip without those has only plain FP8."""
-    precision, runs = rows[Training.precision], ~np.isnan(rows[StepDetail.peak_tflops])
+    precision, runs = rows[Training.precision], ~np.isnan(_peak_tflops(rows))
     plain = precision.isin("mxfp8") & runs & np.isnan(of_chip(rows, attrgetter("fp4_tflops")))
     rows.note("This GPU has no MXFP8 units, so mxfp8 is priced as fp8.", plain)
     rows.note(
         "NVFP4 is NVIDIA's format, so nvfp4 is priced at the rate of this GPU's own FP4.",
         precision.isin("nvfp4") & runs & (of_chip(rows, lambda chip: "cdna" in chip.family) > 0),
     )
-    return precision.where(plain, "fp8")
+    return rows.set({StepFacts.priced_precision: precision.where(plain, "fp8")})
 
 
 def _peak_tflops(rows: Rows) -> Floats:

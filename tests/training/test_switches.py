@@ -194,3 +194,9 @@ def test_mxfp8_is_priced_as_fp8_on_a_chip_without_it_and_says_so(cli):
     assert [row["priced_precision"] for row in blackwell.rows] == ["mxfp8", "fp8"]
     assert "has no mxfp8 units" in cli(f"{line} --system dgx-a100").err
     assert "own FP4" in cli(f"{line} --system mi355x".replace("mxfp8,fp8", "nvfp4")).err
+
+
+@pytest.mark.parametrize("command", ["cost", "plan"])
+def test_the_other_commands_say_so_too(cli, command):
+    outcome = cli(f"{command} --model llama3-8b --gpus 8 --system dgx-h100 --precision mxfp8")
+    assert (outcome.code, "priced as fp8" in outcome.err) == (0, True)

@@ -27,6 +27,7 @@ from rackcost.planning.plan.limits import within_limits
 from rackcost.planning.racks import job_nodes, rack_gpus
 from rackcost.reliability.spares.calculator import with_spare_inputs
 from rackcost.training.columns import GPUS, Training
+from rackcost.training.setup import with_priced_precision
 
 _MOST_SCENARIOS = 2_000
 
@@ -49,6 +50,7 @@ def _compute(rows: Rows) -> Rows:
         ~rows.blank(Goal.budget_usd) & rows.blank(Priced.usd_per_gpu_hour),
         "--budget-usd needs a price, and {system} has none: give --price in USD for a GPU-hour",
     )
+    rows = with_priced_precision(rows)  # for its notes, which the candidates' trials drop
     rows[PlanTerms.question] = _questions(rows)
     rows = _with_equal_clusters(rows).refuse(
         job_nodes(rows) % rows[Job.slice] > 0,
