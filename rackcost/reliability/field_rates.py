@@ -1,7 +1,8 @@
 """Failure rates that were measured on real clusters, by name."""
 
+import unicodedata
 from collections.abc import Callable
-from math import nan
+from math import isnan, nan
 from typing import Any, NamedTuple
 
 from rackcost.catalog.files import builtin_rows
@@ -37,15 +38,17 @@ def field_rate(rows: Rows, name: str) -> FieldRate:
         fix = suggest(name, rates)
         raise InputError(f"--node-mtbf-days {quote(name)} is not a number or a cluster: {fix}")
     rate = rates[_key(name)]
+    if isnan(rate.node_mtbf_days):
+        raise InputError(f"{quote(name)} has no node_mtbf_days in your {_TABLE} table: fill it in")
     rows.note(
         f"{_key(name)} does not give the size of its nodes, so its MTBF is used unscaled.",
-        rate.gpus_per_node != rate.gpus_per_node,
+        isnan(rate.gpus_per_node),
     )
     return rate
 
 
 def _key(name: str) -> str:
-    return name.lower().replace("-", "_")
+    return unicodedata.normalize("NFC", name).lower().replace("-", "_")
 
 
 def _read_rates(context: Context) -> dict[str, FieldRate]:
@@ -55,7 +58,8 @@ def _read_rates(context: Context) -> dict[str, FieldRate]:
         if row["node_mtbf_days"]
     }
     path = context.catalog.user_table(_TABLE)
-    return builtin | (_user_rates(path, context.note) if path else {})
+    own = _user_rates(path, context.note) if path else {}
+    return own | builtin | {key: rate for key, rate in own.items() if rate.node_mtbf_days > 0}
 
 
 def _user_rates(path: str, note: Callable[[str], None]) -> dict[str, FieldRate]:
@@ -76,8 +80,8 @@ def _user_rates(path: str, note: Callable[[str], None]) -> dict[str, FieldRate]:
             columns.append([nan] * len(sheet.row_numbers))
     rates: dict[str, FieldRate] = {}
     for number, name, days, node_gpus in zip(sheet.row_numbers, *columns, strict=True):
-        if _key(name) in rates:
+        if rates.get(_key(name), FieldRate()).node_mtbf_days > 0:
             raise InputError(f"{sheet.name}, row {number}: {quote(name)} stands twice: keep one")
-        if name and days == days:
+        if name:
             rates[_key(name)] = FieldRate(days, node_gpus)
     return rates

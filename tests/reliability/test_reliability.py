@@ -66,6 +66,12 @@ def test_the_users_own_clusters_are_scaled_too(tmp_path):
     (tmp_path / "field_rates.csv").write_text("id,node_mtbf_days\nZürich,90\n", "cp1252")
     (note, *_) = rackcost.failures(node_mtbf_days="zürich", data=tmp_path).attrs["notes"]
     assert "Windows-1252" in note
+    (tmp_path / "field_rates.csv").write_text(
+        "id,node_mtbf_days\nzu\u0308rich,90\nours,\n", "utf-8"
+    )
+    assert rackcost.failures(node_mtbf_days="zürich", data=tmp_path).mtbf_days[0] == 90
+    with pytest.raises(rackcost.InputError, match="'ours' has no node_mtbf_days"):
+        rackcost.failures(node_mtbf_days="ours", data=tmp_path)
     (tmp_path / "field_rates.csv").write_text("id,node_mtbf_days\nours,-3\n")
     with pytest.raises(rackcost.InputError, match="row 2"):
         rackcost.failures(node_mtbf_days="ours", data=tmp_path)
