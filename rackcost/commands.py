@@ -71,7 +71,7 @@ _COMMANDS = (
         "Training step time and memory, packed beside scattered, in dollars a day.",
         "rackcost step-time --model deepseek-v3 --gpus 256",
         "stacked step time by placement",
-        advice_path="training.advice",
+        advice_path="planning.step_advice",
     ),
     Command(
         "serve",

@@ -71,6 +71,15 @@ def put(record: Record, index: Ints, rows: Record) -> Record:
     return type(record)(*map(replaced, record, rows))
 
 
+def joined(records: "list[Record]") -> Record:
+    """Named tuples of arrays, nested or not, one after another."""
+
+    def one(*fields: Any) -> Any:
+        return joined(list(fields)) if isinstance(fields[0], tuple) else np.concatenate(fields)
+
+    return type(records[0])(*map(one, *records))
+
+
 def squeeze(record: Record) -> Record:
     """The same record with a single number for each array that holds only one value."""
 

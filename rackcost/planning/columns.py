@@ -14,6 +14,7 @@ from rackcost.reliability.spares.columns import SPARE_OPTIONS, Fleet
 from rackcost.training import columns as step_time
 
 PREDICTED, MEASURED, STATED, NONE = "predicted", "measured", "stated", "none"
+BUSY, IDLE = "busy", "idle"
 
 
 class Job(Columns):
@@ -43,6 +44,43 @@ class Job(Columns):
     )
 
 
+class Scheduling(Columns, release=2):
+    cluster = Option(
+        "name",
+        "What a request gets. busy: only the guarantee, each slice in a rack of its own. idle: the "
+        "healthy nodes in order, so slices share racks and the step is a mean over where they end.",
+        choices=(BUSY, IDLE),
+        why_default="idle with --racks, else busy",
+    )
+    elastic = Option(
+        "switch",
+        "With --racks: when slices are short, drop data-parallel replicas rather than wait.",
+        default=0.0,
+    )
+
+
+class Assumed(Columns, release=2):
+    assumed_group_gpus = Column(
+        "count", "Without a model: a slice that holds groups of this many runs at full speed."
+    )
+    already_packed = Column(
+        "switch", "Without a model: the job has such a slice, so no request removes its loss."
+    )
+
+
+class Request(Columns, prefix="request:"):
+    """For the search, which takes a row for each slice of a job."""
+
+    job = Column("count", "Rows with the same one have the same layouts to choose from.")
+    rivals = Column("count", "Only the best of the rows with the same one is wanted.")
+    rounds_batch = Column("switch", "The batch is a default, and shrinks to divide evenly.")
+    for_speed = Column("switch", "The fastest is wanted, rather than the cheapest.")
+    number = Column("count", "Rows with the same one are sizes of one request.")
+    any_size = Column("switch", "Only racks are given.")
+    step_gpus = Column("count", "Sizes from this one up are multiples of this.")
+    price = Column("number", "What is compared.")
+
+
 class Cost(Columns):
     total_usd_per_day = Column("usd", "All that is paid: the sum of the next seven.")
     useful_usd_per_day = Column("usd", "Work that is kept, at the packed speed.")
@@ -65,7 +103,9 @@ class Cost(Columns):
     extrapolated = Column("switch", "True for a prediction outside the measured range.")
     usable_fraction = Column("share", "Share of the paid nodes that sit in whole slices.")
     running_share = Column(
-        "share", "Share of the time with enough whole slices; 1 without --racks."
+        "share",
+        "Share of the time with enough whole slices, or an elastic job's mean size; 1 without "
+        "--racks.",
     )
 
 
@@ -79,7 +119,6 @@ class Breakdown(Columns, release=2):
     backfill_fraction_paid = Column("share", "The backfill credit over the total.")
     failures_usd_per_day = Column("usd", "Saves, rework and restarts together.")
     rounded_up_gpus = Column("count", "Idle GPUs that fill up the job's last slice.")
-    pool_nodes = Column("count", "Spare nodes, where the NVLink domain is one node.")
     used_interval_s = GoodputTerms.used_interval_s
 
 
@@ -110,8 +149,8 @@ class Remedy(Columns, release=2):
     avoidable_usd_per_day = Column("usd", "That part, net of backfill.")
     remedy = Column(
         "text",
-        "pack, best_interval, faster_saves, hot_spare, faster_restarts, resize_job, change_slice, "
-        "backfill or faster_repairs.",
+        "change_slice, pack, profile, accept, best_interval, faster_saves, hot_spare, "
+        "faster_restarts, resize_job, backfill or faster_repairs.",
     )
     new_value = Column("number", "The value of the option that the remedy changes.")
     affects = Column("text", "The parts of the ledger that the next four columns add up.")
@@ -119,7 +158,6 @@ class Remedy(Columns, release=2):
     after_usd_per_day = Column("usd", "Those parts after the change.")
     before_fraction_paid = Column("share", "Those parts over the total, now.")
     after_fraction_paid = Column("share", "The same after the change.")
-    pays = Column("switch", "Whether the change lowers the net cost of useful work.")
 
 
 class Part(NamedTuple):
@@ -149,6 +187,7 @@ _ONE_PLACEMENT = Placement.placement.replace(
 OPTIONS: tuple[Option, ...] = (
     *(_ONE_PLACEMENT if o == _ONE_PLACEMENT else o for o in step_time.OPTIONS if o != FILLED_IN),
     *Job,
+    *Scheduling,
     *(option.replace(panel="Failures and spares") for option in SPARE_OPTIONS),
     *(option.replace(panel="Checkpoints") for option in Saves),
     Soft.soft_mtbf_days.replace(panel="Failures and spares"),

@@ -5,30 +5,30 @@ import numpy as np
 from rackcost.engine.hardware import Hardware, Priced
 from rackcost.engine.rows import Rows
 from rackcost.formulas import dollars, ledger
-from rackcost.formulas.checkpoints import TimeShares
 from rackcost.formulas.ledger import Ledger
 from rackcost.inputs.labels import Labels
 from rackcost.network.placements import SCATTERED, Placement
 from rackcost.planning.columns import PARTS, Breakdown, Cost, Job, LedgerTerms
-from rackcost.planning.racks import with_gpus_beside
-from rackcost.reliability.checkpoint.columns import Goodput, Losses
+from rackcost.planning.racks import time_shares, with_gpus_beside, with_running_share
 from rackcost.reliability.checkpoint.goodput import with_goodput
 from rackcost.reliability.spares.columns import Spares
 from rackcost.training.columns import GPUS
 
-_TIME_SHARES = (Goodput.goodput, Losses.checkpoint_share, Losses.rework_share, Losses.restart_share)
 
-
-def with_ledger(rows: Rows) -> Rows:
+def with_shares(rows: Rows) -> Rows:
+    """What is paid for beside the job, and how much of its time is kept: all but its speed."""
     rows = with_gpus_beside(rows)
     per_rack, scattered = rows[Hardware.nodes_per_domain], rows[Placement.placement].isin(SCATTERED)
     rows[LedgerTerms.job_rack_nodes] = np.where(scattered, 1, per_rack - per_rack % rows[Job.slice])
-    rows = with_goodput(rows, LedgerTerms.job_rack_nodes)
-    shares = TimeShares(*(rows[share] for share in _TIME_SHARES))
+    return with_running_share(with_goodput(rows, LedgerTerms.job_rack_nodes))
+
+
+def with_ledger(rows: Rows) -> Rows:
+    rows = with_shares(rows)
     parts = ledger.split_gpus(
         rows[GPUS],
         rows[Job.throughput_loss],
-        ledger.with_waits(shares, rows[Cost.running_share]),
+        ledger.with_waits(time_shares(rows), rows[Cost.running_share]),
         rows[LedgerTerms.held_gpus],
         rows[LedgerTerms.idle_per_held],
         rows[LedgerTerms.down_per_held],

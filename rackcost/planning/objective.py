@@ -1,18 +1,22 @@
-"""What advice minimises: all that is paid, less backfill, for the work that is kept."""
+"""The one objective: what is paid for a useful token. All advice on segments comes from here.
 
-from collections.abc import Callable, Mapping
-from typing import Any
+    (paid GPUs - backfill) / (speed x goodput x running share)
+
+Paid GPUs include the idle, rounded-up and broken ones. Asking for no segment is slice 1.
+"""
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator
-from rackcost.engine.rows import Rows, join
-from rackcost.formulas.arrays import Floats
-from rackcost.planning.columns import Cost, Job, LedgerTerms
+from rackcost.engine.rows import Rows
+from rackcost.formulas.arrays import Bools, Floats, Ints, lowest_in_group, or_else
+from rackcost.planning.columns import PREDICTED, Cost, Job, LedgerTerms
 from rackcost.reliability.checkpoint.columns import Goodput
-from rackcost.reliability.rates import what_if_each
-from rackcost.reliability.spares.columns import Spares
-from rackcost.training.columns import GPUS
+from rackcost.reliability.spares.columns import NEAR_BEST, Spares, SpareTerms
+from rackcost.training.columns import GPUS, StepFacts, StepTime
+
+LEAST_EXTRAPOLATION_ERROR = 1.15  # however narrow its band: about the error of an unseen MoE run
+TIE = 0.001  # prices that are nearer than this print alike
+_NO_SAVING = 1e-9  # rounding
 
 
 def net_paid_gpus(rows: Rows) -> Floats:
@@ -22,14 +26,62 @@ def net_paid_gpus(rows: Rows) -> Floats:
     return gpus + idle * (1 - rows[Spares.backfill]) + held * rows[LedgerTerms.down_per_held]
 
 
-def paid_per_useful_gpu(rows: Rows) -> Floats:
-    """Net GPUs for each one whose work is kept, at the packed speed."""
-    kept = (1 - rows[Job.throughput_loss]) * rows[Goodput.goodput] * rows[Cost.running_share]
-    return net_paid_gpus(rows) / (rows[GPUS] * kept)
+def kept_share(rows: Rows) -> Floats:
+    """Of the work that the job would do if it never stopped."""
+    return rows[Goodput.goodput] * rows[Cost.running_share]
 
 
-def reevaluate(rows: Rows, calculate: Callable[[Rows], Rows], changes: Mapping[Any, Any]) -> Rows:
-    """Answered rows again, in order, with some inputs changed. One that cannot run is blank."""
-    done = what_if_each(Calculator((), (), calculate), rows, changes)
-    refused = np.setdiff1d(np.arange(rows.size), done.origin, assume_unique=True)
-    return join([done, Rows(done.context, refused, {})]) if len(refused) else done
+def paid_per_usable_gpu(rows: Rows) -> Floats:
+    """In a large fleet, where speed and goodput are the same in every slice."""
+    return (1 - rows[SpareTerms.idle_fraction] * rows[Spares.backfill]) / rows[Cost.usable_fraction]
+
+
+def paid_per_step(rows: Rows) -> Floats:
+    """Net GPU-seconds for a step that is kept. Without a step time, the packed one counts as 1."""
+    predicted = rows[Cost.loss_source].isin(PREDICTED)
+    seconds = np.where(predicted, rows[Cost.step_time_s], 1 / (1 - rows[Job.throughput_loss]))
+    return net_paid_gpus(rows) * seconds / kept_share(rows)
+
+
+def saving(now: Floats, then: Floats) -> Floats:
+    """The share of the bill that is saved on the same useful work; never negative.
+
+    >>> saving(np.array([4.0, 4.0]), np.array([3.0, 5.0])).tolist()
+    [0.25, 0.0]
+    """
+    share = 1 - then / now
+    return np.where(share > _NO_SAVING, share, 0.0)
+
+
+def extrapolation_error(rows: Rows) -> Floats:
+    """The factor by which a layout must win if no run has measured its links; else 1."""
+    band = rows[StepTime.step_time_high_s] / rows[StepTime.step_time_s]
+    error = np.fmax(band, LEAST_EXTRAPOLATION_ERROR)
+    return np.where(rows[StepFacts.extrapolated_links] == 1, error, 1.0)
+
+
+def winners(group: Ints, price: Floats, error: Floats, *first: Bools) -> Ints:
+    """For each group, the cheapest row. One that rests on extrapolation must beat the others by
+    its ``error``, or the cheapest of those wins. Rows flagged in ``first`` lose to all the rest.
+
+    >>> price, error = np.array([9.0, 10, 5, 10]), np.array([1.2, 1, 1.2, 1])
+    >>> winners(np.array([0, 0, 1, 1]), price, error).tolist()
+    [1, 2]
+    """
+    cheapest = lowest_in_group(group, *first, price)
+    measured = lowest_in_group(group, *first, error > 1, price)
+    is_clear = (error[measured] > 1) | (price[cheapest] * error[cheapest] < price[measured])
+    return np.where(is_clear, cheapest, measured)
+
+
+def winners_without_a_model(group: Ints, price: Floats, slice_nodes: Floats) -> Ints:
+    """Every slice that holds the job's groups is taken to be as fast as the others. A smaller one
+    can only be slower, so it must be more than ``NEAR_BEST`` cheaper to win.
+
+    >>> sizes = np.array([8.0, 16, 8, 16])
+    >>> winners_without_a_model(np.array([0, 0, 1, 1]), np.array([130, 131, 5, 6.0]), sizes).tolist()
+    [1, 2]
+    """
+    price = or_else(price, np.inf)
+    least = price[lowest_in_group(group, price)][np.unique(group, return_inverse=True)[1]]
+    return lowest_in_group(group, price * (1 - NEAR_BEST) > least, -slice_nodes)

@@ -13,8 +13,8 @@ from rackcost.inputs.labels import Labels
 from rackcost.network.placements import PACKED, Placement, check_placement, domain_nodes
 from rackcost.planning.columns import MEASURED, NONE, PREDICTED, STATED, Cost, Job, LedgerTerms
 from rackcost.planning.racks import job_nodes
+from rackcost.planning.requests import slice_without_a_model, with_idle_racks
 from rackcost.reliability.spares.columns import has_pool
-from rackcost.reliability.spares.racks import recommended_slice
 from rackcost.training.calculator import CALCULATOR as STEP_TIME
 from rackcost.training.columns import PACKED_STEP_S, StepTime
 from rackcost.training.measured_step import refuse_unpriced_steps_over_peak
@@ -65,18 +65,25 @@ def _asked_nodes(placement: str) -> float | None:
 
 def _with_packed_slice(rows: Rows) -> Rows:
     fullest, nodes = rows.get(StepTime.packed_nodes_per_domain), job_nodes(rows)
-    recommended = np.minimum(recommended_slice(rows), nodes)
-    rows[LedgerTerms.packed_slice] = np.where(nodes % fullest == 0, fullest, recommended)
+    usual = ~(nodes % fullest == 0) & rows[Placement.placement].isin(PACKED, "")
+    sizes = np.array(fullest)
+    if usual.any():
+        sizes[usual] = slice_without_a_model(rows.take(usual))
+    return rows.set({LedgerTerms.packed_slice: sizes})
+
+
+def with_placement(rows: Rows) -> Rows:
+    """A slice that is given alone is a request for it."""
+    follows = ~rows.given(Placement.placement) & ~has_pool(rows) & (rows[Job.racks] != 1)
+    if (follows := follows & (rows[Job.slice] <= rows[Hardware.nodes_per_domain])).any():
+        segments = rows.sentences("{slice}")
+        rows[Placement.placement] = rows[Placement.placement].where(follows, segments)
     return rows
 
 
 def _predicted(rows: Rows) -> Rows:
-    follows_slice = ~rows.given(Placement.placement) & ~has_pool(rows)
-    follows_slice &= rows[Job.slice] <= rows[Hardware.nodes_per_domain]
-    if follows_slice.any():
-        segments = rows.sentences("{slice}")
-        rows[Placement.placement] = rows[Placement.placement].where(follows_slice, segments)
-    rows = STEP_TIME.evaluate(rows)
+    rows = check_placement(with_placement(rows))
+    rows = STEP_TIME.evaluate(with_idle_racks(rows))
     rows[LedgerTerms.found_loss] = rows[StepTime.throughput_loss]
     return rows.set({Cost.loss_source: PREDICTED})
 
@@ -93,9 +100,10 @@ def _as_given(rows: Rows) -> Rows:
         "--placed-step-s {placed_step_s} is faster than --packed-step-s {packed_step_s}, but "
         "nothing beats packed: swap the two",
     )
+    is_segment = rows[Placement.placement].numbers(str.isdigit) == 1
     unknown = rows.blank(Job.placed_step_s) & rows.blank(LedgerTerms.stated_loss)
     rows = rows.refuse(
-        unknown & ~rows[Placement.placement].isin(PACKED),
+        unknown & ~rows[Placement.placement].isin(PACKED) & ~is_segment,
         "--placement {placement} cannot be priced without a workload: give --model, or "
         "--packed-step-s and --placed-step-s, or --throughput-loss",
     )

@@ -4,17 +4,18 @@ import numpy as np
 
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
-from rackcost.formulas import fleet, ledger, pool
-from rackcost.formulas.arrays import Floats
-from rackcost.network.placements import SCATTERED, Placement
-from rackcost.planning.columns import Breakdown, Cost, Job, LedgerTerms
-from rackcost.reliability.columns import Rates
-from rackcost.reliability.spares.columns import Capacity, Sizing, Spares, SpareTerms, has_pool
-from rackcost.reliability.spares.pool import with_nodes_needed
+from rackcost.formulas import elastic, fleet, ledger
+from rackcost.formulas.arrays import Bools, Floats, put, take
+from rackcost.formulas.checkpoints import TimeShares
+from rackcost.network.placements import SCATTERED, Placement, whole
+from rackcost.planning.columns import Breakdown, Cost, Job, LedgerTerms, Scheduling
+from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms, Losses, Saves
+from rackcost.reliability.spares.columns import SpareTerms
 from rackcost.reliability.spares.racks import rack_of, with_rack_shares
-from rackcost.training.columns import GPUS
+from rackcost.training.columns import GPUS, Parallel
 
 _HARDLY_EVER = 1e-6
+_TIME_SHARES = (Goodput.goodput, Losses.checkpoint_share, Losses.rework_share, Losses.restart_share)
 
 
 def rack_gpus(rows: Rows) -> Floats:
@@ -29,23 +30,17 @@ def job_nodes(rows: Rows) -> Floats:
     return np.ceil(rows[GPUS] / rows[Hardware.gpus_per_node])
 
 
+def is_elastic(rows: Rows) -> Bools:
+    """In a shared fleet a job never waits for a repair, so it has no need to shrink."""
+    return (rows[Scheduling.elastic] == 1) & ~rows.blank(Job.racks)
+
+
 def with_gpus_beside(rows: Rows) -> Rows:
-    """Set the GPUs that the job holds, the idle and broken ones beside each, and running_share."""
-    rows = rows.branch(has_pool(rows), _with_pool, with_rack_shares)
+    """Set the GPUs that the job holds, and the idle and broken ones beside each."""
+    rows = with_rack_shares(rows)
     rows[LedgerTerms.held_gpus] = held = ledger.held_gpus(rows[GPUS], slice_gpus(rows))
     rows[Breakdown.rounded_up_gpus] = held - rows[GPUS]
     return rows.branch(rows.blank(Job.racks), _in_shared_fleet, _in_own_racks)
-
-
-def _with_pool(rows: Rows) -> Rows:
-    """The job and its own pool are all that is paid for, so the job counts as wholly usable."""
-    rows = with_nodes_needed(rows, rows[GPUS])
-    working, needed = rows[Sizing.working_nodes], rows[Capacity.racks_needed]
-    rows[Breakdown.pool_nodes] = np.where(rows.blank(Job.racks), needed - working, np.nan)
-    rows[Cost.usable_fraction] = usable = working / needed
-    rows[SpareTerms.down_fraction] = down = np.minimum(rows[Rates.unavailability], 1 - usable)
-    rows[SpareTerms.idle_fraction] = 1 - usable - down
-    return rows
 
 
 def _in_shared_fleet(rows: Rows) -> Rows:
@@ -58,7 +53,7 @@ def _in_shared_fleet(rows: Rows) -> Rows:
     )
     rows[LedgerTerms.idle_per_held] = rows[SpareTerms.idle_fraction] / rows[Cost.usable_fraction]
     rows[LedgerTerms.down_per_held] = rows[SpareTerms.down_fraction] / rows[Cost.usable_fraction]
-    return rows.set({Cost.running_share: 1.0})
+    return rows
 
 
 def _in_own_racks(rows: Rows) -> Rows:
@@ -73,39 +68,49 @@ def _in_own_racks(rows: Rows) -> Rows:
         "an upper bound.",
         rows[Placement.placement].isin(SCATTERED) & (job_nodes(rows) > rows[Job.racks]),
     )
-    slices = rows[LedgerTerms.held_gpus] / slice_gpus(rows)
-    rows[Cost.running_share] = running_share(rows, slices)
-    rows = rows.refuse(
-        rows[Cost.running_share] < _HARDLY_EVER,
-        "--gpus {gpus} takes {slices} slices of {slice} nodes, which --racks {racks} hardly ever "
-        "holds: use more racks, fewer GPUs or a smaller slice",
-        slices=slices,
-    )
     paid, held = rows[LedgerTerms.paid_gpus], rows[LedgerTerms.held_gpus]
-    share = np.where(has_pool(rows), rows[Rates.unavailability], rows[SpareTerms.down_fraction])
-    down = np.minimum(paid * share, paid - held)
+    down = np.clip(paid - held, 0, paid * rows[SpareTerms.down_fraction])
     rows[LedgerTerms.idle_per_held] = (paid - held - down) / held
     rows[LedgerTerms.down_per_held] = down / held
     return rows
 
 
-def running_share(rows: Rows, slices: Floats) -> Floats:
-    """Share of the time in which ``racks`` hold this many whole slices."""
-    share, racks = np.zeros(rows.size), rows[Job.racks]
+def with_running_share(rows: Rows) -> Rows:
+    """After ``with_goodput``: how much of the job runs, on racks that lack nodes at times."""
+    slices, racks = rows[LedgerTerms.held_gpus] / slice_gpus(rows), rows[Job.racks]
+    share = np.where(np.isnan(racks), 1.0, 0.0)
     possible = slices <= racks * (rows[Hardware.nodes_per_domain] // rows[Job.slice])
-    if (at := possible & has_pool(rows)).any():
-        law = (rows[Rates.unavailability][at], rows[Rates.correlation][at])
-        share[at] = 1 - pool.pool_outcome(racks[at], slices[at], *law).p_short
-    if (at := possible & ~has_pool(rows)).any():
-        share[at] = fleet.p_enough_slices(rack_of(rows.take(at)), racks[at], slices[at])
-    return share
+    if (at := possible & ~is_elastic(rows)).any():
+        share[at] = fleet.p_enough_slices(take(rack_of(rows), at), racks[at], slices[at])
+    if len(shrinks := np.flatnonzero(possible & is_elastic(rows))):
+        kept, share[shrinks] = _when_elastic(rows.take(shrinks), slices[shrinks])
+        running = TimeShares(*(part / share[shrinks] for part in kept[:3]), np.zeros(len(shrinks)))
+        running = running._replace(restart=np.maximum(1 - sum(running), 0))
+        rows.set(dict(zip(_TIME_SHARES, put(time_shares(rows), shrinks, running), strict=True)))
+    return rows.set({Cost.running_share: share}).refuse(
+        share < _HARDLY_EVER,
+        "--gpus {gpus} takes {slices} slices of {slice} nodes, which --racks {racks} hardly ever "
+        "holds: use more racks, fewer GPUs or a smaller slice",
+        slices=slices,
+    )
+
+
+def time_shares(rows: Rows) -> TimeShares:
+    """Of the time in which the job runs."""
+    return TimeShares(*(rows[share] for share in _TIME_SHARES))
+
+
+def _when_elastic(rows: Rows, slices: Floats) -> tuple[TimeShares, Floats]:
+    """The job drops whole replicas, in whole slices. Without a layout a replica is one slice."""
+    degrees = (Parallel.tp, Parallel.cp, Parallel.pp, Parallel.ep, Parallel.etp)
+    tp, cp, pp, ep, etp = (whole(np.fmax(rows[degree], 1)) for degree in degrees)
+    replica = np.lcm(np.lcm(tp * cp, ep * etp) * pp, whole(slice_gpus(rows))) / slice_gpus(rows)
+    law = elastic.running_sizes(rack_of(rows), rows[Job.racks], slices, np.minimum(replica, slices))
+    times = (GoodputTerms.used_interval_s, GoodputTerms.stall_s, GoodputTerms.lag_s)
+    times += (Saves.restart_s, Saves.wait_s)  # type: ignore[assignment]
+    return elastic.kept_shares(*law, rows[Goodput.job_mtbf_s], *(rows[time] for time in times))
 
 
 def productive_slices(rows: Rows) -> Floats:
-    """The job size, in slices, that gets the most out of ``racks``. A pool keeps its spares."""
-    slices = fleet.most_productive_slices(rack_of(rows), rows[Job.racks])
-    if (at := has_pool(rows)).any():
-        inputs = (Job.racks, Rates.unavailability, Rates.correlation, Spares.availability)
-        spares = pool.spares_needed(*(rows[option][at] for option in inputs))
-        slices[at] = np.maximum(rows[Job.racks][at] - spares, 1)
-    return slices
+    """The size, in slices, of the rigid job that gets the most out of ``racks``."""
+    return fleet.most_productive_slices(rack_of(rows), rows[Job.racks])

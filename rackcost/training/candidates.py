@@ -14,7 +14,7 @@ _LARGEST_DEGREE = 512
 _LARGEST_TP = 64
 _SHORTEST_CONTEXT_SHARD = 1024  # tokens; attention kernels starve below it
 _NARROWEST_EXPERT_SHARD = 2048  # no published run splits an expert any finer
-_MICRO_BATCHES = np.array([1.0, 2, 3, 4, 6, 8, 16])
+MICRO_BATCHES = np.array([1.0, 2, 3, 4, 6, 8, 16])
 _OTHER_CHUNKS = 3  # the embedding, an MTP layer and the loss may each be a chunk
 _CHUNK_LAYERS = np.array([np.inf, 8, 4, 3, 2, 1])
 
@@ -41,7 +41,7 @@ class Candidates:
         split = np.where(self._of(shape.expert_ffn) >= tp * _NARROWEST_EXPERT_SHARD, tp, 1.0)
         whole_or_split = np.concatenate([np.ones_like(tp), split], axis=1)
         self._widen("etp", _without_repeats(whole_or_split), self._tiles)
-        self._widen("micro_batch", _MICRO_BATCHES, self._fills_the_batch)
+        self._widen("micro_batch", MICRO_BATCHES, self._fills_the_batch)
         return self
 
     def with_chunks(self) -> Candidates:

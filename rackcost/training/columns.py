@@ -305,27 +305,45 @@ class Memory(Columns, release=2):
     gpus_to_leave_margin = Column("count", "If no layout leaves it: the next count where one does.")
 
 
-class Advised(Columns, release=2):
+class Where(Columns, release=2):
     nodes_in_racks = Column("text", "Nodes in each NVLink domain, such as 3 x 18, 10.")
-    advised_slice = Column("count", "The --segment to ask for; 1 is none. Blank when packed.")
+
+
+class Advised(Columns, release=2):
+    """Of ``step-time``, where a packed row has none, and of ``cost``."""
+
+    advised_slice = Column(
+        "count", "The --segment with the fewest dollars a useful token; 1 asks for none."
+    )
+    advice_saves_usd_per_day = Column(
+        "usd", "What that saves on the same useful work, net of idle spares. At 0, change nothing."
+    )
+    advice_saves_fraction = Column("share", "The same as a share of the bill.")
     advised_slice_loss = Column("share", "The throughput_loss that is left after that advice.")
+    advised_idle_usd_per_day = Column("usd", "The idle spares after it.")
 
 
-class Retuned(Columns, release=2):
-    model = MODEL
-    system = Hardware.system
-    gpus = GPUS
-    placement = Placement.placement
-    throughput_loss = Column("share", "Against packed, with the packed layout held.")
-    retuned_loss = Column("share", "The same with a layout that is tuned to this placement.")
-    worth_retuning = Column("switch", "Whether that wins back 2% of the throughput or more.")
+RETUNE, BATCH, CLUSTER = "retune", "global_batch", "cluster"
+
+
+class Condition(Columns, release=2):
+    scenario = Column("count", "The scenario's number, from 1, in the order given.")
+    condition = Column("text", "The option that is changed: retune, global_batch or cluster.")
+    cluster = Column("text", "busy or idle, after the change.")
+    global_batch = Column("count", "Sequences in a step, after the change.")
+    layout = Column("text", "The layout then.")
+    advised_slice = Column("count", "The --segment to ask for then; 1 asks for none.")
+    advice_saves_usd_per_day = Column("usd", "What asking for it saves then.")
+    throughput_loss = Column("share", "Against packed, then.")
+    placement_tax_usd_per_day = Column("usd", "The job's dollars x that loss.")
+    price_change = Column("share", "The change in the price of a useful token.")
+    matters = Column("switch", "Whether it changes the answer enough for the page to say so.")
 
 
 class StepDetail(Columns):
     peak_tflops = Column("number", "The chip's dense peak in the job's precision.")
     traffic_s = Column("number", "A workload's transfers, if none of them hid.")
     packed_traffic_s = Column("number", "The same when packed.")
-    packed_evenly = Column("switch", "Packed fills every domain alike, as a --segment does.")
     band_low_power = Column("number", "The power that widens the band's fast side.")
     band_high_power = Column("number", "The same for its slow side.")
     packed_as = Column("text", "The placement that is fastest for a workload's traffic.")

@@ -32,6 +32,7 @@ from rackcost.training.columns import (
     StepTime,
     Training,
 )
+from rackcost.training.cuts import Idle, with_cuts
 from rackcost.training.measured_step import refuse_steps_over_peak
 from rackcost.training.memory import fewest_gpus, set_memory
 from rackcost.training.placed import PlacedStep, ResolvedLayout, packed, resolve
@@ -51,10 +52,10 @@ def model_step(rows: Rows) -> Rows:
     )
     setup = setup_of(rows)
     # A pinned layout describes a run, which may well fill the GPU: it gets a warning, not a margin.
-    budget = np.where(_was_searched(rows, *DEGREE_OPTIONS), setup.budget_bytes, setup.usable_bytes)
+    budget = np.where(was_searched(rows, *DEGREE_OPTIONS), setup.budget_bytes, setup.usable_bytes)
     layout, peak = least_recompute(setup._replace(budget_bytes=budget), given_layout(rows))
     resolved = resolve(setup, layout)
-    best, fullest_nodes, rows[StepDetail.packed_evenly] = packed(resolved)
+    best, fullest_nodes = packed(resolved)
     placed = _as_placed(rows, resolved, best)
     reference = _faster(_faster(best.step, _retuned_packed(rows, best.step)), placed.step)
     step = _from_measured(rows, reference, placed.step)
@@ -85,10 +86,7 @@ def with_layout(rows: Rows) -> Rows:
     if unused.any():
         rows[Parallel.etp] = np.where(unused, 1.0, rows[Parallel.etp])
         rows.note("A dense model has no --etp; it is 1.")
-    setup, given = setup_of(rows), given_layout(rows)
-    open_layout = fill_forced_options(setup, given)
-    left_out = {name: np.isnan(getattr(open_layout, name)) for name in (*DEGREES, "recompute")}
-    rows.fill({Search.searched: Labels.of_flags(left_out)})
+    setup, given = setup_of(with_searched(rows)), given_layout(rows)
     retuned = rows[Search.retune] == 1
     placements = Labels.repeat(PACKED, rows.size).where(retuned, rows[Placement.placement])
     if retuned.any():
@@ -102,12 +100,21 @@ def with_layout(rows: Rows) -> Rows:
     )
 
 
+def with_searched(rows: Rows) -> Rows:
+    """After ``with_job``: name, in place, the layout options that are left to a search."""
+    layout = fill_forced_options(shape_of(rows).experts, given_layout(rows))
+    left_out = {name: np.isnan(getattr(layout, name)) for name in (*DEGREES, "recompute")}
+    return rows.fill({Search.searched: Labels.of_flags(left_out)})
+
+
 def _as_placed(rows: Rows, resolved: ResolvedLayout, best: PlacedStep) -> PlacedStep:
     elsewhere = np.flatnonzero(~rows[Placement.placement].isin(PACKED))
     if not len(elsewhere):
         return best
     fabric = take(fabric_of(rows, spine_slowdown(rows)), elsewhere)
     placed = take(resolved, elsewhere).under(rows[Placement.placement][elsewhere], fabric)
+    if not rows.blank(Idle.slice_nodes).all():
+        placed = with_cuts(rows.take(elsewhere), take(resolved, elsewhere), placed, fabric)
     return put(best, elsewhere, placed)
 
 
@@ -116,7 +123,7 @@ def _faster(one: Step, other: Step) -> Step:
     return put(one, wins, take(other, wins)) if len(wins) else one
 
 
-def _was_searched(rows: Rows, *options: Column) -> Bools:
+def was_searched(rows: Rows, *options: Column) -> Bools:
     """Where the search chose any of these, now or in the run that is fed back."""
     searched, words = rows[Search.searched], {option.name for option in options}
     return searched.isin(*(text for text in searched.values if words & set(str(text).split())))
@@ -125,8 +132,8 @@ def _was_searched(rows: Rows, *options: Column) -> Bools:
 def without_searched(rows: Rows) -> Rows:
     """Blank, in place, the layout options that a search chose."""
     for option in DEGREE_OPTIONS:
-        rows[option] = np.where(_was_searched(rows, option), np.nan, rows[option])
-    chosen = _was_searched(rows, Parallel.recompute)
+        rows[option] = np.where(was_searched(rows, option), np.nan, rows[option])
+    chosen = was_searched(rows, Parallel.recompute)
     rows[Parallel.recompute_layers] = np.where(chosen, np.nan, rows[Parallel.recompute_layers])
     return rows.set({Parallel.recompute: rows[Parallel.recompute].where(chosen, "")})
 
@@ -158,7 +165,7 @@ def _from_measured(rows: Rows, reference: Step, placed: Step) -> Step:
 def _gpus_to_fit(rows: Rows) -> tuple[Floats, Floats]:
     """Where the search found nothing that fits, or nothing that leaves the margin."""
     fitting, with_margin = np.full((2, rows.size), np.nan)
-    may_spread = _was_searched(rows, Parallel.tp, Parallel.pp, Parallel.ep)
+    may_spread = was_searched(rows, Parallel.tp, Parallel.pp, Parallel.ep)
     is_short = (rows[StepTime.fits] == 0) | (rows[Memory.memory_is_tight] == 1)
     if len(short := np.flatnonzero(is_short & may_spread)):
         fitting[short], with_margin[short] = fewest_gpus(without_searched(rows.take(short)))

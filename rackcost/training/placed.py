@@ -8,7 +8,7 @@ import numpy as np
 
 from rackcost.formulas import compute, packing, placement
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, lowest_in_group, put, take
+from rackcost.formulas.arrays import Floats, Ints, distinct_rows, lowest_in_group, put, take
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Work
 from rackcost.formulas.layout import ByGroup, Layout
@@ -55,8 +55,8 @@ def resolve(setup: Setup, layout: Layout) -> ResolvedLayout:
     return ResolvedLayout(setup, layout, work, groups, *map(column, sizes))
 
 
-def packed(resolved: ResolvedLayout) -> tuple[PlacedStep, Floats, Bools]:
-    """The fastest arrangement, the nodes in its fullest domain, and whether all are that full."""
+def packed(resolved: ResolvedLayout) -> tuple[PlacedStep, Floats]:
+    """The fastest arrangement, and the nodes in its fullest domain."""
     sizes = (resolved.gpus, resolved.node_gpus, resolved.nodes_per_domain)
     first, place = distinct_rows(*sizes, *(column for group in resolved.groups for column in group))
     gpus, node, nodes = (values[first] for values in sizes)
@@ -65,14 +65,12 @@ def packed(resolved: ResolvedLayout) -> tuple[PlacedStep, Floats, Bools]:
     spans = ByGroup(*(placement.group_span(gpus, group, aligned) for group in groups))
     best = resolved.on(take(spans, place))
     fullest = packing.fullest_nodes(gpus, node, aligned)[place]
-    is_even = (aligned.units % aligned.parts == 0)[place]
     owner, rivals, rival_spans = packing.rivals(gpus, node, nodes, groups, aligned, spans)
     if not len(owner):
-        return best, fullest, is_even
+        return best, fullest
     row, rival = packing.pair_up(place, owner)
     tried = take(resolved, row).on(take(ByGroup(*rival_spans), rival))
     winner = lowest_in_group(row, tried.step.total_s)
     winner = winner[tried.step.total_s[winner] < best.step.total_s[row[winner]]]
     fullest[row[winner]] = packing.fullest_nodes(gpus[owner], node[owner], rivals)[rival[winner]]
-    is_even[row[winner]] = (rivals.units % rivals.parts == 0)[rival[winner]]
-    return put(best, row[winner], take(tried, winner)), fullest, is_even
+    return put(best, row[winner], take(tried, winner)), fullest

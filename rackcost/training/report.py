@@ -29,20 +29,22 @@ from rackcost.output.terminal import (
     short_usd,
     usd,
 )
+from rackcost.training.advice_report import advice_fields, hangs_on, segment_advice
 from rackcost.training.columns import (
     DEGREE_OPTIONS,
     GPUS,
     NEGLIGIBLE_LOSS,
     OPTIONS,
     Advised,
+    Condition,
     Parallel,
-    Retuned,
     Search,
     StepDetail,
     StepFacts,
     StepTime,
     Traffic,
     Training,
+    Where,
 )
 from rackcost.training.memory_report import leaves_margin, memory_sentence, memory_verdicts
 from rackcost.training.stack_report import stack_caveats, switch_sentence
@@ -69,10 +71,13 @@ def report(result: Result[None]) -> list[Block]:
         return _sweep(rows, ran, swept)
     each = [rows.row(index) for index in range(rows.size)]
     worst = max(each, key=lambda row: row[StepTime.throughput_loss])
+    conditions = result.table(Condition)
     return [
+        _advice(each, worst, conditions),
         "\n".join([_heading(each[0]), *([] if is_workload(worst) else _layout_lines(each))]),
         Grid(["", *(row[Placement.placement] for row in each)], _lines(each)),
-        " ".join([_conclusion(worst, len(each) > 1), *_remedies(worst, result.table(Retuned))]),
+        _conclusion(worst, len(each) > 1),
+        *hangs_on(worst, conditions),
         "\n".join([*_caveats(rows), price_line(rows)]),
     ]
 
@@ -148,7 +153,7 @@ def _lines(each: list[Row]) -> list[list[str]]:
         lines.append([title, *cells])
 
     if first[Hardware.nodes_per_domain] > 1:
-        add("nodes in each rack", Advised.nodes_in_racks)
+        add("nodes in each rack", Where.nodes_in_racks)
     if first[Search.retune] and len(each) > 1 and not is_workload(first):
         lines.append(["layout", *(layout_words(row).replace(" ", "\n") for row in each)])
         add("GiB a GPU", StepTime.memory_gib, number)
@@ -191,18 +196,18 @@ def _placed_as(label: str) -> str:
     return f"Split as {label}" if "+" in label else f"At {label} node{'s' * (label != '1')} a rack"
 
 
-def _remedies(worst: Row, retuned: Rows) -> Iterator[str]:
-    segment, left = (
-        f"--segment {worst[Advised.advised_slice]:.0f}",
-        worst[Advised.advised_slice_loss],
-    )
-    if left < worst[StepTime.throughput_loss]:
-        if left < NEGLIGIBLE_LOSS:
-            yield f"For the packed speed, ask the scheduler for {segment}."
-        else:
-            yield f"Asking for {segment} cuts that to {percent(left)}."
-    for loss in retuned[Retuned.retuned_loss][retuned[Retuned.worth_retuning] == 1]:
-        yield f"With a layout tuned to where it landed (--retune), it would lose {percent(loss)}."
+def _advice(each: list[Row], worst: Row, conditions: Rows) -> str:
+    """For each placement but packed, the one that loses most first."""
+    placed = [row for row in each if row.has(Advised.advised_slice)]
+    if not placed or worst[Hardware.nodes_per_domain] == 1:
+        return ""
+    placed.sort(key=lambda row: -row[StepTime.throughput_loss])
+    lines = []
+    for row in placed:
+        advice = segment_advice(row, conditions if row is placed[0] else None)
+        where = _placed_as(row[Placement.placement])
+        lines.append(f"{where}: {advice[0].lower()}{advice[1:]}" if len(each) > 1 else advice)
+    return "\n".join(lines)
 
 
 def _caveats(rows: Rows) -> Iterator[str]:
@@ -234,6 +239,7 @@ def _sweep(rows: Rows, ran: Rows, swept: list[Option]) -> list[Block]:
         *[Field(StepTime.fits, "fits", yes_no)] * bool(np.any(ran[StepTime.fits] == 0)),
         Field(StepTime.throughput_loss, "lost", percent),
         Field(StepTime.placement_tax_usd_per_day, "lost\na day", usd),
+        *advice_fields(ran),
         Field(StepTime.tokens_per_s_per_gpu, "tokens/s\na GPU", count),
         *[Field(_LAYOUT_WORDS, "layout")] * any(option.name in searched for option in _GRID),
         Field(StepTime.memory_gib, "GiB\na GPU", count),

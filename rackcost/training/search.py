@@ -21,6 +21,7 @@ from rackcost.formulas.arrays import (
 )
 from rackcost.formulas.layout import DEGREES, FULL, NO_RECOMPUTE, SELECTIVE, Layout
 from rackcost.formulas.peak_memory import Peak, footprint, fullest, stage_peaks
+from rackcost.formulas.step import Step
 from rackcost.inputs.labels import Labels
 from rackcost.training.candidates import Candidates
 from rackcost.training.placed import resolve
@@ -32,9 +33,9 @@ _FRONT_RUNNERS = 12
 _ROUNDING = 1e-9
 
 
-def fill_forced_options(setup: Setup, given: Layout) -> Layout:
+def fill_forced_options(experts: Floats, given: Layout) -> Layout:
     """``given``, with the options filled in that have only one sensible value."""
-    dense = setup.job.shape.experts == 0
+    dense = experts == 0
     return given._replace(
         ep=np.where(dense, 1.0, given.ep),
         etp=np.where(dense | (np.isnan(given.etp) & (given.tp == 1)), 1.0, given.etp),
@@ -98,7 +99,7 @@ def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:
 
     With no placements it is only asked whether one fits. NaN stays where no layout exists.
     """
-    layout = fill_forced_options(setup, given)
+    layout = fill_forced_options(setup.job.shape.experts, given)
     open_rows = np.flatnonzero(is_open(layout))
     if len(open_rows):
         open_setup, partial = take(setup, open_rows), take(layout, open_rows)
@@ -167,13 +168,20 @@ def _least_shortfall_bytes(setup: Setup, grids: Layout) -> Floats:
 
 
 def _bound_s(setup: Setup, owner: Ints, grids: Layout, placements: Labels) -> Floats:
-    """No way to finish a grid beats the finest interleaving with free hops and no recompute."""
-    ideal = grids._replace(
+    return least_s(resolve(take(setup, owner), unhindered(grids)).under(placements[owner]).step)
+
+
+def unhindered(grids: Layout) -> Layout:
+    """With the finest interleaving and no recompute, as far as those are open."""
+    return grids._replace(
         vpp=np.nan_to_num(grids.vpp, nan=np.inf),
         recompute=np.nan_to_num(grids.recompute, nan=NO_RECOMPUTE),
         recompute_layers=np.nan_to_num(grids.recompute_layers, nan=np.inf),
     )
-    step = resolve(take(setup, owner), ideal).under(placements[owner]).step
+
+
+def least_s(step: Step) -> Floats:
+    """No way to finish a grid beats its unhindered step with free hops."""
     return (step.total_s - step.pp_s + step.bubble_s) * (1 - _ROUNDING)
 
 

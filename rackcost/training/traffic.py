@@ -9,7 +9,7 @@ from rackcost.engine.hardware import Hardware
 from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Rows
 from rackcost.formulas import collectives
-from rackcost.formulas.arrays import Bools, Floats
+from rackcost.formulas.arrays import Bools, Floats, put
 from rackcost.formulas.packing import MOST_EVEN_FILLS, fullest_nodes
 from rackcost.formulas.placement import Group, Span, aligned
 from rackcost.formulas.step import Step, compute_behind_s, exposed_s
@@ -35,6 +35,7 @@ from rackcost.training.columns import (
     StepTime,
     Traffic,
 )
+from rackcost.training.cuts import Idle, IdleRacks, outcomes
 from rackcost.training.tax import set_step, slowed_part
 from rackcost.training.terms import COLLECTIVE_S, SPANS
 
@@ -59,12 +60,23 @@ def traffic_step(rows: Rows) -> Rows:
     placement, packed_as = rows[Placement.placement], rows[StepDetail.packed_as]
     seconds, spans = _transfers(rows, placement.where(placement.isin(PACKED), packed_as))
     step, rows[StepDetail.traffic_s] = _step(rows, seconds)
+    if len(idle := np.flatnonzero(~rows.blank(Idle.slice_nodes))):
+        step = put(step, idle, _mean_step(rows.take(idle)))
     set_step(rows, step, rows[PACKED_STEP_S], spans)
     packed = _step(rows, _transfers(rows, packed_as)[0])[0]
     rows[StepFacts.slowed_part] = slowed_part(rows, packed, step)
     for op in WORKLOAD_COLLECTIVES if rows.context.explaining else ():
         rows.store(SPANS[op], spans[op]).set({COLLECTIVE_S[op]: seconds[op]})
     return with_workload_bands(rows)
+
+
+def _mean_step(rows: Rows) -> Step:
+    """Over where idle racks cut the job."""
+    sizes = whole(rows[GPUS]), whole(rows[Hardware.gpus_per_node])
+    cut = outcomes(rows.context, rows.load(Idle, IdleRacks), *sizes, _groups(rows))
+    each = rows.take(cut.row)
+    spans = dict(zip(WORKLOAD_COLLECTIVES, cut.spans, strict=True))
+    return cut.mean(_step(each, _seconds(each, spans, each[Placement.placement]))[0])
 
 
 def _step(rows: Rows, seconds: dict[str, Floats]) -> tuple[Step, Floats]:
@@ -81,9 +93,13 @@ def _transfers(rows: Rows, labels: Labels) -> tuple[dict[str, Floats], dict[str,
     """Each collective's seconds and span under a placement."""
     placed = placed_spans(rows, rows[GPUS], _groups(rows), labels)
     spans = dict(zip(WORKLOAD_COLLECTIVES, placed, strict=True))
+    return _seconds(rows, spans, labels), spans
+
+
+def _seconds(rows: Rows, spans: dict[str, Span], labels: Labels) -> dict[str, Floats]:
     fabric = fabric_of(rows, spine_slowdown(rows, labels))
     sizes = {op: rows[size] for op, (size, _) in WORKLOAD_COLLECTIVES.items()}
-    return {op: _FORMULAS[op](sizes[op], spans[op], fabric) for op in spans}, spans
+    return {op: _FORMULAS[op](sizes[op], spans[op], fabric) for op in spans}
 
 
 def _stride(rows: Rows, op: str) -> Floats:
@@ -104,15 +120,15 @@ def _with_packed(rows: Rows) -> Rows:
     nodes, best = whole(rows[Hardware.nodes_per_domain]), Labels.repeat(PACKED, rows.size)
     best_s = sum(_transfers(rows, best)[0].values())
     first = aligned(gpus, node, node * nodes, _groups(rows))
-    fullest, is_even = fullest_nodes(gpus, node, first), first.units % first.parts == 0
+    fullest = fullest_nodes(gpus, node, first)
     for fewer in range(min(int(nodes.max()), MOST_EVEN_FILLS)):
         fill = np.maximum(nodes - fewer, 1)
         labels = Labels(fill, [str(count) for count in range(int(fill.max()) + 1)]).compact()
         seconds = sum(_transfers(rows, labels)[0].values())
         wins = np.less(seconds, best_s)
         best, best_s = best.where(wins, labels), np.minimum(seconds, best_s)
-        fullest, is_even = np.where(wins, fill, fullest), is_even | wins
-    rows.set({StepTime.packed_nodes_per_domain: fullest, StepDetail.packed_evenly: is_even})
+        fullest = np.where(wins, fill, fullest)
+    rows[StepTime.packed_nodes_per_domain] = fullest
     return rows.set({StepDetail.packed_traffic_s: best_s, StepDetail.packed_as: best})
 
 

@@ -1,4 +1,4 @@
-"""For ``cost``: the change that would shrink the largest avoidable part, priced as a what-if."""
+"""For ``cost``: the segment to ask for, and the change that shrinks the largest avoidable part."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,20 +6,25 @@ from typing import Any
 import numpy as np
 
 from rackcost.engine.calculator import Advice, SecondTable
-from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows, join
-from rackcost.formulas.arrays import lowest_in_group, ragged_range
 from rackcost.inputs.labels import Labels
-from rackcost.network.placements import whole
 from rackcost.output.cases import case_names
-from rackcost.planning.columns import OPTIONS, PARTS, Breakdown, Cost, Job, LedgerTerms, Remedy
+from rackcost.planning.columns import (
+    OPTIONS,
+    PARTS,
+    Assumed,
+    Cost,
+    Remedy,
+)
+from rackcost.planning.conditions import conditions_of_a_job
 from rackcost.planning.ledger import with_ledger
-from rackcost.planning.objective import paid_per_useful_gpu, reevaluate
+from rackcost.planning.pricing import reevaluate
+from rackcost.planning.segments import with_advice
 from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms, Losses, Saves
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.rates import with_repairs
-from rackcost.reliability.spares.columns import NEAR_BEST, Spares, has_pool
-from rackcost.reliability.spares.racks import group_nodes
+from rackcost.reliability.spares.columns import Spares, has_pool
+from rackcost.training.columns import Advised, Condition
 
 _WORTH_SAYING = 0.9  # a change must take at least a tenth off its part
 _ROWS_AT_ONCE = 8_192
@@ -51,13 +56,20 @@ def _priced(rows: Rows, remedy: str, affects: str, changes: Mapping[Any, Any]) -
     rows[Remedy.after_usd_per_day] = sum(after[part.usd_per_day] for part in parts)
     rows[Remedy.before_fraction_paid] = sum(rows[part.fraction] for part in parts)
     rows[Remedy.after_fraction_paid] = sum(after[part.fraction] for part in parts)
-    rows[Remedy.pays] = paid_per_useful_gpu(after) < paid_per_useful_gpu(rows)
     return rows.set({Remedy.remedy: remedy, Remedy.affects: affects})
 
 
-def _pack(rows: Rows) -> Rows:
-    changes = {Job.slice: rows[LedgerTerms.packed_slice], Job.throughput_loss: 0.0}
-    return _priced(rows, "pack", "idle", changes)
+def _by_request(rows: Rows, otherwise: Labels | str) -> Rows:
+    """The advice on segments, if there is any."""
+    saves = rows[Advised.advice_saves_fraction] > 0
+    rows[Remedy.new_value] = np.where(saves, rows[Advised.advised_slice], np.nan)
+    rows[Remedy.remedy] = otherwise
+    return rows.set({Remedy.remedy: rows[Remedy.remedy].where(saves, "change_slice")})
+
+
+def _speed_up(rows: Rows) -> Rows:
+    cause = np.select([has_pool(rows), rows[Assumed.already_packed] == 1], [0, 1], 2)
+    return _by_request(rows, Labels(cause, ("pack", "profile", "accept")))
 
 
 def _save_better(rows: Rows) -> Rows:
@@ -93,40 +105,26 @@ def _restart_sooner(rows: Rows) -> Rows:
     return rows.branch(waits, lambda some: some.set({Remedy.remedy: "resize_job"}), sooner)
 
 
-def _use_spares(rows: Rows) -> Rows:
-    rows[Remedy.remedy] = "backfill"
-    return rows.branch(rows.blank(Job.racks) & ~has_pool(rows), _change_slice, lambda same: same)
-
-
-def _change_slice(rows: Rows) -> Rows:
-    """The largest slice near the best useful share, among those that hold whole groups."""
-    step = group_nodes(rows)
-    owner, place = ragged_range(whole(rows[Hardware.nodes_per_domain] // step))
-    sizes = step[owner] * (place + 1)
-    cases = _ledger(rows.take(owner), {Job.slice: sizes})
-    useful = cases[Cost.useful_fraction]
-    most = useful[lowest_in_group(owner, -useful)][owner]
-    best = lowest_in_group(owner, ~(useful >= (1 - NEAR_BEST) * most), -sizes)
-    idle = Breakdown.idle_fraction_paid
-    helps = cases[idle][best] <= _WORTH_SAYING * rows[idle]
-    changes = {Job.slice: sizes[best][helps]}
-    return rows.branch(
-        helps, lambda some: _priced(some, "change_slice", "idle", changes), lambda same: same
-    )
-
-
 def _repair_sooner(rows: Rows) -> Rows:
     changes = {days: rows[days] / 2 for days in (Rates.repair_days, Rates.rack_repair_days)}
     return _priced(rows, "faster_repairs", "down", changes)
 
 
 _REMEDIES = {
-    "placement_tax": _pack,
+    "placement_tax": _speed_up,
     "checkpoint": _save_better,
     "rework": _save_better,
     "restart": _restart_sooner,
-    "idle": _use_spares,
+    "idle": lambda rows: _by_request(rows, "backfill"),
     "down": _repair_sooner,
 }
 _HELP = "For each scenario, the change that shrinks its largest avoidable part."
-ADVICE = Advice(tables=(SecondTable("remedies", _HELP, Remedy, _remedies),))
+_CONDITIONS = "For the row that loses most: the advice with any layout, and at another batch."
+ADVICE = Advice(
+    (*Advised, *Assumed),
+    with_advice,
+    (
+        SecondTable("remedies", _HELP, Remedy, _remedies),
+        SecondTable("conditions", _CONDITIONS, Condition, conditions_of_a_job),
+    ),
+)

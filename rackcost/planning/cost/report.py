@@ -22,23 +22,33 @@ from rackcost.output.terminal import (
     usd,
 )
 from rackcost.planning.columns import (
+    BUSY,
+    IDLE,
     NONE,
     OPTIONS,
     PARTS,
     PREDICTED,
+    Assumed,
     Breakdown,
     Cost,
     Job,
     Remedy,
+    Scheduling,
 )
 from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms
 from rackcost.reliability.checkpoint.report import save_facts
 from rackcost.reliability.report import failure_facts, footer, is_common, rack_facts
-from rackcost.reliability.spares.columns import Spares
-from rackcost.training.columns import GPUS
+from rackcost.reliability.spares.columns import Spares, has_pool
+from rackcost.training.advice_report import advice_fields, hangs_on, request, segment_advice
+from rackcost.training.columns import GPUS, Condition, StepTime
 from rackcost.training.memory_report import memory_verdicts
 
 _MOST_SIDE_BY_SIDE = 4
+_SLOW_STEPS = "slow steps"  # the placement tax of a job that is packed already
+_CLUSTERS = {
+    BUSY: "a request gets only its guarantee, each slice in a rack of its own (--cluster busy)",
+    IDLE: "a request gets the healthy nodes in order, so slices share racks (--cluster idle)",
+}
 _FIELDS = (
     Field(Cost.total_usd_per_day, "total\na day", usd),
     Field(Cost.useful_fraction, "useful\nshare", percent),
@@ -51,22 +61,56 @@ _FIELDS = (
 
 
 def report(result: Result[None]) -> list[Block]:
-    rows, ran, remedies = result.rows, result.rows.ok(), result.table(Remedy)
-    advice = _advice(ran, remedies)
+    rows, ran = result.rows, result.rows.ok()
+    largest = _largest_part(ran, result.table(Remedy))
     if rows.size == 1:
-        page: list[Block] = [heading(ran.row()), _ledger(ran.row()), advice, _tax(ran.row())]
+        row, conditions = ran.row(), result.table(Condition)
+        page: list[Block] = [_advice(row, conditions), heading(row), _ledger(row), largest]
+        page += [_tax(row), *hangs_on(row, conditions)]
     else:
-        page = [*_several(rows), advice]
+        page = [*_several(rows), largest]
     page += memory_verdicts(ran)
-    if ran[Cost.loss_source].isin(NONE).any():
-        page.append(
-            "No placement tax is priced: give --model, or --packed-step-s and --placed-step-s."
-        )
-    return [*page, assumptions(ran)]
+    return [*page, _without_a_model(ran), assumptions(ran)]
 
 
 def assumptions(rows: Rows) -> str:
-    return footer(rows, failure_facts(rows) + rack_facts(rows) + save_facts(rows))
+    return footer(
+        rows, _cluster_facts(rows) + failure_facts(rows) + rack_facts(rows) + save_facts(rows)
+    )
+
+
+def _cluster_facts(rows: Rows) -> list[str]:
+    racked = rows.take(~has_pool(rows) & ~rows.blank(StepTime.off_nvlink))
+    facts = []
+    if racked.size and is_common(racked, Scheduling.cluster):
+        facts.append(_CLUSTERS[racked.row()[Scheduling.cluster]])
+    if ((rows[Scheduling.elastic] == 1) & ~rows.blank(Job.racks)).all():
+        facts.append("the job drops replicas rather than wait (--elastic)")
+    return facts
+
+
+def _advice(row: Row, conditions: Rows) -> str:
+    if row[Hardware.nodes_per_domain] == 1:
+        return (
+            "Change nothing in the request: where the NVLink domain is one node, no segment helps."
+        )
+    return segment_advice(row, conditions)
+
+
+def _without_a_model(rows: Rows) -> str:
+    unknown = rows.take(~rows.blank(Assumed.assumed_group_gpus))
+    text = ""
+    if unknown.size:
+        groups = "the job's groups"
+        if is_common(unknown, Assumed.assumed_group_gpus):
+            groups = f"groups of {counted(unknown[Assumed.assumed_group_gpus][0], 'GPU')}"
+        text = (
+            f"Without a model, any slice that holds whole {groups} (--group-gpus) is taken to run "
+            "at the packed speed. "
+        )
+    if rows[Cost.loss_source].isin(NONE).any():
+        text += "No placement tax is priced: give --model, or --packed-step-s and --placed-step-s."
+    return text.replace("whole the", "the").strip()
 
 
 def heading(row: Row) -> str:
@@ -85,12 +129,11 @@ def own_racks(row: Row) -> str:
 def _ledger(row: Row) -> Grid:
     if row.has(Job.racks):
         idle = "healthy, beside the job"
-    elif row.has(Breakdown.pool_nodes):
-        idle = f"a pool of {counted(row[Breakdown.pool_nodes], 'node')}"
     elif row[Job.slice] == 1:
         idle = "any healthy node will do"
     else:
         idle = f"healthy, outside slices of {count(row[Job.slice])}"
+    short = "shrunk by" if row[Scheduling.elastic] else "waits"
     rounded = row[Breakdown.rounded_up_gpus]
     causes = {
         "useful": "",
@@ -98,12 +141,12 @@ def _ledger(row: Row) -> Grid:
         "checkpoint": f"a save every {duration(row[Breakdown.used_interval_s])}",
         "rework": "work lost since the last save",
         "restart": f"a failure every {duration(row[Goodput.job_mtbf_s])}"
-        + f"; waits {percent(1 - row[Cost.running_share])}" * row.has(Job.racks),
+        + f"; {short} {percent(1 - row[Cost.running_share])}" * row.has(Job.racks),
         "idle": idle + (f"; {count(rounded)} rounded up" if rounded else ""),
         "down": "waiting for repair",
     }
     cells = [
-        (part.label, usd(row[part.usd_per_day]), percent(row[part.fraction]), causes[name])
+        (_label(row, name), usd(row[part.usd_per_day]), percent(row[part.fraction]), causes[name])
         for name, part in PARTS.items()
     ]
     cells.append(("total", usd(row[Cost.total_usd_per_day]), percent(1), ""))
@@ -114,9 +157,14 @@ def _ledger(row: Row) -> Grid:
     return Grid(("where it goes", "a day", "share", ""), cells, (0, 3))
 
 
+def _label(row: Row, part: str) -> str:
+    is_packed = part == "placement_tax" and row[Assumed.already_packed] and row[Job.throughput_loss]
+    return _SLOW_STEPS if is_packed else PARTS[part].label
+
+
 def _tax(row: Row) -> str:
     tax = row[Cost.placement_tax_usd_per_day]
-    if not tax > 0:
+    if not tax > 0 or row[Assumed.already_packed]:
         return ""
     low, high = row[Cost.placement_tax_low_usd_per_day], row[Cost.placement_tax_high_usd_per_day]
     beyond = ", extrapolated" if row[Cost.extrapolated] == 1 else ""
@@ -130,6 +178,7 @@ def _tax(row: Row) -> str:
 
 def _several(rows: Rows) -> list[Block]:
     """A few ledgers stand side by side; more take a line each."""
+    advice = advice_fields(rows)
     if rows.size <= _MOST_SIDE_BY_SIDE and rows.ok().size == rows.size:
         lines = [Field(part.usd_per_day, part.label, usd) for part in PARTS.values()]
         lines.append(Field(Cost.total_usd_per_day, "total", usd))
@@ -138,19 +187,20 @@ def _several(rows: Rows) -> list[Block]:
         lines.append(Field(Cost.useful_fraction, "useful share", percent))
         if not is_common(rows, Job.slice):
             lines.append(Field(Job.slice, "slice, nodes", count))
+        lines += [line._replace(header=line.header.replace("\n", " ")) for line in advice]
         cells = [(line.header, *map(line.show, rows[line.column].tolist())) for line in lines]
         grid = Grid(("a day", *case_names(rows, OPTIONS, "\n")), cells)
         if max(map(len, render([grid]).splitlines())) <= WIDTH:
             return [grid]
-    return table(rows, OPTIONS, _FIELDS)
+    return table(rows, OPTIONS, [*_FIELDS[:2], *advice, *_FIELDS[2:]])
 
 
-def _advice(rows: Rows, remedies: Rows) -> str:
+def _largest_part(rows: Rows, remedies: Rows) -> str:
     """For the row with the lowest useful share."""
     useful = rows[Cost.useful_fraction]
     best, worst = int(useful.argmax()), int(useful.argmin())
     row, remedy = rows.row(worst), remedies.take(remedies.origin == rows.origin[worst]).row()
-    part = PARTS[row[Cost.largest_avoidable]].label
+    part = _label(row, row[Cost.largest_avoidable])
     if remedy.has(Remedy.avoidable_usd_per_day):
         net = row[Cost.largest_avoidable] == "idle" and row[Spares.backfill] > 0
         part += f", {usd(remedy[Remedy.avoidable_usd_per_day])} a day" + " after backfill" * net
@@ -171,19 +221,20 @@ def _remedy(row: Row, remedy: Row) -> str:
         before = percent(remedy[Remedy.before_fraction_paid])
         after = percent(remedy[Remedy.after_fraction_paid])
     change = f" from {before} to {after}" * remedy.has(Remedy.after_fraction_paid)
-    value, is_pool = remedy[Remedy.new_value], row[Hardware.nodes_per_domain] == 1
+    value = remedy[Remedy.new_value]
     resize = "`rackcost plan` sizes the job to the racks."
     match remedy[Remedy.remedy]:
-        case "pack" if is_pool:
-            return "Packing the job under the same leaf switches removes it."
-        case "pack" if value == row[Job.slice] or remedy[Remedy.pays]:
-            ask = f"Packing the job removes it: ask for slices of {count(value)} nodes (--segment)"
-            return ask + f", which takes idle spares{change}" * (value != row[Job.slice]) + "."
+        case "change_slice":
+            return f"Asking for {request(value)} is the best trade of speed against idle spares."
         case "pack":
+            return "Packing the job under the same leaf switches removes it."
+        case "profile":
             return (
-                f"Slices of {count(value)} nodes would remove it, but would take idle spares"
-                f"{change}, which costs more. `rackcost plan` weighs the smaller slices."
+                "The job's groups already sit in one rack each, so placement is not the cause: "
+                "look for a slow node or link, or ranks that are out of rack order."
             )
+        case "accept":
+            return "A segment that removes it would leave more than that idle."
         case "best_interval":
             every = duration(value)
             return f"Saving every {every}, the best interval, takes checkpoints and rework{change}."
@@ -191,21 +242,13 @@ def _remedy(row: Row, remedy: Row) -> str:
             means = "faster storage" + ", or --async-stall-s" * (row[GoodputTerms.lag_s] == 0)
             return f"Saves twice as fast ({means}) take checkpoints and rework{change}."
         case "resize_job":
-            return f"Most of it is waiting for whole slices: {resize}"
+            shrink = " --elastic prices a job that shrinks instead." * (not row[Scheduling.elastic])
+            return f"Most of it is waiting for whole slices: {resize}{shrink}"
         case "hot_spare":
             return f"A hot spare in place of the wait takes it{change}."
         case "faster_restarts":
             return f"Restarts of {duration(value)} take it{change}."
         case "faster_repairs":
             return f"Repairs twice as fast, {counted(value, 'day')} for a node, take it{change}."
-        case "change_slice":
-            return (
-                f"Slices of {count(value)} nodes take it to {after}, if the step is as fast in "
-                "them. Preemptible work on them wins back the rest (--backfill)."
-            )
     backfill = "Preemptible work on them wins it back (--backfill)."
-    if row.has(Job.racks):
-        return f"{backfill} {resize}"
-    if is_pool:
-        return f"{backfill} A pool shared with other jobs is smaller for each."
-    return f"{backfill} A job with smaller groups can also use a smaller --slice."
+    return f"{backfill} {resize}" if row.has(Job.racks) else backfill

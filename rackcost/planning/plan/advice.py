@@ -18,8 +18,9 @@ from rackcost.inputs.labels import Labels
 from rackcost.network.fabric import Nic
 from rackcost.network.placements import whole
 from rackcost.output.cases import case_names
-from rackcost.planning.ledger import with_ledger
-from rackcost.planning.objective import paid_per_useful_gpu, reevaluate
+from rackcost.planning.conditions import conditions_of_a_plan
+from rackcost.planning.ledger import with_shares
+from rackcost.planning.objective import extrapolation_error, kept_share, net_paid_gpus
 from rackcost.planning.plan.columns import (
     QUESTION_OPTIONS,
     Comparison,
@@ -28,11 +29,12 @@ from rackcost.planning.plan.columns import (
     Sensitivity,
 )
 from rackcost.planning.plan.report import rival_name
-from rackcost.planning.racks import productive_slices, slice_gpus
+from rackcost.planning.pricing import reevaluate
+from rackcost.planning.racks import is_elastic, productive_slices, slice_gpus
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.rates import field_mtbfs_days, with_repairs
 from rackcost.training.calculator import CALCULATOR as STEP_TIME
-from rackcost.training.columns import GPUS, StepTime
+from rackcost.training.columns import GPUS, Condition, StepTime
 
 _REPAIR_DAYS = (1.0, 30.0)  # from a spare tray on site to a return to the maker
 _NIC_FACTORS = (0.5, 2.0)  # a generation back, or ahead
@@ -88,11 +90,14 @@ def _sensitivity(
     """A row for each question of ``plans``, which are in order of question and rank."""
     place = whole(plans[Plan.rank]) - 1
     best, question = np.flatnonzero(place == 0), np.cumsum(place == 0) - 1
+    # A plan that rests on extrapolation overtakes one that does not only by more than its error.
+    error = extrapolation_error(plans)
+    price = (1 + plans[Comparison.premium_vs_best]) * np.where(error[best][question] > 1, 1, error)
 
     def prices(factors: Floats) -> Floats:
         """By question, factor and rank; infinite where there is no such plan."""
         table = np.full((len(best), factors.shape[1], _MOST_RIVALS), np.inf)
-        each = response(plans, factors[question]) * (1 + plans[Comparison.premium_vs_best])[:, None]
+        each = response(plans, factors[question]) * price[:, None]
         table[question, :, place] = np.where(np.isnan(each), np.inf, each)
         return table
 
@@ -143,18 +148,19 @@ def _relative(plans: Rows, factors: Floats, measure: Callable[[Rows, Floats], Fl
 
 def _to_failures(option: Column, now: Column[Floats], plans: Rows, factors: Floats) -> Floats:
     def paid(cases: Rows, factor: Floats) -> Floats:
-        return paid_per_useful_gpu(reevaluate(cases, _resized, {option: cases[now] * factor}))
+        again = reevaluate(cases, _resized, {option: cases[now] * factor})
+        return net_paid_gpus(again) / (again[GPUS] * kept_share(again))
 
     return _relative(plans, factors, paid)
 
 
 def _resized(rows: Rows) -> Rows:
     rows = with_repairs(rows)
-    if (free := ~rows.given(GPUS)).any():
+    if (free := ~rows.given(GPUS) & ~is_elastic(rows)).any():
         gpus, sized = rows[GPUS].copy(), rows.take(free)
         gpus[free] = productive_slices(sized) * slice_gpus(sized)
         rows[GPUS] = gpus
-    return with_ledger(rows)
+    return with_shares(rows)
 
 
 def _to_nic(plans: Rows, factors: Floats) -> Floats:
@@ -177,5 +183,20 @@ def _to_model_error(plans: Rows, factors: Floats) -> Floats:
     return np.where(plans[Plan.rank][:, None] == 1, factors, 1.0)
 
 
+def _conditions(rows: Rows) -> Rows:
+    best = np.flatnonzero(rows[Plan.rank] == 1)
+    return join([conditions_of_a_plan(rows.take(best[at : at + 1])) for at in range(len(best))])
+
+
+def _is_one_question(rows: Rows) -> bool:
+    return np.count_nonzero(rows[Plan.rank] == 1) == 1
+
+
 _HELP = "How far each uncertain input moves the best plan's price, and where another plan wins."
-ADVICE = Advice(tables=(SecondTable("sensitivity", _HELP, Sensitivity, _sensitivities),))
+_CONDITIONS = "The best plan of the same size in the other --cluster, and at another batch."
+ADVICE = Advice(
+    tables=(
+        SecondTable("sensitivity", _HELP, Sensitivity, _sensitivities),
+        SecondTable("conditions", _CONDITIONS, Condition, _conditions, _is_one_question),
+    )
+)

@@ -14,7 +14,15 @@ from rackcost.planning.columns import Breakdown, Case, Cost, Job, LedgerTerms
 from rackcost.reliability.checkpoint.columns import Goodput, Saves
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.spares.columns import Capacity, Fleet, Spares
-from rackcost.training.columns import GPUS, PACKED_STEP_S, Parallel, Search, StepTime, Traffic
+from rackcost.training.columns import (
+    GPUS,
+    PACKED_STEP_S,
+    Parallel,
+    Search,
+    StepFacts,
+    StepTime,
+    Traffic,
+)
 
 
 class Goal(Columns):
@@ -35,7 +43,9 @@ class Goal(Columns):
 
 
 class Plan(Columns):
-    rank = Column("count", "1 is the cheapest plan that meets the deadline and the budget.")
+    rank = Column(
+        "count", "1 is the cheapest plan within the limits, unless that rests on extrapolation."
+    )
     usd_per_billion_tokens = Column("usd", "All that is paid, less backfill, over kept tokens.")
     gpu_hours_per_billion_tokens = Column("number", "The same in paid GPU-hours.")
     useful_tokens_per_day = Column("number", "Tokens that are kept, after failures and waits.")
@@ -46,8 +56,12 @@ class Plan(Columns):
     total_low_usd = Column("usd", "Low end of its 80% band.")
     total_high_usd = Column("usd", "High end of that band.")
     meets_limits = Column("switch", "Whether it is within the deadline and the budget.")
-    saving_vs_no_topology = Column("share", "Against no request, which may scatter the job.")
-    saving_vs_in_order = Column("share", "Against no request, if it gets the nodes in order.")
+    saving_vs_no_topology = Column(
+        "share", "Against no request, which is slice 1, in this --cluster."
+    )
+    saving_vs_in_order = Column(
+        "share", "The same if both get their nodes in order (--cluster idle)."
+    )
     saving_vs_full_racks = Column("share", "Against a job that takes only whole racks.")
     placement = Column("text", "The placement that the slice stands for, as step-time takes it.")
     nodes = Column("count", "The nodes to ask the scheduler for.")
@@ -63,7 +77,6 @@ class Comparison(Columns, release=2):
 class PlanTerms(Columns):
     question = Column("count", "Rows with the same one are ranked together.")
     baseline = Column("text", "The baseline that the row prices; blank for a plan.")
-    candidate = Column("count", "Rows with the same one are sizes of one slice, or baseline.")
     net_paid_gpus = Column("number", "paid_gpus, less what backfill wins back.")
 
 
@@ -103,7 +116,8 @@ _FIRST = (
         why_default="for each slice, the size that gets the most out of --racks",
     ),
     Fleet.slice.replace(
-        aliases=("segment",), help="Only this slice size; every legal one if left out."
+        aliases=("segment",),
+        help="Only this slice size, where 1 asks for none; else every legal one.",
     ),
 )
 _NOT_PLANNED = (
@@ -134,4 +148,5 @@ ANSWERS = (
     Capacity.spares.replace(help="Nodes of a healthy rack that fill no slice.", release=2),
     *(column.replace(release=2) for column in (StepTime.dp, LedgerTerms.paid_gpus)),
     *cost.HEADROOM,
+    StepFacts.extrapolated_links,
 )

@@ -1,6 +1,6 @@
 """The page of ``plan``: the ranked slices, the winner, its savings and its sensitivity."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from rackcost.engine.calculator import Result
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Row, Rows
-from rackcost.formulas.arrays import GIGA, TERA
+from rackcost.formulas.arrays import GIGA, TERA, lowest_in_group
 from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.output.pages import Field, table, yes_no
@@ -24,18 +24,31 @@ from rackcost.output.terminal import (
     short_usd,
     usd,
 )
-from rackcost.planning.columns import Breakdown, Cost, Job, LedgerTerms
+from rackcost.planning.columns import BUSY, IDLE, Breakdown, Cost, Job, LedgerTerms
 from rackcost.planning.cost.report import assumptions, own_racks
-from rackcost.planning.plan.columns import BASELINES, OPTIONS, Comparison, Goal, Plan, Sensitivity
+from rackcost.planning.objective import TIE
+from rackcost.planning.plan.columns import (
+    BASELINES,
+    OPTIONS,
+    Comparison,
+    Goal,
+    Plan,
+    Saving,
+    Sensitivity,
+)
 from rackcost.planning.schedulers import JobRequest, kueue_lines, slurm_lines
 from rackcost.reliability.checkpoint.columns import Goodput
 from rackcost.reliability.report import is_common
-from rackcost.reliability.spares.columns import Capacity
-from rackcost.training.columns import GPUS, StepTime, Training
+from rackcost.training.advice_report import default_batch_words, request, that_matters
+from rackcost.training.columns import BATCH, CLUSTER, GPUS, Condition, Memory, StepTime, Training
 from rackcost.training.memory_report import memory_verdicts
 from rackcost.training.report import layout_sentence, layout_words
 
-_TIE = 0.001
+_MOST_PLANS = 8
+_IF_CLUSTER = {
+    BUSY: "other jobs share the racks",
+    IDLE: "the job gets its nodes in order, on racks that stand free",
+}
 _LAYOUT = Column("text", name="layout")
 _INPUTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "node_mtbf_days": ("node MTBF", lambda days: f"{number(days, 2)} d"),
@@ -61,15 +74,64 @@ def report(result: Result[None]) -> list[Block]:
             assumptions(ran),
         ]
     plans = ran.take(np.argsort(ran[Plan.rank]))
+    best = plans.row()
     return [
+        _decision(best),
+        _savings(best),
         _heading(plans),
-        *_table(rows),
-        _decision(plans.row()),
+        *_table(_shortlist(rows)),
+        _left_out(plans),
+        *_conditions(best, result.table(Condition)),
         *memory,
-        _savings(plans.row()),
         *_sensitivity(plans.take(plans[Plan.meets_limits] == 1), result.table(Sensitivity)),
         assumptions(ran),
     ]
+
+
+def _shortlist(rows: Rows) -> Rows:
+    """The best plan of every system, then the next best; and the rows that could not run."""
+    rank = rows[Plan.rank]
+    leads = np.isin(
+        np.arange(rows.size), lowest_in_group(rows[Hardware.system].compact().codes, rank)
+    )
+    shown = np.lexsort((rank, ~(leads | np.isnan(rank))))[: max(_MOST_PLANS, leads.sum())]
+    return rows.take(np.sort(shown))
+
+
+def _left_out(plans: Rows) -> str:
+    more = plans.size - _MOST_PLANS
+    text = f"--csv has the other {more}. " * (more > 0)
+    cheaper = plans.take((plans[Comparison.premium_vs_best] < 0) & (plans[Plan.meets_limits] == 1))
+    if not cheaper.size:
+        return text.strip()
+    row = cheaper.row()
+    why = "leaves no margin of memory"
+    if not row[Memory.memory_is_tight]:
+        why = "rests on links that no published run has measured, and its error is larger than that"
+    gap = percent(-row[Comparison.premium_vs_best])
+    return f"{text}On paper {rival_name(row, plans.row())} is {gap} cheaper, but it {why}."
+
+
+def _conditions(best: Row, conditions: Rows) -> Iterator[str]:
+    def then(other: Row) -> str:
+        change = other[Condition.price_change]
+        price = f"{percent(abs(change))} {'more' if change > 0 else 'less'}"
+        if best[Plan.usd_per_billion_tokens] > 0:
+            price = f"{usd(best[Plan.usd_per_billion_tokens] * (1 + change))} a billion, {price}"
+        asked = f"with {request(other[Condition.advised_slice])}, "
+        return asked * (best[Hardware.nodes_per_domain] > 1) + f"a token costs {price}"
+
+    if other := that_matters(conditions, CLUSTER):
+        yield (
+            f"If {_IF_CLUSTER[other[Condition.cluster]]} (--cluster {other[Condition.cluster]}), "
+            f"the best for a job of this size is: {then(other)}."
+        )
+    if other := that_matters(conditions, BATCH):
+        yield (
+            f"This hangs on {default_batch_words(best)}. At --global-batch "
+            f"{other[Condition.global_batch]:.0f} the best for a job of this size is: "
+            f"{then(other)}. Give your own batch."
+        )
 
 
 def price_field(rows: Rows) -> Field:
@@ -111,12 +173,9 @@ def _heading(plans: Rows) -> str:
         size = own_racks(row) if one_system else f"{paid} GPUs of its own"
     size += f" of {row[Hardware.system]}" * one_system
     tokens = f", {run_tokens(row)} tokens" if row.has(Goal.tokens) else ""
-    each = counted(row[Training.global_batch] / row[GPUS], "sequence")
-    batch = f", and {each} a GPU in a step (--global-batch)"
     return (
-        f"{row[MODEL] or 'Your model'} on {size}{tokens}, in {row[Training.precision]}. "
-        "A slice is the nodes that the job takes in each rack; each has its own best layout"
-        + ("." if is_common(plans, Training.global_batch) else f"{batch}.")
+        f"{row[MODEL] or 'Your model'} on {size}{tokens}, in {row[Training.precision]}. A slice is "
+        "the nodes that the job asks for in one rack (--segment); 1 asks for none."
     )
 
 
@@ -138,15 +197,18 @@ def _table(rows: Rows) -> list[Block]:
 
 
 def _decision(row: Row) -> str:
-    ask = f"{count(row[Plan.nodes])} nodes of {row[Hardware.system]}"
+    ask = f"{counted(row[Plan.nodes], 'node')} of {row[Hardware.system]}"
     if row[Hardware.nodes_per_domain] > 1:
-        spares = f", with {row[Capacity.spares]:.0f} spare a rack" * (row[Capacity.spares] > 0)
-        ask = f"--segment {row[Job.slice]:.0f}: {ask}{spares}"
+        ask += f" with {request(row[Job.slice])}"
+    price = f"{number(row[Plan.gpu_hours_per_billion_tokens])} GPU-hours"
+    if row[Plan.usd_per_billion_tokens] > 0:
+        price = usd(row[Plan.usd_per_billion_tokens])
     step = duration(row[Cost.step_time_s]) + ", extrapolated" * bool(row[Cost.extrapolated])
     batch = count(row[Training.global_batch])
     lines = [
-        f"Use {ask}. Save every {duration(row[Breakdown.used_interval_s])}.",
-        f"Layout: {layout_sentence(row)}; {batch} sequences a step, in {step}.",
+        f"Ask for {ask}: {price} for a billion useful tokens.",
+        f"Layout: {layout_sentence(row)}; {batch} sequences a step, in {step}. "
+        f"Save every {duration(row[Breakdown.used_interval_s])}.",
     ]
     if row.has(Plan.days):
         days = (number(row[end]) for end in (Plan.days, Plan.days_low, Plan.days_high))
@@ -159,36 +221,32 @@ def _decision(row: Row) -> str:
 
 
 def _savings(row: Row) -> str:
-    def outcome(share: float, dollars: float) -> str:
-        if abs(share) < _TIE:
+    def outcome(saving: Saving) -> str:
+        share, dollars = row[saving.share], row[saving.usd]
+        if abs(share) < TIE:
             return "saves nothing"
         amount = f" ({short_usd(abs(dollars), 3)})" if abs(dollars) > 0 else ""
         return f"{'saves' if share > 0 else 'costs an extra'} {percent(abs(share))}{amount}"
 
-    lines = {
-        "full_racks": "- Against rigid whole racks, this plan {}.",
-        "no_topology": "- Against no topology request, priced as a scattered job, it {}.",
-        "in_order": "- Against the luck of getting every healthy node in order, this plan {}.",
+    others = {
+        "no_topology": ("asking for no segment", 1),
+        "full_racks": ("taking only whole racks", row[Hardware.nodes_per_domain]),
     }
-    if row.has(Job.racks):
-        lines["in_order"] = (
-            "- A job alone on its racks is not scattered, but gets their healthy nodes in order. "
-            "Against that, this plan {}. Small slices, too, then do better than the table's "
-            "guarantee of one slice to a rack."
-        )
-    return "\n".join(
-        lines[name].format(outcome(row[saving.share], row[saving.usd]))
-        for name, saving in BASELINES.items()
-        if row.has(saving.share)
-    )
+    outcomes = [
+        f"{outcome(BASELINES[name])} against {words}"
+        for name, (words, size) in others.items()
+        if row.has(BASELINES[name].share) and row[Job.slice] != size
+    ]
+    return f"That {', and '.join(outcomes)}." if outcomes else ""
 
 
 def _sensitivity(plans: Rows, inputs: Rows) -> list[Block]:
     cells = [_sensitivity_cells(inputs.row(at)) for at in range(inputs.size)]
     verdict = f"How firm: {cells[0][0]} moves the cost of a token most, then {cells[1][0]}."
+    plans = plans.take(~(plans[Comparison.premium_vs_best] < 0))
     if plans.size > 1:
         margin = plans.row(1)[Comparison.premium_vs_best]
-        gap = f"is {percent(margin)} dearer" if margin >= _TIE else "is a tie"
+        gap = f"is {percent(margin)} dearer" if margin >= TIE else "is a tie"
         gap = "has no price" if np.isnan(margin) else gap
         verdict += f" The runner-up, {rival_name(plans.row(1), plans.row())}, {gap}."
     return [verdict, Grid(("", "likely range", "a token", "the winner changes"), cells, (0, 1, 3))]

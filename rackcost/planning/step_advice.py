@@ -1,0 +1,45 @@
+"""For ``step-time``: each placement as a job in a shared fleet, with the default failure rates."""
+
+import numpy as np
+
+from rackcost.engine.calculator import Advice, SecondTable
+from rackcost.engine.rows import Rows
+from rackcost.network.placements import PACKED, Placement
+from rackcost.planning.columns import OPTIONS, PREDICTED, Cost
+from rackcost.planning.conditions import conditions_of_a_job
+from rackcost.planning.ledger import with_ledger
+from rackcost.planning.placement import with_slice
+from rackcost.planning.pricing import with_inputs
+from rackcost.planning.segments import with_advice
+from rackcost.training.columns import Advised, Condition, StepTime, Where
+from rackcost.training.nodes import with_nodes_in_racks
+
+
+def _with_ledger(rows: Rows) -> Rows:
+    rows = with_inputs(rows.with_defaults(OPTIONS)).set({Cost.loss_source: PREDICTED})
+    return with_ledger(with_slice(rows))
+
+
+def _advise(rows: Rows) -> Rows:
+    placed = rows.trial().take(~rows[Placement.placement].isin(PACKED))
+    if placed.size:
+        placed = placed.attempt(lambda some: with_advice(_with_ledger(some)))
+    for column in Advised:
+        values = np.full(rows.size, np.nan)
+        values[placed.origin] = placed.get(column)
+        rows[column] = values
+    return with_nodes_in_racks(rows)
+
+
+def _conditions(rows: Rows) -> Rows:
+    placed = rows.take(~rows.blank(Advised.advised_slice))
+    worst = placed.take(np.argsort(-placed[StepTime.throughput_loss], kind="stable")[:1])
+    if worst.size:
+        worst = _with_ledger(worst.trial()).with_origin(worst.origin)
+    return conditions_of_a_job(worst)
+
+
+_HELP = "For the row that loses most: the advice with any layout, and at another batch."
+ADVICE = Advice(
+    (*Where, *Advised), _advise, (SecondTable("conditions", _HELP, Condition, _conditions),)
+)
