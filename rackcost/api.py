@@ -194,8 +194,8 @@ def step_time(
         filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
             A cell that still holds the value listed here is worked out again. Empty it to pin them
             all.
-        table: A second table in place of the answers. "retune": What --retune would win back for
-            the row that loses most with a searched layout.
+        table: A second table in place of the answers. "conditions": For the row that loses most:
+            the advice with any layout, and at another batch.
         data: A folder of your own tables.
     """
     return _answer("step-time", locals())
@@ -460,6 +460,8 @@ def spares(
     availability: Numbers | None = None,
     price: Numbers | None = None,
     slice: Numbers | None = None,
+    model: Names | None = None,
+    gpus: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
     **aliases: Any,
@@ -498,6 +500,10 @@ def spares(
             spare. Default: 0.99.
         price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
         slice: Nodes that a job needs in one rack (Slurm's --segment). Every size if left out.
+        model: The model that the slices are for. The recommended one is then the first of `plan`.
+            Default: any slice that holds whole groups of group_gpus runs at full speed.
+        gpus: The GPUs of that job. The recommended slice divides its nodes. Default: need_gpus; or
+            with a model, the size that gets the most out of racks.
         table: A second table in place of the answers. "alternatives": The recommended choice beside
             the others that the page weighs.
         data: A folder of your own tables.
@@ -679,6 +685,8 @@ def cost(
     placed_step_s: Numbers | None = None,
     throughput_loss: Numbers | None = None,
     slice: Numbers | None = None,
+    cluster: Names | None = None,
+    elastic: Switch | None = None,
     node_mtbf_days: Numbers | None = None,
     repair_days: Numbers | None = None,
     unavailability: Numbers | None = None,
@@ -798,6 +806,10 @@ def cost(
         slice: Nodes that the job needs in one rack, which sets the idle spares. Default: that of
             the placement: its segment, or 1 for a job that asks for none. When packed, the packed
             racks' own, or else the one that `spares` recommends.
+        cluster: What a request gets. busy: only the guarantee, each slice in a rack of its own.
+            idle: the healthy nodes in order, so slices share racks and the step is a mean over
+            where they end. One of busy, idle. Default: idle with racks, else busy.
+        elastic: With racks: when slices are short, drop data-parallel replicas rather than wait.
         node_mtbf_days: Mean days between failures of one node of this system, or the name of a
             measured cluster (llama3, rsc1), which is scaled to this node. Default: the system's own
             if it was calibrated; else 490 days for 4 GPUs, scaled to the node. That figure is
@@ -836,7 +848,8 @@ def cost(
         soft_mtbf_days: Mean days between one node's interruptions that need a restart but no repair
             (hangs, software, link flaps). They come on top of node_mtbf_days. Off if left out.
         table: A second table in place of the answers. "remedies": For each scenario, the change
-            that shrinks its largest avoidable part.
+            that shrinks its largest avoidable part. "conditions": For the row that loses most: the
+            advice with any layout, and at another batch.
         data: A folder of your own tables.
     """
     return _answer("cost", locals())
@@ -902,6 +915,8 @@ def plan(
     cuda_graphs: Switch | None = None,
     shard_gpus: Numbers | None = None,
     memory_margin: Numbers | None = None,
+    cluster: Names | None = None,
+    elastic: Switch | None = None,
     node_mtbf_days: Numbers | None = None,
     repair_days: Numbers | None = None,
     unavailability: Numbers | None = None,
@@ -934,7 +949,7 @@ def plan(
             share of a fleet that other jobs fill.
         gpus: The GPUs of the job, in a fleet that it shares. Default: for each slice, the size that
             gets the most out of racks.
-        slice: Only this slice size; every legal one if left out. Also segment.
+        slice: Only this slice size, where 1 asks for none; else every legal one. Also segment.
         tokens: Tokens to train on, such as 15T: adds days and total dollars.
         deadline_days: The longest that the run may take.
         budget_usd: The most that the run may cost.
@@ -1006,6 +1021,10 @@ def plan(
             Default: all of dp x cp.
         memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
             gets a warning. Default: 0.05.
+        cluster: What a request gets. busy: only the guarantee, each slice in a rack of its own.
+            idle: the healthy nodes in order, so slices share racks and the step is a mean over
+            where they end. One of busy, idle. Default: idle with racks, else busy.
+        elastic: With racks: when slices are short, drop data-parallel replicas rather than wait.
         node_mtbf_days: Mean days between failures of one node of this system, or the name of a
             measured cluster (llama3, rsc1), which is scaled to this node. Default: the system's own
             if it was calibrated; else 490 days for 4 GPUs, scaled to the node. That figure is
@@ -1042,7 +1061,8 @@ def plan(
         soft_mtbf_days: Mean days between one node's interruptions that need a restart but no repair
             (hangs, software, link flaps). They come on top of node_mtbf_days. Off if left out.
         table: A second table in place of the answers. "sensitivity": How far each uncertain input
-            moves the best plan's price, and where another plan wins.
+            moves the best plan's price, and where another plan wins. "conditions": The best plan of
+            the same size in the other --cluster, and at another batch.
         data: A folder of your own tables.
     """
     return _answer("plan", locals())

@@ -101,12 +101,12 @@ _COMMANDS = (
     ),
     Command(
         "spares",
-        "reliability.spares",
+        "planning.spares",
         _FAILURES,
         "Usable capacity for each slice size, and how many racks to buy.",
         "rackcost spares --racks 128",
         "usable capacity against repair time for each slice",
-        advice_path="reliability.spares.advice",
+        advice_path="planning.spares.advice",
     ),
     Command(
         "checkpoint",

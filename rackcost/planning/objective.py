@@ -11,10 +11,11 @@ from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Bools, Floats, Ints, lowest_in_group, or_else
 from rackcost.planning.columns import PREDICTED, Cost, Job, LedgerTerms
 from rackcost.reliability.checkpoint.columns import Goodput
-from rackcost.reliability.spares.columns import NEAR_BEST, Spares, SpareTerms
+from rackcost.reliability.spares.columns import Spares, SpareTerms
 from rackcost.training.columns import GPUS, StepFacts, StepTime
 
 LEAST_EXTRAPOLATION_ERROR = 1.15  # however narrow its band: about the error of an unseen MoE run
+NEAR_BEST = 0.01  # without a model, the price that a larger slice is worth for its speed
 TIE = 0.001  # prices that are nearer than this print alike
 _NO_SAVING = 1e-9  # rounding
 

@@ -15,7 +15,7 @@ from rackcost.planning.placement import with_loss, with_slice
 from rackcost.planning.requests import with_cluster
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.rates import what_if_each
-from rackcost.reliability.spares.calculator import with_spare_inputs
+from rackcost.reliability.spares.capacity import with_spare_inputs
 from rackcost.reliability.spares.columns import Spares
 
 

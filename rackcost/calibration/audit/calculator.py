@@ -18,7 +18,7 @@ _PACKAGES = {
     "serve": "serving",
     "collective": "network.collective",
     "failures": "reliability.failures",
-    "spares": "reliability.spares",
+    "spares": "planning.spares",
     "checkpoint": "reliability.checkpoint",
     "cost": "planning.cost",
     "defrag": "cluster.defrag",

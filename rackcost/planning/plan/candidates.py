@@ -10,16 +10,25 @@ from rackcost.planning.choices import as_near_as_can_be, cheapest
 from rackcost.planning.columns import BUSY, IDLE, OPTIONS, Cost, Job, Request, Scheduling
 from rackcost.planning.objective import kept_share, net_paid_gpus
 from rackcost.planning.plan.columns import Goal, Plan, PlanTerms
-from rackcost.planning.racks import job_nodes
+from rackcost.planning.racks import job_nodes, rack_gpus
 from rackcost.planning.requests import as_requested, legal_slices
 from rackcost.reliability.spares.columns import Spares, has_pool
 from rackcost.training.columns import GPUS, Search, StepTime, Training
 from rackcost.training.model_step import without_searched
 
+MOST_PLANNED_GPUS = 1_000_000  # the largest cluster announced; the search grows with the racks
+
 
 def finalists(rows: Rows) -> Rows:
     """For each scenario and slice, and for each baseline that no plan stands for, the rows that
     may win. A scenario that has no plan is refused."""
+    rows = rows.refuse(
+        rows[Job.racks] * rack_gpus(rows) > MOST_PLANNED_GPUS,
+        "--racks {racks} is too large to plan: the limit is {most:,.0f} GPUs, which is {fit:,.0f} "
+        "of {system}; plan one part of the fleet",
+        most=MOST_PLANNED_GPUS,
+        fit=MOST_PLANNED_GPUS // rack_gpus(rows),
+    )
     scenarios = rows.trial().with_defaults(o for o in OPTIONS if not o.required)
     requests = _requests(scenarios)
     done = requests.attempt(cheapest)

@@ -12,10 +12,8 @@ from rackcost.network.placements import whole
 from rackcost.planning.columns import Job
 from rackcost.planning.plan.candidates import finalists
 from rackcost.planning.plan.columns import Goal, Plan, PlanTerms
-from rackcost.planning.racks import rack_gpus
 from rackcost.training.columns import GPUS
 
-MOST_PLANNED_GPUS = 1_000_000  # the largest cluster announced; the search grows with it
 _MOST_TRIES = 4
 _MOST_GROWTH = 200  # past this the job is another job, and planning it would be slow
 _HEADROOM = 1.03  # a larger job does less for each GPU, so plain scaling would always fall short
@@ -60,10 +58,9 @@ def _growth(scenario: Rows, days: float) -> str:
     row = scenario.row()
     option, deadline = GPUS if row.has(GPUS) else Job.racks, row[Goal.deadline_days]
     size, unit = row[option], row[GPUS] if row.has(GPUS) else 1  # a multiple keeps its layouts
-    unit_gpus = 1 if row.has(GPUS) else rack_gpus(scenario)[0]
     for _ in range(_MOST_TRIES):
         size = unit * math.ceil(size * days / deadline * _HEADROOM / unit)
-        if size > row[option] * _MOST_GROWTH or size * unit_gpus > MOST_PLANNED_GPUS:
+        if size > row[option] * _MOST_GROWTH:
             break
         larger = scenario.trial().set({option: size}).attempt(finalists)
         if not larger.size:

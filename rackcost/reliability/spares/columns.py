@@ -10,8 +10,6 @@ from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
 from rackcost.reliability.columns import CASE, REPAIR_OPTIONS, FieldRange, Rates
 
-NEAR_BEST = 0.01  # capacity that is worth giving up for a larger slice
-
 
 class Fleet(Columns):
     racks = Option(
@@ -60,7 +58,11 @@ class Spares(Columns):
 
 
 class Capacity(Columns):
-    recommended = Column("switch", "The largest slice that holds groups, within 1% of the best.")
+    recommended = Column(
+        "switch",
+        "The slice with the fewest dollars a useful token. Without a model, the largest "
+        "that holds groups and is within 1% of that.",
+    )
     spares = Column("count", "Nodes of a healthy rack that fill no slice; or the pool's size.")
     usable_nodes = Column("number", "Mean nodes in whole slices, over all the racks.")
     usable_fraction = Column("share", "The same, as a share of the nodes that are paid for.")

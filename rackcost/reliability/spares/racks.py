@@ -1,4 +1,4 @@
-"""``spares`` where a rack is one NVLink domain: every slice of it, and the one to choose."""
+"""``spares`` where a rack is one NVLink domain: every slice of it."""
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from rackcost.formulas.fleet import MOST_RACKS, Rack
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.rates import down_law, field_unavailabilities, rack_faults_per_day
 from rackcost.reliability.spares.columns import (
-    NEAR_BEST,
     Capacity,
     Fleet,
     RackTerms,
@@ -41,12 +40,6 @@ def group_nodes(rows: Rows) -> Floats:
     return np.asarray(group / np.gcd(group.astype(np.intp), node.astype(np.intp)))
 
 
-def recommended_slice(rows: Rows) -> Floats:
-    """The largest slice near the best usable capacity, among those that hold whole groups."""
-    nodes = rows[Hardware.nodes_per_domain]
-    return in_batches(_recommend, nodes * (nodes + 1), nodes, group_nodes(rows), *down_law(rows))[0]
-
-
 def with_rack_shares(rows: Rows) -> Rows:
     """Split the nodes into usable_fraction, idle_fraction and down_fraction, for ``slice``."""
     rack = rack_of(rows)
@@ -69,7 +62,6 @@ def rack_of(rows: Rows) -> Rack:
 
 def compare_slices(rows: Rows) -> Rows:
     """A row for each slice, largest first, unless the scenario names one."""
-    rows[Sizing.recommended_slice] = recommended_slice(rows)
     rows[SpareTerms.group_nodes] = group_nodes(rows)
     sizes = np.where(rows.blank(Fleet.slice), rows[Hardware.nodes_per_domain], 1).astype(np.intp)
     scenario, place = ragged_range(sizes)
@@ -92,18 +84,6 @@ def _keep_terms(rows: Rows) -> None:
         return [spares.mean_slices(chances, nodes, size), *first]
 
     rows.set(dict(zip(RackTerms, in_batches(terms, rack.nodes + 1, *rack[:4]), strict=True)))
-
-
-def _recommend(
-    _: int, nodes: Floats, smallest: Floats, unavailability: Floats, correlation: Floats
-) -> tuple[Floats]:
-    sizes = np.arange(1.0, nodes[0] + 1)
-    usable = spares.usable_fraction(
-        nodes[0], sizes, spares.per_state(unavailability), spares.per_state(correlation)
-    )
-    usable = np.where(sizes % spares.per_state(smallest) == 0, usable, -1)
-    near_best = usable >= (1 - NEAR_BEST) * usable.max(axis=-1, keepdims=True)
-    return ((sizes * near_best).max(axis=-1),)
 
 
 def _usable(rack: Rack) -> Floats:

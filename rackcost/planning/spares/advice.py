@@ -5,15 +5,16 @@ import numpy as np
 from rackcost.engine.calculator import Advice, SecondTable
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows, join
-from rackcost.formulas.arrays import Floats, or_else, take
+from rackcost.formulas.arrays import Floats, Numbers, or_else, take
 from rackcost.formulas.fleet import p_enough_slices, racks_needed
 from rackcost.inputs.columns import Column
+from rackcost.planning.columns import Assumed
+from rackcost.planning.spares.calculator import CALCULATOR, job_gpus
+from rackcost.planning.spares.columns import OPTIONS
 from rackcost.reliability.cases import one_row_a_case
 from rackcost.reliability.columns import FIELD_CORRELATION, Rates
 from rackcost.reliability.rates import what_if_each
-from rackcost.reliability.spares.calculator import CALCULATOR
 from rackcost.reliability.spares.columns import (
-    OPTIONS,
     Advised,
     Alternatives,
     Capacity,
@@ -25,7 +26,6 @@ from rackcost.reliability.spares.columns import (
 from rackcost.reliability.spares.racks import rack_of
 
 _LARGEST_POOL_IN_WAVES = 200_000  # nodes; a table of larger ones would take minutes
-_SMALL_GROUP_GPUS = 8.0  # tensor parallelism in a dense model
 
 
 def _advise(rows: Rows) -> Rows:
@@ -69,28 +69,23 @@ def _for_pools(cases: Rows) -> Rows:
 
 def _for_racks(cases: Rows) -> Rows:
     """It weighs every slice, also those that were not asked for."""
-    slices = _changed(cases, {Fleet.slice: np.nan})
-    legal = slices.take(slices[Capacity.holds_groups] == 1)
+    owned = np.where(cases.given(Fleet.racks), cases[Fleet.racks], np.nan)
+    slices = _changed(cases, {Fleet.slice: np.nan, Fleet.racks: owned})
     best = slices.take(slices[Capacity.recommended] == 1)
-    bought = legal.take(~legal.blank(Fleet.need_gpus))
-    small = _changed(
-        best.take(best[Spares.group_gpus] > _SMALL_GROUP_GPUS),
-        {Fleet.slice: np.nan, Spares.group_gpus: _SMALL_GROUP_GPUS},
+    job_nodes = or_else(np.ceil(job_gpus(slices) / slices[Hardware.gpus_per_node]), 0.0)
+    legal = (
+        slices[Fleet.slice] * slices[Hardware.gpus_per_node] % slices[Assumed.assumed_group_gpus]
+        == 0
     )
-    to_beat = best[Capacity.usable_fraction][np.searchsorted(best.origin, small.origin)]
-    is_better = (small[Capacity.recommended] == 1) & (small[Capacity.usable_fraction] > to_beat)
-    return _named(
-        {
-            "recommended": best,
-            "most usable": _least(legal, -legal[Capacity.usable_fraction]),
-            "fewest racks": _least(bought, bought[Capacity.racks_needed]),
-            "whole racks": slices.take(slices[Fleet.slice] == slices[Hardware.nodes_per_domain]),
-            "smaller groups": small.take(is_better),
-        }
+    bought = slices.take(
+        legal & (job_nodes % slices[Fleet.slice] == 0) & ~slices.blank(Fleet.need_gpus)
     )
+    whole = slices.take(slices[Fleet.slice] == slices[Hardware.nodes_per_domain])
+    fewest = _least(bought, bought[Capacity.racks_needed])
+    return _named({"recommended": best, "fewest racks": fewest, "whole racks": whole})
 
 
-def _changed(cases: Rows, changes: dict[Column, float]) -> Rows:
+def _changed(cases: Rows, changes: dict[Column, Numbers]) -> Rows:
     """The cases answered again, under their own origins."""
     again = what_if_each(CALCULATOR, cases, changes) if cases.size else cases
     return again.with_origin(cases.origin[again.origin])

@@ -1,4 +1,4 @@
-"""The page of ``spares``: the slices, then which to use and why."""
+"""The page of ``spares``: the slice to use and why, then the others."""
 
 import numpy as np
 
@@ -7,15 +7,19 @@ from rackcost.engine.filled import FILLED_IN
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.errors import listing
+from rackcost.formulas.arrays import Bools
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.labels import Labels
 from rackcost.output.pages import Field, table
 from rackcost.output.terminal import Block, count, counted, number, percent, share, usd
+from rackcost.planning.columns import Assumed
+from rackcost.planning.plan.columns import Plan
+from rackcost.planning.plan.report import price_field
+from rackcost.planning.spares import sentences
+from rackcost.planning.spares.columns import OPTIONS
 from rackcost.reliability.columns import FIELD_CORRELATION, Rates
 from rackcost.reliability.report import chance, failure_facts, footer, is_common, rack_facts
-from rackcost.reliability.spares import sentences
 from rackcost.reliability.spares.columns import (
-    OPTIONS,
     Advised,
     Alternatives,
     Capacity,
@@ -25,9 +29,10 @@ from rackcost.reliability.spares.columns import (
     has_pool,
 )
 
+_MOST_SLICES = 8
 _LARGEST_GAIN = 99.0  # beyond it whole racks hardly work at all, and the ratio says nothing
 _SLICE_MEANING = "A slice is the nodes that a job needs in one rack."
-_VERDICTS = (" ", "holds groups", "<- use")
+_VERDICTS = (" ", "cuts groups", "<- use")
 
 
 class _Cells(Columns):
@@ -60,15 +65,35 @@ def report(result: Result[None]) -> list[Block]:
     if not _is_one_case(ran):
         page = _several_cases(rows)
     elif has_pool(ran).all():
-        grid = _table(rows, _pool_fields(ran))
-        page = [_pool_heading(ran), *grid, *sentences.for_pool(ran, result.table(Alternatives))]
+        verdict, *points = sentences.for_pool(ran, result.table(Alternatives))
+        page = [verdict, _pool_heading(ran), *_table(rows, _pool_fields(ran)), *points]
     else:
-        grid = _table(rows, _slice_fields(ran))
-        page = [_rack_heading(ran), *grid, *sentences.for_racks(ran, result.table(Alternatives))]
+        verdict, *points = sentences.for_racks(ran, result.table(Alternatives)) or [""]
+        shown = _shortlist(rows)
+        more = f"--csv has the other {rows.size - shown.size} slices." * (shown.size < rows.size)
+        page = [verdict, _rack_heading(ran), *_table(shown, _slice_fields(ran)), more, *points]
     facts = failure_facts(ran) + rack_facts(ran)
     if not _is_one_case(ran) and (ran.get(Advised.wave_correlation) > ran[Rates.correlation]).any():
         facts.append(f"waves are as in one real trace (--correlation {FIELD_CORRELATION})")
     return [*page, footer(ran, facts)]
+
+
+def _shortlist(rows: Rows) -> Rows:
+    """The recommended slice and the whole rack; then the cheapest for the model, or else those
+    that hold the groups. Slices that were asked for are all shown."""
+    if rows.given(Fleet.slice).any():
+        return rows
+    hours, sizes = rows.get(Plan.gpu_hours_per_billion_tokens), rows[Fleet.slice]
+    always = (rows[Capacity.recommended] == 1) | (sizes == rows[Hardware.nodes_per_domain])
+    holds = _holds_groups(rows)
+    order = np.lexsort((-rows[Capacity.usable_fraction], hours, ~always))
+    usable = always | holds | ~np.isnan(hours)
+    return rows.take(np.sort(order[usable[order]][:_MOST_SLICES]))
+
+
+def _holds_groups(rows: Rows) -> Bools:
+    slice_gpus = rows[Fleet.slice] * rows.get(Hardware.gpus_per_node)
+    return np.asarray(slice_gpus % rows[Assumed.assumed_group_gpus] == 0)
 
 
 def _is_one_case(rows: Rows) -> bool:
@@ -104,6 +129,9 @@ def _pool_heading(rows: Rows) -> str:
 
 
 def _slice_fields(rows: Rows) -> list[Field]:
+    if not rows.blank(Plan.gpu_hours_per_billion_tokens).all():
+        racks = [_IDLE] if rows.blank(Fleet.need_gpus).all() else [_TO_BUY, _IN_WAVES]
+        return [_SLICE, _SPARES, _USABLE, price_field(rows), *racks, _VERDICT]
     if rows.blank(Fleet.need_gpus).all():
         return [_SLICE, _SPARES, _NODES, _USABLE, _GAIN, _SHORT, _IDLE, _VERDICT]
     return [_SLICE, _SPARES, _USABLE, _TO_BUY, _IN_WAVES, _BOUGHT, _SHORTFALLS, _VERDICT]
@@ -119,7 +147,11 @@ def _pool_fields(rows: Rows) -> list[Field]:
 
 
 def _table(rows: Rows, fields: list[Field]) -> list[Block]:
-    verdict = np.where(rows[Capacity.recommended] == 1, 2, rows[Capacity.holds_groups] == 1)
+    verdict = np.where(
+        rows[Capacity.recommended] == 1,
+        2,
+        ~_holds_groups(rows) & ~rows.blank(Assumed.assumed_group_gpus),
+    )
     shown = rows.copy().set({_Cells.verdict: Labels(verdict, _VERDICTS)})
     known = ~rows.blank(Capacity.racks_needed_low) & ~rows.blank(Capacity.racks_needed_high)
     spread = rows.sentences("{racks_needed_low:,.0f} to {racks_needed_high:,.0f}")
@@ -150,8 +182,8 @@ def _several_cases(rows: Rows) -> list[Block]:
             f"{counted(ran[Fleet.racks][0], 'rack')} of {ran.row()[Hardware.system]}. {heading}"
         )
     return [
+        sentences.for_several(ran.take(~pools)),
         heading,
         *_table(rows.take(kept), fields),
-        sentences.for_several(ran.take(~pools)),
         _pool_heading(ran.take(pools)) if pools.any() else "",
     ]

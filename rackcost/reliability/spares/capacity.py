@@ -1,10 +1,9 @@
-"""``spares``: usable capacity for each slice of a rack, and the racks to buy."""
+"""Usable capacity for each slice of a rack, and the racks to buy."""
 
 import numpy as np
 
-from rackcost.engine.calculator import Calculator
 from rackcost.engine.filled import fill_and_list, forget_filled
-from rackcost.engine.hardware import Hardware, Priced, with_price, with_system
+from rackcost.engine.hardware import Hardware, Priced
 from rackcost.engine.rows import Rows
 from rackcost.formulas.dollars import usd_per_day
 from rackcost.reliability.columns import Rates
@@ -12,8 +11,6 @@ from rackcost.reliability.rates import with_field_range, with_repairs
 from rackcost.reliability.spares import pool as spares_pool
 from rackcost.reliability.spares import racks as spares_racks
 from rackcost.reliability.spares.columns import (
-    ANSWERS,
-    OPTIONS,
     Capacity,
     Fleet,
     Spares,
@@ -50,8 +47,8 @@ def with_spare_inputs(rows: Rows) -> Rows:
     return rows.branch(has_pool(rows), lambda pools: pools, spares_racks.check_groups)
 
 
-def _compute(rows: Rows) -> Rows:
-    rows = forget_filled(with_spare_inputs(with_price(with_system(rows))), Fleet.racks)
+def with_capacity(rows: Rows) -> Rows:
+    """After ``with_spare_inputs``, for rows with a recommended_slice: a row for each slice."""
     usual_racks = np.where(has_pool(rows), _POOL_NODES, 1.0)
     fill_and_list(rows, {Fleet.racks: np.where(rows.blank(Fleet.need_gpus), usual_racks, np.nan)})
     rows = rows.branch(has_pool(rows), spares_pool.size_pool, spares_racks.compare_slices)
@@ -71,6 +68,3 @@ def _compute(rows: Rows) -> Rows:
     rows[Capacity.down_usd_per_day] = racks * rack_usd * rows[SpareTerms.down_fraction]
     rows[Capacity.needed_usd_per_day] = needed * rack_usd
     return with_field_range(rows)
-
-
-CALCULATOR = Calculator(OPTIONS, ANSWERS, _compute, block_rows=2048)  # each gives a row a slice

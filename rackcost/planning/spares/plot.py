@@ -15,9 +15,10 @@ from rackcost.formulas.failures import unavailability_of
 from rackcost.output.cases import distinct_cases
 from rackcost.output.figure import COLOURS
 from rackcost.output.terminal import counted, figure
+from rackcost.planning.spares.columns import OPTIONS
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.report import days
-from rackcost.reliability.spares.columns import OPTIONS, Capacity, Fleet, Sizing, Spares, has_pool
+from rackcost.reliability.spares.columns import Capacity, Fleet, Sizing, Spares, has_pool
 from rackcost.reliability.spares.pool import size_pool
 from rackcost.reliability.spares.racks import compare_slices, with_rack_shares
 

@@ -1,15 +1,18 @@
-"""The sentences under the table of ``spares``."""
+"""The sentences on the page of ``spares``."""
 
 import numpy as np
 
 from rackcost.engine.hardware import Hardware
+from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Row, Rows
 from rackcost.errors import listing
 from rackcost.output.terminal import Block, count, counted, figure, number, percent, share, usd
+from rackcost.planning.columns import Assumed
+from rackcost.planning.objective import NEAR_BEST
+from rackcost.planning.plan.columns import Plan
 from rackcost.reliability.columns import FieldRange, Rates
 from rackcost.reliability.report import chance, days, is_common
 from rackcost.reliability.spares.columns import (
-    NEAR_BEST,
     Advised,
     Alternatives,
     Capacity,
@@ -18,6 +21,7 @@ from rackcost.reliability.spares.columns import (
     Spares,
     SpareTerms,
 )
+from rackcost.training.columns import GPUS
 
 _WAVES = "If failures come in waves across the fleet"
 
@@ -41,23 +45,15 @@ def for_racks(rows: Rows, alternatives: Rows) -> list[Block]:
     )
     needs = row.has(Fleet.need_gpus)
     points = [_owned(row, "rack"), _field_range(row, "racks")] if needs else []
+    points += [_against_whole_racks(row, others) * is_best, _running_out(row), _idle(row)]
+    verdict = _buy(row) if needs else f"{'Use' if is_best else 'In'} {_capacity(row, others)}"
     if is_best:
-        points += [_other_purchases(row, others) if needs else "", _why(best, others)]
-        points += [
-            _against_whole_racks(row),
-            _running_out(row),
-            _idle(row),
-            _smaller_groups(row, others),
-        ]
+        verdict += _price_of_the_larger_slice(row, others)
     else:
         racks = f" and {counted(best[Capacity.racks_needed], 'rack')} to buy" if needs else ""
-        instead = (
-            f"Recommended instead: {_cut(best)}, for {percent(best[Capacity.usable_fraction])} "
-            f"usable{racks}. {_why(best, others)}"
-        )
-        points += [_running_out(row), _idle(row), instead, _against_whole_racks(best)]
-    verdict = _buy(row) if needs else f"{'Use' if is_best else 'In'} {_capacity(row, others)}"
-    return [verdict, _bullets(points)]
+        usable = percent(best[Capacity.usable_fraction])
+        verdict += f" Recommended instead: {_cut(best)}, for {usable} usable{racks}."
+    return [f"{verdict}\n{_why(best)}", _bullets(points)]
 
 
 def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
@@ -82,28 +78,19 @@ def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
 
 def for_several(rows: Rows) -> str:
     sizes = listing(map(count, sorted(set(rows[Sizing.recommended_slice].tolist()))), "or")
-    groups = (
-        f" of {count(rows[Spares.group_gpus][0])} GPUs"
-        if is_common(rows, Spares.group_gpus)
-        else ""
+    if rows.blank(Assumed.assumed_group_gpus).all():
+        return f"Use slices of {sizes} nodes: the fewest dollars a useful token, as in `plan`."
+    groups = "the job's groups"
+    if is_common(rows, Assumed.assumed_group_gpus):
+        groups = f"groups of {counted(rows[Assumed.assumed_group_gpus][0], 'GPU')}"
+    return f"Use slices of {sizes} nodes. {_assumption(groups)}"
+
+
+def _assumption(groups: str) -> str:
+    return (
+        f"Assumed, without --model: a slice must hold {groups} whole (--group-gpus), and any that "
+        f"does runs at full speed. Within {share(NEAR_BEST)} of cost, the larger is the safer."
     )
-    text = (
-        f"Use slices of {sizes} nodes: the largest that hold whole groups{groups} "
-        f"(--group-gpus) and come within {share(NEAR_BEST)} of the best such slice."
-    )
-    best = rows.take(
-        (rows[Capacity.recommended] == 1) & ~rows.blank(Capacity.break_even_repair_days)
-    )
-    if best.size:
-        limits = best[Capacity.break_even_repair_days]
-        ends = list(dict.fromkeys(days(limit) for limit in (limits.min(), limits.max())))
-        limit = ends[0] if len(ends) == 1 else f"a limit that runs from {' to '.join(ends)}"
-        text += (
-            f" Whole racks win when repairs take less than {limit}, if the job's groups can "
-            "divide a rack."
-        )
-    text += " A job with smaller groups can use smaller slices."
-    return text
 
 
 def _by_name(alternatives: Rows) -> dict[str, Row]:
@@ -119,6 +106,8 @@ def _cut(row: Row) -> str:
     spares = (
         f"{counted(row[Capacity.spares], 'spare')} a rack" if row[Capacity.spares] else "no spares"
     )
+    if row[Fleet.slice] == 1:
+        return "slices of 1 node, which means no segment"
     return f"slices of {counted(row[Fleet.slice], 'node')}, with {spares}"
 
 
@@ -133,8 +122,11 @@ def _capacity(row: Row, others: dict[str, Row]) -> str:
     whole = number(others["whole racks"][Alternatives.usable_nodes])
     if gain > 1:
         return f"{text}, against {whole} when jobs need whole racks."
-    change = f"{percent(abs(gain))} {'more' if gain >= 0 else 'fewer'}"
-    return f"{text}, {change} than the {whole} when jobs need whole racks."
+    return (
+        text
+        + f", {percent(gain)} more than the {whole} when jobs need whole racks" * (gain > 0)
+        + "."
+    )
 
 
 def _buy(row: Row) -> str:
@@ -147,15 +139,16 @@ def _buy(row: Row) -> str:
     )
 
 
-def _other_purchases(row: Row, others: dict[str, Row]) -> str:
-    fewest, whole, texts = others["fewest racks"], others.get("whole racks"), []
-    if fewest[Capacity.racks_needed] < row[Capacity.racks_needed]:
-        texts.append(
-            f"Slices of {count(fewest[Fleet.slice])} take {count(fewest[Capacity.racks_needed])}."
-        )
-    if whole and whole[Fleet.slice] != row[Fleet.slice]:
-        texts.append(f"Jobs that need whole racks take {count(whole[Capacity.racks_needed])}.")
-    return " ".join(texts)
+def _price_of_the_larger_slice(row: Row, others: dict[str, Row]) -> str:
+    fewest = others.get("fewest racks")
+    if not fewest or not (more := row[Capacity.racks_needed] - fewest[Capacity.racks_needed]) > 0:
+        return ""
+    cost = row[Capacity.needed_usd_per_day] - fewest[Capacity.needed_usd_per_day]
+    return (
+        f" The larger slice takes {counted(more, 'rack')}{f' ({usd(cost)} a day)' * (cost > 0)} "
+        f"more than slices of {count(fewest[Fleet.slice])}, and repays that if it is "
+        f"{percent(more / fewest[Capacity.racks_needed])} faster."
+    )
 
 
 def _waves(row: Row, noun: str) -> str:
@@ -204,37 +197,32 @@ def _field_range(row: Row, noun: str) -> str:
     )
 
 
-def _why(row: Row, others: dict[str, Row]) -> str:
-    top = others["most usable"]
-    text = (
-        f"Why: to stay on NVLink, the job's tensor- or expert-parallel groups of "
-        f"{count(row[Spares.group_gpus])} GPUs (--group-gpus) must fill a slice exactly. "
-    )
-    if 2 * row[SpareTerms.group_nodes] > row[Hardware.nodes_per_domain]:
-        return text + "No other slice holds whole groups."
-    text += f"Of the slices that hold groups, {count(row[Fleet.slice])} "
-    if top[Fleet.slice] == row[Fleet.slice]:
-        return text + "has the most usable nodes."
-    return text + (
-        f"is the largest within {share(NEAR_BEST)} of the best "
-        f"({count(top[Fleet.slice])}, with {percent(top[Capacity.usable_fraction])} usable)."
-    )
-
-
-def _against_whole_racks(row: Row) -> str:
-    limit = row[Capacity.break_even_repair_days]
-    if row[Fleet.slice] == row[Hardware.nodes_per_domain]:
-        return ""
-    if np.isnan(limit):
-        never = "never" if row[Capacity.gain_vs_full_rack] >= 0 else "always"
-        return f"Whole racks {never} give more, whatever the repair time."
-    if row[Capacity.gain_vs_full_rack] >= 0:
-        return f"Whole racks would win if repairs took less than {days(limit)}."
-    rack_gpus = count(row[Hardware.nodes_per_domain] * row[Hardware.gpus_per_node])
+def _why(row: Row) -> str:
+    if row.has(Assumed.assumed_group_gpus):
+        groups = row[Assumed.assumed_group_gpus]
+        shrunk = f" The job is no multiple of {count(row[Spares.group_gpus])} GPUs."
+        return _assumption(f"groups of {counted(groups, 'GPU')}") + shrunk * (
+            groups != row[Spares.group_gpus]
+        )
+    price = row[Plan.usd_per_billion_tokens]
+    size = GPUS if row.has(GPUS) else Fleet.need_gpus
+    where = f"{count(row[size])} GPUs" if row.has(size) else "these racks"
     return (
-        f"With repairs shorter than {days(limit)}, as here, whole racks win: use them if the "
-        f"job's groups can divide {rack_gpus} GPUs."
+        f"For {row[MODEL]} on {where} that is the cheapest useful token"
+        + f", {usd(price)} a billion" * (price > 0)
+        + ", at the default batch and precision. `rackcost plan` gives the layout, and takes yours."
     )
+
+
+def _against_whole_racks(row: Row, others: dict[str, Row]) -> str:
+    whole, limit = others.get("whole racks"), row[Capacity.break_even_repair_days]
+    if not whole or not row[Capacity.gain_vs_full_rack] > 0:
+        return ""
+    if whole[Capacity.racks_needed] > row[Capacity.racks_needed]:
+        return f"Jobs that need whole racks take {count(whole[Capacity.racks_needed])}."
+    if np.isnan(limit):
+        return "Whole racks never give more, whatever the repair time."
+    return f"That gain over whole racks holds while repairs take more than {days(limit)}."
 
 
 def _running_out(row: Row) -> str:
@@ -260,14 +248,3 @@ def _idle(row: Row) -> str:
     if abs(gain) < 10 and row[Fleet.slice] != row[Hardware.nodes_per_domain]:
         text += f" With backfill on both sides the gain is {percent(gain, signed=True)}."
     return text
-
-
-def _smaller_groups(row: Row, others: dict[str, Row]) -> str:
-    if not (other := others.get("smaller groups")):
-        return ""
-    choice = "smaller slices" if other[Fleet.slice] < row[Fleet.slice] else "other slices"
-    return (
-        f"A job with smaller groups can use {choice}: at --group-gpus "
-        f"{count(other[Spares.group_gpus])}, slices of {count(other[Fleet.slice])} make "
-        f"{percent(other[Capacity.usable_fraction])} usable."
-    )
