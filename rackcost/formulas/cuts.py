@@ -8,11 +8,12 @@ which has a node fewer and is drawn by its share of the job. Waves are left out.
 
 import numpy as np
 
-from rackcost.formulas.arrays import Floats, Ints, Numbers, distinct_rows, take
+from rackcost.formulas.arrays import Bools, Floats, Ints, Numbers, distinct_rows, take
 from rackcost.formulas.slice_counts import Rack, rack_law
-from rackcost.formulas.spares import total
+from rackcost.formulas.spares import down_distribution, p_more_down, per_state, total
 
 _EXACT_RACKS = 512  # for a longer job, Q falls at the rate that it has over the last half of these
+_MANY_SHORT_RACKS = 6  # some 20 racks at the default rates, for a slice that divides the rack
 _NEGLIGIBLE = 1e-9
 
 
@@ -41,6 +42,43 @@ def smallest_piece_law(
         law = _in_one_fleet(one, racks[row], slices[rows], group_nodes[rows], hard[row])
         chances[rows, : law.shape[-1]] = law
     return chances
+
+
+def ends_anywhere(rack: Rack, slices: Floats) -> Bools:
+    """Whether so many of a job's racks lack a slice that their ends may fall on any slice.
+
+    >>> ends_anywhere(Rack(*np.array([[18], [1], [0.02], [0], [1]])), np.array([64, 512])).tolist()
+    [False, True]
+    """
+    most = rack.nodes // rack.slice_nodes
+    first, place = distinct_rows(*rack)
+    each = take(rack, first)
+    down = down_distribution(each.nodes, each.unavailability)
+    p_short = p_more_down(down, each.nodes % each.slice_nodes)[place]
+    return np.asarray((most > 1) & (slices / most * p_short >= _MANY_SHORT_RACKS))
+
+
+def law_if_ends_anywhere(rack: Rack, slices: Floats, group_nodes: Floats) -> Floats:
+    """``smallest_piece_law`` in closed form, where ``ends_anywhere`` holds.
+
+    Two kinds of end meet: racks' and groups'. Each of the rarer kind falls in a stretch of L nodes
+    of the other, at any multiple of d = gcd(s, g). Of those L / d places, 2 (ceil(m / d) - 1) leave
+    a piece under m nodes. A group larger than a rack also has the job's last piece, of any number
+    of slices.
+
+    >>> rack = Rack(*np.array([[18], [1], [0.02], [0], [1]]))
+    >>> law_if_ends_anywhere(rack, *np.array([[720], [360]]))[0, :3].round(3).tolist()
+    [0.0, 0.162, 0.149]
+    """
+    size, group = per_state(rack.slice_nodes), per_state(group_nodes)
+    full, job = per_state(rack.nodes) // size * size, per_state(slices) * size
+    step = np.gcd(size.astype(np.intp), group.astype(np.intp))
+    least = np.arange(1.0, rack.nodes.max() + 2)
+    places = np.minimum(group, full * (1 - per_state(rack.unavailability))) / step
+    clear = np.maximum(1 - 2 * (np.ceil(least / step) - 1) / places, 1 / places)
+    last = np.clip(1 - (np.ceil(least / size) - 1) * size / full, 0, 1)
+    q = clear ** np.maximum(job / np.maximum(group, full) - 1, 0) * np.where(group > full, last, 1)
+    return np.column_stack([q[:, -1], np.maximum(-np.diff(q), 0)])
 
 
 def mean_speed(chances: Floats, speeds: Floats) -> Floats:

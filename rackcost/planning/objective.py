@@ -14,7 +14,7 @@ from rackcost.reliability.checkpoint.columns import Goodput
 from rackcost.reliability.spares.columns import Spares, SpareTerms
 from rackcost.training.columns import GPUS, StepFacts, StepTime
 
-LEAST_EXTRAPOLATION_ERROR = 1.15  # however narrow its band: about the error of an unseen MoE run
+LEAST_EXTRAPOLATION_ERROR = 1.25  # a judgement, for a band that is narrower
 NEAR_BEST = 0.01  # without a model, the price that a larger slice is worth for its speed
 TIE = 0.001  # prices that are nearer than this print alike
 _NO_SAVING = 1e-9  # rounding

@@ -27,7 +27,8 @@ from rackcost.formulas.arrays import (
     take,
 )
 from rackcost.formulas.layout import ByGroup, Layout
-from rackcost.formulas.placement import best_span
+from rackcost.formulas.placement import Span, best_span
+from rackcost.formulas.step import Step
 from rackcost.inputs.labels import Labels
 from rackcost.network.fabric import fabric_of
 from rackcost.network.placements import PACKED, Placement, spine_slowdown, whole
@@ -37,15 +38,17 @@ from rackcost.planning.objective import LEAST_EXTRAPOLATION_ERROR, kept_share, n
 from rackcost.planning.racks import is_elastic, job_nodes, slice_gpus
 from rackcost.training.candidates import MICRO_BATCHES, Candidates
 from rackcost.training.columns import DEGREE_OPTIONS, GPUS, Parallel
-from rackcost.training.cuts import Idle, IdleRacks, best_spans, fits_one_rack, mean_step
+from rackcost.training.cuts import Idle, IdleRacks, fits_one_rack, hopeful_spans, mean_step
 from rackcost.training.model_step import was_searched
 from rackcost.training.placed import ResolvedLayout, resolve
 from rackcost.training.search import fill_forced_options, least_recompute, least_s, unhindered
 from rackcost.training.setup import Setup, given_layout, setup_of
 
-_FIRST_BOUNDED, _FIRST_FINISHED = 96, 6  # for each contest, to have a price to beat
+# How many go through each stage first, to have a price to beat.
+_FIRST_OF_A_KIND, _FIRST_BOUNDED, _FIRST_FINISHED = 300, 160, 10
 _AT_ONCE = 16_384  # candidates, so that memory stays flat
-_ENDLESS_SEQUENCES = 1e6  # a replica: all that is paid once a step vanishes
+_RANGE = 0.6  # of the likeliest size: the smallest that is searched with it
+_SLACK = 0.995  # for what a larger size or a further rack may gain, such as the optimizer's step
 _TIGHT = 1e3  # on the price, so that a layout with no margin of memory wins only among its like
 
 
@@ -64,6 +67,7 @@ class _Layouts(NamedTuple):
     unit_gpus: Ints  # a job's GPUs are a multiple of this
     nvlink_gpus: Ints  # a slice that is no multiple of this cuts a tp or ep group
     least_gpu_s: Floats  # for a sequence
+    compute_gpu_s: Floats  # the part that no size can avoid
     tight: Floats  # its least factor for memory
 
 
@@ -82,36 +86,81 @@ def cheapest_layouts(sizes: Rows) -> Found:
 
     ``sizes`` have their shares of the ledger, and are in order of request and then of GPUs.
     """
-    return _Search(sizes).run()
+    rivals = np.unique(sizes[Request.rivals], return_inverse=True)[1]
+    request = np.unique(sizes[Request.number], return_inverse=True)[1]
+    contests, gpus = _Contests(sizes, rivals), sizes[GPUS]
+    per_gpu, left = _weight(sizes) / gpus, np.arange(sizes.size)
+    # Bounds are close only over a narrow range of sizes, so the likeliest range goes first.
+    while len(left):
+        likeliest = np.zeros(request.max() + 1)
+        best = left[lowest_in_group(request[left], per_gpu[left])]
+        likeliest[request[best]] = gpus[best]
+        now = gpus[left] >= _RANGE * likeliest[request[left]]
+        least_gpu_s = _Search(sizes, left[now], rivals, contests).run()
+        left = left[~now]
+        bound = least_gpu_s[whole(sizes[Request.job][left])] * per_gpu[left]
+        left = left[bound < contests.to_beat()[2 * rivals[left]]]
+    return contests.winners(given_layout(sizes))
+
+
+class _Contests:
+    """The best so far of each group of rivals: among its measured layouts, then its others."""
+
+    def __init__(self, sizes: Rows, rivals: Ints) -> None:
+        self.prices = np.full(2 * (rivals.max() + 1), np.inf)
+        self.error = np.full(rivals.max() + 1, LEAST_EXTRAPOLATION_ERROR)
+        self.error[rivals[spine_slowdown(sizes) > 1]] = 1  # there, no layout is measured
+        self.entries: list[tuple[Ints, Found]] = []
+
+    def to_beat(self) -> Floats:
+        measured, other = self.prices.reshape(-1, 2).T
+        return np.column_stack([measured, np.minimum(other, measured / self.error)]).ravel()
+
+    def enter(self, contest: Ints, found: Found) -> None:
+        np.fmin.at(self.prices, contest, found.price)
+        best = lowest_in_group(contest, found.price)
+        self.entries.append((contest[best], take(found, best)))
+
+    def winners(self, any_layouts: Layout) -> Found:
+        nothing = np.zeros(0, np.intp)
+        if not self.entries:
+            return Found(nothing, np.zeros(0), take(any_layouts, nothing), np.zeros(0))
+        contest = np.concatenate([contest for contest, _ in self.entries])
+        found = joined([found for _, found in self.entries])
+        best = lowest_in_group(contest, found.price, found.size)
+        stands = found.price[best] <= self.to_beat()[contest[best]]
+        return take(found, best[stands & np.isfinite(found.price[best])])
 
 
 class _Search:
-    def __init__(self, sizes: Rows) -> None:
-        self.sizes, self.gpus = sizes, whole(sizes[GPUS])
+    """Over the rows of ``index``, which it numbers from 0."""
+
+    def __init__(self, every: Rows, index: Ints, rivals: Ints, contests: _Contests) -> None:
+        self.index, self.rivals, self.contests = index, rivals[index], contests
+        self.sizes = sizes = every.take(index)
         self.setup = setup_of(sizes)._replace(fabric=fabric_of(sizes, spine_slowdown(sizes)))
         self.given, self.idle = given_layout(sizes), sizes.load(Idle, IdleRacks)
-        self.weight = _weight(sizes)
+        self.gpus, self.weight = whole(sizes[GPUS]), _weight(sizes)
         self.request = np.unique(sizes[Request.number], return_inverse=True)[1]
         self.first = np.flatnonzero(np.diff(self.request, prepend=-1))
-        self.rivals = np.unique(sizes[Request.rivals], return_inverse=True)[1]
-        self.job = np.unique(sizes[Request.job], return_inverse=True)[1]
-        self.layouts = self._layouts()
-        self.prices = np.full(2 * (self.rivals.max() + 1), np.inf)
-        self.error = np.full(len(self.prices) // 2, LEAST_EXTRAPOLATION_ERROR)
-        self.error[self.rivals[spine_slowdown(sizes) > 1]] = 1  # there, no layout is measured
-        self.found: list[tuple[Ints, Found]] = []
+        self.jobs, self.job = np.unique(whole(sizes[Request.job]), return_inverse=True)
+        self.lightest = np.minimum.reduceat(self.weight / self.gpus, self.first)
+        layouts = self._layouts()
+        self.layouts = take(layouts, np.lexsort((layouts.least_gpu_s, layouts.job)))
 
-    def run(self) -> Found:
-        pairs = self._pairs()
-        first = self._bounded(_least_of_each(self._at_likely_size(pairs), _FIRST_BOUNDED))
+    def run(self) -> Floats:
+        """Enter every layout that may win. Gives each job's least compute for a sequence."""
+        first = self._bounded(_least_of_each(self._likeliest(), _FIRST_BOUNDED))
         self._finish(_least_of_each(first, _FIRST_FINISHED))
-        rest = self._bounded(self._at_every_size(pairs))
+        rest = self._alive(self._bounded(self._all_that_may_win()))
         rest, most = take(rest, np.lexsort((rest.bound, rest.contest))), 4 * _FIRST_FINISHED
         while len((rest := self._alive(rest)).size):
             now = _place(rest.contest) < most
             self._finish(take(rest, now))
             rest, most = take(rest, ~now), 8 * most
-        return self._best()
+        least = np.full(self.jobs.max() + 1, np.inf)
+        np.minimum.at(least, self.jobs[self.layouts.job], self.layouts.compute_gpu_s)
+        return np.where(np.isfinite(least), least, 0)
 
     def _layouts(self) -> _Layouts:
         largest = lowest_in_group(self.job, -self.gpus)
@@ -131,64 +180,81 @@ class _Search:
         at, choice = np.nonzero(possible)
         job, unit = grids.owner[at], unit[at]
         grid = take(grids.layouts, at)._replace(micro_batch=micro[at, choice])
-        feeds = self._batch(largest[job], grid) > 0
-        at = np.flatnonzero(any_size[job] | (feeds & (gpus[job] % unit == 0)))
-        parts = [
-            self._at_best(largest, job[some], take(grid, some), unit[some]) for some in _blocks(at)
-        ]
-        return joined(parts)
-
-    def _at_best(self, largest: Ints, job: Ints, grid: Layout, unit: Ints) -> _Layouts:
-        """The largest size needs the least memory, and the smallest has the least traffic."""
-        size = largest[job]
-        replica, most = grid.tp * grid.cp * grid.pp, self.gpus[size] // unit * unit
-        any_size = self.sizes[Request.any_size][size] == 1
-        batch = np.where(any_size, most / replica * grid.micro_batch, self._batch(size, grid))
-        setup = self._setup(size, most, batch)
-        lean, tight = self._with_recompute(size, setup, grid._replace(vpp=np.fmax(grid.vpp, 1)))
-        fits = np.flatnonzero(np.isfinite(tight))
-        grid = grid._replace(recompute=lean.recompute, recompute_layers=lean.recompute_layers)
-        gpus = np.where(any_size, unit, most)[fits]
-        batch = np.where(any_size, unit / replica * _ENDLESS_SEQUENCES, batch)[fits]
-        if not len(fits):
-            return _Layouts(job[fits], take(grid, fits), fits, fits, tight[fits], tight[fits])
-        best = resolve(self._setup(size[fits], gpus, batch), unhindered(take(grid, fits)))
-        rack_gpus = best.node_gpus * best.nodes_per_domain
-        spans = ByGroup(*(best_span(group, best.node_gpus, rack_gpus) for group in best.groups))
-        tp, etp, ep = (np.where(group.size > 1, group.block, 1) for group in best.groups[:3])
-        nvlink = np.lcm(np.lcm(tp, etp), np.where(best.nodes_per_domain > 1, ep, 1))
-        gpu_s = least_s(best.on(spans).step) * gpus / batch
-        return _Layouts(
-            job[fits], take(grid, fits), unit[fits], nvlink, gpu_s * tight[fits], tight[fits]
+        smallest = lowest_in_group(self.job, self.gpus)
+        wanted = np.broadcast_to(self.setup.job.global_batch, self.sizes.size)
+        # The smallest size has the most sequences for each replica.
+        sequences = (wanted / self.gpus)[smallest][job] * _replicas(grid)[0]
+        in_range = gpus[job] // unit * unit >= self.gpus[smallest][job]
+        feeds = any_size[job] | (self._batch(largest[job], grid) > 0)
+        at = np.flatnonzero(in_range & feeds & (sequences * (1 + 1e-9) >= grid.micro_batch))
+        ends = largest, smallest
+        return joined(
+            [
+                self._at_best(ends, job[some], take(grid, some), unit[some], sequences[some])
+                for some in _blocks(at)
+            ]
         )
 
-    def _pairs(self) -> _Tried:
-        """Each layout with each request of its job. The size is the request's first."""
-        sizes, job = self.sizes, self.job[self.first]
-        counts = np.bincount(self.layouts.job, minlength=job.max() + 1)
-        request, place = ragged_range(counts[job])
-        layout, size = (np.cumsum(counts) - counts)[job][request] + place, self.first[request]
+    def _at_best(
+        self, ends: tuple[Ints, Ints], job: Ints, grid: Layout, unit: Ints, sequences: Floats
+    ) -> _Layouts:
+        """The largest size needs the least memory, and the smallest has the least traffic."""
+        size, replica = ends[0][job], _replicas(grid)[0]
+        most, least = self.gpus[size] // unit * unit, -(-self.gpus[ends[1][job]] // unit) * unit
+        any_size = self.sizes[Request.any_size][size] == 1
+        batch = np.where(any_size, most / replica * grid.micro_batch, self._batch(size, grid))
+        lean = grid._replace(vpp=np.fmax(grid.vpp, 1))
+        lean, tight = self._with_recompute(size, self._setup(size, most, batch), lean)
+        grid = grid._replace(recompute=lean.recompute, recompute_layers=lean.recompute_layers)
+        fits = np.flatnonzero(np.isfinite(tight))
+        if not len(fits):
+            return _Layouts(fits, take(grid, fits), fits, fits, *np.zeros((3, 0)))
+        grid, gpus, tight = take(grid, fits), least[fits], tight[fits]
+        batch = np.where(any_size, least / replica * np.ceil(sequences - 1e-9), batch)[fits]
+        best = resolve(self._setup(size[fits], gpus, batch), unhindered(grid))
+        rack_gpus = best.node_gpus * best.nodes_per_domain
+        step = _step_on(best, [best_span(each, best.node_gpus, rack_gpus) for each in best.groups])
+        tp, etp, ep = (np.where(group.size > 1, group.block, 1) for group in best.groups[:3])
+        nvlink = np.lcm(np.lcm(tp, etp), np.where(best.nodes_per_domain > 1, ep, 1))
+        per_token_s = step.total_s - step.dp_s - step.pp_s
+        gpu_s, compute = (s * gpus / batch for s in (least_s(step) * tight, per_token_s))
+        return _Layouts(job[fits], grid, unit[fits], nvlink, gpu_s * _SLACK, compute, tight)
+
+    def _pairs(self, among: Ints, below: Floats) -> _Tried:
+        """Each request, at its first size, with its job's layouts whose bound is below its own."""
+        sizes, layouts = self.sizes, self.layouts
+        # Complex numbers sort by their real part first.
+        keys, job = layouts.job[among] + 1j * layouts.least_gpu_s[among], self.job[self.first]
+        most = np.minimum(below / self.lightest, np.finfo(float).max)
+        start, end = np.searchsorted(keys, job + 0j), np.searchsorted(keys, job + 1j * most)
+        request, place = ragged_range(end - start)
+        layout, size = among[start[request] + place], self.first[request]
         rack_nodes = sizes[Hardware.nodes_per_domain]
         is_small = fits_one_rack(job_nodes(sizes), rack_nodes) & (sizes[Request.any_size] == 0)
         uncut = sizes[Placement.placement].isin(PACKED) & (rack_nodes > 1)
         uncut |= is_small & ~sizes.blank(Idle.slice_nodes)
         whole_gpus = np.where(uncut, 0, whole(slice_gpus(sizes)))
         is_cut = whole_gpus[size] % self.layouts.nvlink_gpus[layout] > 0
-        lightest = np.minimum.reduceat(self.weight / self.gpus, self.first)
-        bound = self.layouts.least_gpu_s[layout] * lightest[request]
+        bound = layouts.least_gpu_s[layout] * self.lightest[request]
         return _Tried(layout, size, 2 * self.rivals[size] + is_cut, bound)
 
-    def _at_likely_size(self, pairs: _Tried) -> _Tried:
-        """The largest size that the layout divides, up to the one that does the most."""
+    def _likeliest(self) -> _Tried:
+        """The best layouts for each need of NVLink, at the largest size that they divide, up to
+        the one that does the most."""
+        kind = distinct_rows(self.layouts.job, self.layouts.nvlink_gpus)[1]
+        order = np.argsort(kind, kind="stable")
+        among = np.sort(order[_place(kind[order]) < _FIRST_OF_A_KIND])
+        pairs = self._pairs(among, np.full(len(self.first), np.inf))
         best = lowest_in_group(self.request, self.weight / self.gpus)[self.request[pairs.size]]
         unit = self._unit(pairs)
         return self._at(pairs, np.maximum(self.gpus[best] // unit, 1) * unit)
 
-    def _at_every_size(self, pairs: _Tried) -> _Tried:
-        """All that the first bound leaves. Those of a request lie between two sizes."""
-        pairs = self._alive(pairs)
+    def _all_that_may_win(self) -> _Tried:
+        """By the first bound, which leaves each pair the sizes between two."""
+        measured = self.contests.to_beat()[2 * self.rivals[self.first]]
+        pairs = self._alive(self._pairs(np.arange(len(self.layouts.job)), measured))
         request, unit = self.request[pairs.size], self._unit(pairs)
-        heaviest = self._to_beat()[pairs.contest] / self.layouts.least_gpu_s[pairs.layout]
+        heaviest = self.contests.to_beat()[pairs.contest] / self.layouts.least_gpu_s[pairs.layout]
         low, high = self.gpus[pairs.size], self.gpus[pairs.size]
         ends = np.append(self.first, self.sizes.size)
         for at in np.flatnonzero(np.diff(ends) > 1):
@@ -201,7 +267,7 @@ class _Search:
         unit = np.lcm(unit, whole(self.sizes[Request.step_gpus])[self._row(request, low)])
         least = -(-low // unit)
         pair, place = ragged_range(np.maximum(high // unit - least + 1, 0))
-        return self._alive(self._at(take(pairs, pair), (least[pair] + place) * unit[pair]))
+        return self._at(take(pairs, pair), (least[pair] + place) * unit[pair])
 
     def _unit(self, pairs: _Tried) -> Ints:
         any_size = self.sizes[Request.any_size] == 1
@@ -220,7 +286,7 @@ class _Search:
         size = self._row(request, gpus)
         bound = self.layouts.least_gpu_s[pairs.layout] * self.weight[size] / gpus
         sound = (self.request[size] == request) & (self.gpus[size] % self._unit(pairs) == 0)
-        tried = take(pairs._replace(size=size, bound=bound), sound)
+        tried = self._alive(take(pairs._replace(size=size, bound=bound), sound))
         return take(tried, self._batch(tried.size, take(self.layouts.grid, tried.layout)) > 0)
 
     def _batch(self, size: Ints, grid: Layout) -> Floats:
@@ -245,12 +311,8 @@ class _Search:
         over = [peak.total_bytes > limit for limit in (setup.usable_bytes, setup.budget_bytes)]
         return layout, np.select(over, [np.inf, _TIGHT], 1)
 
-    def _to_beat(self) -> Floats:
-        measured, other = self.prices.reshape(-1, 2).T
-        return np.column_stack([measured, np.minimum(other, measured / self.error)]).ravel()
-
     def _alive(self, tried: _Tried) -> _Tried:
-        return take(tried, tried.bound < self._to_beat()[tried.contest])
+        return take(tried, tried.bound < self.contests.to_beat()[tried.contest])
 
     def _bounded(self, tried: _Tried) -> _Tried:
         bound = np.empty(len(tried.size))
@@ -269,14 +331,14 @@ class _Search:
             if where is not is_idle:
                 step = some.under(placements[size[where]]).step
             elif is_bound:
-                step = some.on(ByGroup(*best_spans(idle, some.node_gpus, some.groups))).step
+                step = _step_on(some, hopeful_spans(idle, some.gpus, some.node_gpus, some.groups))
             else:
                 step = mean_step(self.sizes.context, idle, some, some.setup.fabric)
             seconds[where] = least_s(step) if is_bound else step.total_s
         return seconds
 
     def _finish(self, tried: _Tried) -> None:
-        for some in _blocks(np.arange(len(tried.size)), _AT_ONCE // 16) if len(tried.size) else ():
+        for some in _blocks(np.arange(len(tried.size)), _AT_ONCE // 8) if len(tried.size) else ():
             size, grid = tried.size[some], take(self.layouts.grid, tried.layout[some])
             given, batch = take(self.given, size), self._batch(size, grid)
             grid = grid._replace(recompute=given.recompute, recompute_layers=given.recompute_layers)
@@ -287,10 +349,8 @@ class _Search:
             layout, tight = self._with_recompute(size, setup, chunked.layouts)
             price = self._seconds(size, resolve(setup, layout), False) / batch * weight[owner]
             price = price * tight
-            contest = tried.contest[some][owner]
-            np.fmin.at(self.prices, contest, price)
-            best = lowest_in_group(contest, price)
-            self.found.append((contest[best], take(Found(size, batch, layout, price), best)))
+            found = Found(self.index[size], batch, layout, price)
+            self.contests.enter(tried.contest[some][owner], found)
 
     def _weight_with(self, size: Ints, grid: Layout) -> Floats:
         """An elastic job keeps less when its replicas are large."""
@@ -303,15 +363,12 @@ class _Search:
         weight[shrunk.origin] = _weight(shrunk)
         return weight[place]
 
-    def _best(self) -> Found:
-        nothing = np.zeros(0, np.intp)
-        if not self.found:
-            return Found(nothing, np.zeros(0), take(self.given, nothing), np.zeros(0))
-        contest = np.concatenate([contest for contest, _ in self.found])
-        found = joined([found for _, found in self.found])
-        best = lowest_in_group(contest, found.price, found.size)
-        stands = found.price[best] <= self._to_beat()[contest[best]]
-        return take(found, best[stands & np.isfinite(found.price[best])])
+
+def _step_on(resolved: ResolvedLayout, spans: list[Span]) -> Step:
+    """For a bound, so the expert group counts as evenly cut: HybridEP pays for one that is not."""
+    groups = ByGroup(*spans)
+    even = groups.ep._replace(gpus=groups.ep.local_gpus * groups.ep.domains)
+    return resolved.on(groups._replace(ep=even)).step
 
 
 def _weight(sizes: Rows) -> Floats:

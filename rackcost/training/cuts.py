@@ -13,8 +13,9 @@ import numpy as np
 
 from rackcost.engine.context import Context
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, put, take
+from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, put, ragged_range, take
 from rackcost.formulas.collectives import Fabric
+from rackcost.formulas.cuts import ends_anywhere, law_if_ends_anywhere, smallest_piece_law
 from rackcost.formulas.layout import ByGroup
 from rackcost.formulas.placement import Group, Span, best_span
 from rackcost.formulas.slice_counts import Rack
@@ -95,36 +96,70 @@ def best_spans(idle: IdleRacks, node_gpus: Ints, groups: Sequence[Group]) -> lis
     return [best_span(group, node_gpus, _rack_gpus(idle, node_gpus)) for group in groups]
 
 
+def hopeful_spans(
+    idle: IdleRacks, gpus: Ints, node_gpus: Ints, groups: Sequence[Group]
+) -> list[Span]:
+    """For a bound on the mean speed, which grows ever more slowly with a piece: each group at its
+    mean piece where that is quickly known, and else at its best."""
+    slices, spans = (
+        np.ceil(gpus / (idle.slice_nodes * node_gpus)),
+        best_spans(idle, node_gpus, groups),
+    )
+    rack = Rack(*idle[:5])
+    anywhere = ends_anywhere(rack, slices)
+    for at, (group, nodes) in enumerate(
+        zip(groups, _group_nodes(idle, node_gpus, groups), strict=True)
+    ):
+        if len(cut := np.flatnonzero(anywhere & (idle.slice_nodes % nodes > 0))):
+            first, place = distinct_rows(*take(rack, cut), slices[cut], nodes[cut])
+            law = law_if_ends_anywhere(
+                take(rack, cut[first]), slices[cut[first]], nodes[cut[first]]
+            )
+            mean = law @ np.append(law.shape[1] - 1, np.arange(1, law.shape[1]))
+            piece = np.ceil(mean[place] * node_gpus[cut] / group.stride[cut] - 0.01)
+            local = np.clip(piece, 1, spans[at].local_gpus[cut])
+            domains = np.maximum(spans[at].domains[cut], 1 + (local < group.size[cut]))
+            spans[at] = put(spans[at], cut, Span(spans[at].gpus[cut], local, domains))
+    return spans
+
+
+def _group_nodes(idle: IdleRacks, node_gpus: Ints, groups: Sequence[Group]) -> Ints:
+    """By group and row, the neighbouring nodes that it spans; 1 where no cut matters. A group with
+    under two members a rack has one in its smallest piece, wherever it is cut."""
+    rack_gpus = _rack_gpus(idle, node_gpus)
+    stride, size = (np.array(values) for values in zip(*groups, strict=True))
+    varies = (size > 1) & ((2 * stride <= rack_gpus) | (stride * size <= rack_gpus))
+    return np.where(varies, np.lcm(stride * size, node_gpus) // node_gpus, 1)
+
+
 def outcomes(
     context: Context, idle: IdleRacks, gpus: Ints, node_gpus: Ints, groups: Sequence[Group]
 ) -> Outcomes:
-    rack_gpus = _rack_gpus(idle, node_gpus)
-    stride, size = (np.array(values) for values in zip(*groups, strict=True))
-    block = stride * size
-    # A group with under two members a rack has one in its smallest piece, wherever it is cut.
-    varies = (size > 1) & ((2 * stride <= rack_gpus) | (block <= rack_gpus))
-    group_nodes = np.where(varies, np.lcm(block, node_gpus) // node_gpus, 1)
+    rack_gpus, group_nodes = _rack_gpus(idle, node_gpus), _group_nodes(idle, node_gpus, groups)
     slices = np.ceil(gpus / (idle.slice_nodes * node_gpus))
     first, place = distinct_rows(slices, *idle, *group_nodes)
     below = _p_piece_at_most(context, take(idle, first), slices[first], group_nodes[:, first])
     ends = np.sort(np.concatenate([*below, np.ones((len(first), 1))], axis=1), axis=1)
     widths = np.diff(ends, axis=1, prepend=0)
-    row, level = np.nonzero((widths > 0)[place])
+    case, level = np.nonzero(widths > 0)
+    pieces = 1 + (below[:, case] < ends[case, level, np.newaxis]).sum(axis=-1)
+    counts = np.bincount(case)
+    row, position = ragged_range(counts[place])
+    outcome = (np.cumsum(counts) - counts)[place][row] + position
     spans = []
-    for group, best, law in zip(groups, best_spans(idle, node_gpus, groups), below, strict=True):
-        group, best = take(group, row), take(best, row)
-        nodes = 1 + (law[place[row]] < ends[place[row], level, np.newaxis]).sum(axis=1)
-        piece, is_cut = nodes * node_gpus[row], nodes <= law.shape[1]
-        local = np.clip(piece // group.stride, 1, best.local_gpus)
-        domains = np.clip(1 - (piece - group.block) // rack_gpus[row], 2, group.size)
-        spans.append(
-            Span(
-                best.gpus,
-                np.where(is_cut, local, best.local_gpus),
-                np.where(is_cut, np.maximum(domains, best.domains), best.domains),
+    for group, best, nodes in zip(groups, best_spans(idle, node_gpus, groups), pieces, strict=True):
+        span = take(best, row)
+        if (is_cut := nodes[outcome] <= below.shape[-1]).any():
+            group, piece = take(group, row), nodes[outcome] * node_gpus[row]
+            local = np.clip(piece // group.stride, 1, span.local_gpus)
+            domains = np.clip(1 - (piece - group.block) // rack_gpus[row], 2, group.size)
+            span = Span(
+                span.gpus,
+                np.where(is_cut, local, span.local_gpus),
+                np.where(is_cut, np.maximum(domains, span.domains), span.domains),
             )
-        )
-    return Outcomes(row, widths[place[row], level], spans)
+        spans.append(span)
+    return Outcomes(row, widths[case, level][outcome], spans)
 
 
 def _rack_gpus(idle: IdleRacks, node_gpus: Ints) -> Ints:
@@ -139,18 +174,23 @@ def _p_piece_at_most(
     context: Context, idle: IdleRacks, slices: Floats, group_nodes: Ints
 ) -> Floats:
     """By group, row and nodes from 1. A pass over the racks is slow, so each law is kept."""
-    from rackcost.formulas.cuts import smallest_piece_law
-
     below = np.zeros((*group_nodes.shape, int(idle.nodes.max())))
     group, row = np.nonzero(idle.slice_nodes % group_nodes > 0)
+    rack = Rack(*take(idle, row)[:5])
+    if len(row) and (quick := ends_anywhere(rack, slices[row])).any():
+        at = group[quick], row[quick]
+        law = law_if_ends_anywhere(take(rack, quick), slices[at[1]], group_nodes[at])
+        law = np.pad(law, ((0, 0), (0, below.shape[-1] + 1 - law.shape[1])))
+        below[at] = np.cumsum(law[:, 1:], axis=1).round(_CHANCE_DECIMALS)
+        group, row = group[~quick], row[~quick]
     if not len(row):
         return below
     cases = np.array([*take(idle, row), slices[row], group_nodes[group, row]])
     first, place = distinct_rows(*cases)
     keys, known = list(map(tuple, cases[:, first].T.tolist())), context.once(_known_laws)
     if new := [key for key in keys if key not in known]:
-        *rack, racks, hard, job, nodes = np.array(new).T
-        law = smallest_piece_law(Rack(*rack), racks, job, nodes, hard)
+        *fields, racks, hard, job, nodes = np.array(new).T
+        law = smallest_piece_law(Rack(*fields), racks, job, nodes, hard)
         known.update(zip(new, np.cumsum(law[:, 1:], axis=1).round(_CHANCE_DECIMALS), strict=True))
     laws = np.empty((len(keys), below.shape[-1]))
     for law, key in zip(laws, keys, strict=True):

@@ -48,9 +48,9 @@ def test_the_parts_follow_from_the_reference_values():
     assert row.idle_usd_per_day == pytest.approx((paid_nodes * 0.98 - 2500) * 384, rel=1e-5)
 
 
-def test_a_pool_is_the_one_that_spares_sizes():
-    needed = rackcost.spares(system="h100", need_gpus=1024).needed_usd_per_day[0]
-    assert rackcost.cost(system="h100", gpus=1024).total_usd_per_day[0] == pytest.approx(needed)
+def test_every_system_pays_its_mean_share_of_broken_nodes():
+    frame = rackcost.cost(system="h100,gb200", gpus=1024, slice=1, unavailability=0.04, price=1)
+    assert frame.total_usd_per_day.tolist() == pytest.approx([1024 * 24 / 0.96] * 2)
 
 
 def test_a_fleet_scales_every_part():
@@ -88,9 +88,9 @@ def test_a_small_job_takes_no_more_than_its_own_nodes():
 @pytest.mark.parametrize(
     ("flags", "part", "remedy"),
     [
-        ("--gpus 512 --throughput-loss 30% --slice 1", "placement tax", "slices of 16 nodes"),
+        ("--gpus 512 --throughput-loss 30% --slice 1", "placement tax", "--segment 16"),
         ("--gpus 512", "idle spares", "--backfill"),
-        ("--gpus 576 --slice 18", "idle spares", "Slices of 16 nodes take it to"),
+        ("--gpus 576 --slice 18", "idle spares", "--segment 16"),
         ("--gpus 512 --backfill 100%", "broken nodes", "5 days for a node"),
         ("--gpus 8192 --interval-s 6h", "rework", "the best interval"),
         ("--gpus 8192 --checkpoint-s 30min", "rework", "twice as fast"),

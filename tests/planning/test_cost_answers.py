@@ -103,9 +103,30 @@ def test_a_job_is_rounded_up_to_whole_slices():
     assert answer(gpus=200, slice=16).rounded_up_gpus == 4 * 64 - 200
 
 
-def test_a_pool_has_the_fewest_spares_that_meet_the_availability():
-    """8 of 9 nodes are up 98.7% of the time at 2% down, and 8 of 10 are 99.9%."""
-    assert answer(system="h100", gpus=64, unavailability=0.02).pool_nodes == 2
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"gpus": 1920, "interval_s": 3200}, 0.9564),
+        ({"gpus": 1920, "interval_s": 1700, "soft_mtbf_days": 185}, 0.9078),
+        ({"gpus": 2048, "interval_s": 3200}, 0.8083),
+        ({"gpus": 2048, "interval_s": 3200, "elastic": True}, 0.9506),
+        ({"gpus": 2048, "interval_s": 3200, "elastic": True, "pp": 64}, 0.9375),
+    ],
+)
+def test_kept_work_on_32_racks_is_that_of_an_event_simulation(options, kept):
+    row = answer(racks=32, slice=16, **options | ({"tp": 4} if "pp" in options else {}))
+    assert row.useful_usd_per_day / row.job_usd_per_day == approx(kept, abs=0.001)
+
+
+def test_an_idle_cluster_averages_the_speed_over_where_racks_cut():
+    """64 nodes in pairs on 4 racks escape a cut 18.3% of the time."""
+    job = {"gpus": 256, "packed_step_s": 1, "all_to_all_bytes": "40GB", "all_to_all_gpus": 8}
+    cut = answer(**job, placement="scattered").throughput_loss
+    assert cut > 0.2
+    for request in ({"slice": 1}, {"placement": "in-order"}, {"segment": 1}):
+        assert answer(**job, racks=4, **request).throughput_loss == approx(0.817 * cut, abs=0.001)
+    assert answer(**job, racks=4, slice=1, cluster="busy").throughput_loss == approx(cut)
+    assert answer(**job, racks=4, slice=2).throughput_loss == 0
 
 
 def test_a_fleet_scales_the_band_of_the_tax():

@@ -7,8 +7,10 @@ from pytest import approx
 import rackcost
 
 CASES = [
-    ({"throughput_loss": 0.3, "slice": 1}, "pack", {"slice": 16, "throughput_loss": 0}),
-    ({"gpus": 576, "slice": 18}, "change_slice", {"slice": 16}),
+    ({"throughput_loss": 0.3, "slice": 1}, "change_slice", None),
+    ({"throughput_loss": 0.3, "placement": "16"}, "profile", None),
+    ({"throughput_loss": 0.05, "slice": 1}, "accept", None),
+    ({"gpus": 576, "slice": 18}, "change_slice", None),
     ({"backfill": 1}, "faster_repairs", {"repair_days": 5}),
     ({"gpus": 8192, "interval_s": 21600}, "best_interval", {"interval_s": None}),
     ({"gpus": 8192, "checkpoint_s": 1800}, "faster_saves", {"checkpoint_s": 900}),
@@ -45,7 +47,7 @@ def test_a_remedy_is_priced_as_the_changed_scenario_is(remedies, at):
 def test_packing_pays_only_when_the_loss_exceeds_the_capacity_that_it_strands():
     """Slices of 16 use 88.43% of the nodes and single nodes 98%: even at a loss of 9.77%."""
     frame = rackcost.cost(gpus=512, slice=1, throughput_loss=[0.097, 0.099], table="remedies")
-    assert frame.pays.tolist() == [False, True]
+    assert frame.remedy.tolist() == ["accept", "change_slice"]
     assert frame.case.tolist() == ["throughput loss 9.7%", "throughput loss 9.9%"]
 
 

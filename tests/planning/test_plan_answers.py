@@ -77,14 +77,19 @@ def test_each_plan_follows_from_its_step(plans):
 
 
 def test_savings_are_against_each_baseline_with_its_own_layout(plans):
-    job = {name: JOB[name] for name in ("model", "gpus", "seq_len", "global_batch")}
-    steps = rackcost.step_time(**job, placement=["scattered", "in-order", "18"], retune=True)
-    baselines = {"no_topology": 1, "in_order": 1, "full_racks": 18}
-    for (name, slice_nodes), step_s in zip(baselines.items(), steps.step_time_s, strict=True):
-        saving = 1 - plans.gpu_hours_per_billion_tokens / gpu_hours_per_billion(slice_nodes, step_s)
+    hours = plans.set_index("slice").gpu_hours_per_billion_tokens
+    for name, slice_nodes in {"no_topology": 1, "full_racks": 18}.items():
+        saving = 1 - hours / hours[slice_nodes]
         assert plans[f"saving_vs_{name}"].tolist() == approx(saving.tolist(), abs=1e-9)
-        dollars = 2000 * 5 * gpu_hours_per_billion(slice_nodes, step_s) - plans.total_usd
+        dollars = 2000 * 5 * hours[slice_nodes] - plans.total_usd
         assert plans[f"saving_vs_{name}_usd"].tolist() == approx(dollars.tolist(), abs=0.01)
+
+
+def test_the_saving_against_in_order_has_both_sides_in_an_idle_cluster(plans):
+    unasked = rackcost.plan(**JOB, slice=1, cluster="idle").gpu_hours_per_billion_tokens[0]
+    steps = rackcost.cost(plans, cluster="idle").step_time_s
+    hours = [gpu_hours_per_billion(*each) for each in zip(plans.slice, steps, strict=True)]
+    assert plans.saving_vs_in_order.tolist() == approx([1 - own / unasked for own in hours])
 
 
 def test_a_job_in_one_rack_has_the_band_of_the_held_out_runs():

@@ -117,8 +117,7 @@ def test_the_page_recommends_and_says_why(cli):
         "2,037 of 2,304 nodes",
         "27.2% more",
         "groups of 32 GPUs",
-        "less than 3.22 days",
-        "smaller slices",
+        "more than 3.22 days",
         "whole-rack faults are off",
         "$4.00 a GPU-hour",
     ):
@@ -126,9 +125,11 @@ def test_the_page_recommends_and_says_why(cli):
     assert max(map(len, page.out.splitlines())) <= 80
 
 
-def test_the_page_admits_when_whole_racks_win(cli):
-    assert "7.8% fewer" in cli("spares --repair-days 1").words
-    assert "as here, whole racks win" in cli("spares --repair-days 1 --slice 18").words
+def test_whole_racks_are_recommended_only_if_they_hold_the_groups(cli):
+    words = cli("spares --repair-days 1").words
+    assert words.startswith("Use slices of 16")
+    assert "whole racks win" not in words
+    assert cli("spares --repair-days 1 --group-gpus 72").words.startswith("Use slices of 18")
 
 
 def test_the_page_of_a_purchase_shows_the_fields_range(cli):

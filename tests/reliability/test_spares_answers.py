@@ -45,9 +45,9 @@ def days_until_more_down(most):
 @pytest.fixture(scope="module")
 def slices():
     rates = {"node_mtbf_days": MTBF_DAYS, "repair_days": REPAIR_DAYS}
-    return rackcost.spares(racks=7, need_gpus=300, backfill=0.25, price=3, **rates).set_index(
-        "slice"
-    )
+    return rackcost.spares(
+        racks=7, need_gpus=300, group_gpus=32, backfill=0.25, price=3, **rates
+    ).set_index("slice")
 
 
 def test_the_capacity_of_every_slice(slices):
@@ -160,17 +160,11 @@ def test_the_count_in_waves_is_that_at_the_traces_correlation_and_needs_a_need()
 
 def test_the_alternatives_weigh_slices_that_were_not_asked_for():
     table = rackcost.spares(need_gpus=288, slice=[3, 5], repair_days=[10, 9], table="alternatives")
-    assert table.case.tolist() == ["repair days 10"] * 5 + ["repair days 9"] * 5
-    first = table[:5].set_index("alternative")
-    assert first.slice.to_dict() == {
-        "recommended": 16,
-        "most usable": 8,
-        "fewest racks": 8,
-        "whole racks": 18,
-        "smaller groups": 2,
-    }
+    assert table.case.tolist() == ["repair days 10"] * 3 + ["repair days 9"] * 3
+    first = table[:3].set_index("alternative")
+    assert first.slice.to_dict() == {"recommended": 8, "fewest racks": 8, "whole racks": 18}
     assert first.usable_fraction.tolist() == pytest.approx([usable(s, 0.02) for s in first.slice])
-    assert first.racks_needed[["recommended", "fewest racks"]].tolist() == [6, 5]
+    assert first.racks_needed["recommended"] == 5
 
 
 def test_the_alternatives_of_a_pool_beside_racks():

@@ -26,17 +26,25 @@ WORKLOAD = {"gpus": 240, "packed_step_s": 1, "all_to_all_bytes": "8GB", "all_to_
 )
 def test_the_advised_slice_is_the_best_of_all_that_divide_the_job(job):
     sizes = [size for size in range(18, 0, -1) if job["gpus"] // 4 % size == 0]
-    losses = rackcost.step_time(**job, placement=sizes).throughput_loss
-    best = losses.clip(lower=0.0005).idxmin()
+    each = rackcost.cost(**job, placement=["scattered", *sizes])
+    useful = each.useful_fraction
     row = rackcost.step_time(**job, placement="scattered").iloc[0]
-    assert (row.advised_slice, row.advised_slice_loss) == approx((sizes[best], losses[best]))
+    if "retune" in job:
+        best = rackcost.plan(**DEEPSEEK).iloc[0]
+        assert row.advised_slice == (best.slice if row.advice_saves_usd_per_day else 1)
+        return
+    assert row.advised_slice == each.slice[useful.idxmax()]
+    assert row.advised_slice_loss == approx(each.throughput_loss[useful.idxmax()])
+    saves = each.total_usd_per_day[0] * (1 - useful[0] / useful.max())
+    assert row.advice_saves_usd_per_day == approx(saves, abs=1e-6)
 
 
-def test_a_row_with_nothing_to_win_keeps_its_own_request():
-    frame = rackcost.step_time(model="llama3-8b", gpus=32, placement="packed,in-order,8")
-    assert pd.isna(frame.advised_slice[0])
-    assert frame.advised_slice[1:].tolist() == [1, 8]
-    assert frame.advised_slice_loss[1:].tolist() == [0, 0]
+def test_a_row_with_nothing_to_win_keeps_its_own_request(cli):
+    frame = rackcost.step_time(model="llama3-8b", gpus=32, placement="packed,in-order")
+    assert frame[["advised_slice", "advice_saves_usd_per_day"]].iloc[0].isna().all()
+    assert (frame.advised_slice[1], frame.advice_saves_usd_per_day[1]) == (1, 0)
+    page = cli("step-time --model llama3-8b --gpus 32 --placement in-order").words
+    assert page.startswith("Change nothing")
 
 
 def test_advice_in_a_mixed_sheet_is_that_of_each_row_alone():
@@ -72,19 +80,24 @@ def test_the_slowed_part_is_the_one_that_grew_most(job, part):
     assert frame.slowed_part.fillna("")[0] == ""
 
 
-def test_the_retune_table_has_what_the_page_says(cli):
-    (row,) = cli("step-time --model deepseek-v3 --gpus 256 --table retune --csv").rows
-    retuned = rackcost.step_time(**DEEPSEEK, placement="scattered", retune=True).throughput_loss[0]
-    assert (row["placement"], row["worth_retuning"]) == ("scattered", "true")
-    assert float(row["retuned_loss"]) == approx(retuned)
-    page = cli("step-time --model deepseek-v3 --gpus 256").words
-    assert f"(--retune), it would lose {retuned:.1%}" in page
-    assert "ask the scheduler for --segment 16" in page
+def test_the_conditions_are_the_figures_of_running_them(cli):
+    job = {"model": "llama3-70b", "gpus": 256}
+    table = rackcost.step_time(**job, placement="scattered", table="conditions")
+    tuned, batch = (row for _, row in table.iterrows())
+    assert tuned.advised_slice == rackcost.plan(**job).slice[0]
+    larger = rackcost.step_time(**job, placement="scattered", global_batch=2048).iloc[0]
+    assert (batch.global_batch, batch.throughput_loss) == approx((2048, larger.throughput_loss))
+    page = cli("step-time --model llama3-70b --gpus 256").words
+    assert f"At --global-batch 2048 it loses {larger.throughput_loss:.1%}" in page
+    assert (
+        "default batch"
+        not in cli("step-time --model llama3-70b --gpus 256 --global-batch 256").words
+    )
 
 
-def test_a_packed_job_has_nothing_to_retune(cli):
-    outcome = cli("step-time --model llama3-8b --gpus 8 --placement packed --table retune --csv")
-    assert (outcome.code, outcome.rows) == (0, [])
+def test_a_packed_job_has_no_conditions(cli):
+    line = "step-time --model llama3-8b --gpus 8 --placement packed --table conditions --csv"
+    assert (cli(line).code, cli(line).rows) == (0, [])
 
 
 @pytest.mark.parametrize(
