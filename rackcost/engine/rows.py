@@ -12,7 +12,7 @@ import numpy as np
 from rackcost.catalog.tables import Catalog
 from rackcost.engine.context import Context
 from rackcost.errors import InputError
-from rackcost.formulas.arrays import Bools, Floats, Ints, concatenate, is_repeated
+from rackcost.formulas.arrays import Bools, Floats, Ints, concatenate, is_repeated, resized
 from rackcost.inputs.columns import Column, Values
 from rackcost.inputs.labels import Labels, Value
 from rackcost.inputs.options import Option, is_blank
@@ -322,4 +322,4 @@ def _take(values: Values, index: Ints | Bools, size: int) -> Values:
     if isinstance(values, Labels):
         constant = len(values.values) == 1
         return Labels.repeat(values.values[0], size) if constant else values[index]
-    return np.broadcast_to(values[0], size) if is_repeated(values) else values[index]
+    return resized(values, size) if is_repeated(values) else values[index]

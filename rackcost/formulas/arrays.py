@@ -1,6 +1,5 @@
 """Array types and unit factors. Counts travel as floats too, so that NaN can mean "left out"."""
 
-from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -30,6 +29,12 @@ def is_repeated(values: "Floats | Ints") -> bool:
     return len(values) > 0 and values.strides == (0,)
 
 
+def resized(repeated: Any, *shape: int) -> Any:
+    """One repeated value, for another number of rows. It is several times quicker than
+    np.broadcast_to, which counts where a search takes from records of a hundred fields."""
+    return np.ndarray(shape, repeated.dtype, repeated[:1], strides=(0,) * len(shape))
+
+
 def concatenate(parts: "list[Floats]") -> Floats:
     """np.concatenate, except that one repeated value stays so."""
     if all(map(is_repeated, parts)) and len({repr(part[0]) for part in parts}) == 1:
@@ -50,11 +55,9 @@ def take(record: Record, index: "Ints | Bools") -> Record:
             return take(field, index)
         if not getattr(field, "ndim", 0):
             return field
-        return repeated(field[0]) if is_repeated(field) else field[index]
+        return resized(field, *size) if is_repeated(field) else field[index]
 
     size = (int(np.count_nonzero(index)),) if index.dtype == bool else index.shape
-    # Most sizes of a shape are one repeated 0, so those share one array.
-    repeated = lru_cache(typed=True)(lambda value: np.broadcast_to(value, size))
     return type(record)(*map(taken, record))
 
 

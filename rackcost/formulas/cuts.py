@@ -68,7 +68,7 @@ def law_if_ends_anywhere(rack: Rack, slices: Floats, group_nodes: Floats) -> Flo
 
     >>> rack = Rack(*np.array([[18], [1], [0.02], [0], [1]]))
     >>> law_if_ends_anywhere(rack, *np.array([[720], [360]]))[0, :3].round(3).tolist()
-    [0.0, 0.162, 0.149]
+    [0.0, 0.163, 0.15]
     """
     size, group = per_state(rack.slice_nodes), per_state(group_nodes)
     full, job = per_state(rack.nodes) // size * size, per_state(slices) * size

@@ -79,8 +79,8 @@ def winners_without_a_model(group: Ints, price: Floats, slice_nodes: Floats) -> 
     """Every slice that holds the job's groups is taken to be as fast as the others. A smaller one
     can only be slower, so it must be more than ``NEAR_BEST`` cheaper to win.
 
-    >>> sizes = np.array([8.0, 16, 8, 16])
-    >>> winners_without_a_model(np.array([0, 0, 1, 1]), np.array([130, 131, 5, 6.0]), sizes).tolist()
+    >>> racks, sizes = np.array([[130, 131, 5, 6.0], [8, 16, 8, 16]])
+    >>> winners_without_a_model(np.array([0, 0, 1, 1]), racks, sizes).tolist()
     [1, 2]
     """
     price = or_else(price, np.inf)

@@ -44,7 +44,8 @@ def segment_advice(row: Row, conditions: Rows | None = None) -> str:
     saves = _amount(tuned[Condition.advice_saves_usd_per_day], -tuned[Condition.price_change])
     return (
         f"Ask for {request(tuned[Condition.advised_slice])}, with a layout tuned to it "
-        f"({tuned[Condition.layout]}; --retune): that saves {saves}. If the layout must stay, {held}"
+        f"({tuned[Condition.layout]}; --retune): that saves {saves}. "
+        f"If the layout must stay, {held}"
     )
 
 
@@ -83,15 +84,14 @@ def default_batch_words(row: Row) -> str:
 def hangs_on(row: Row, conditions: Rows) -> Iterator[str]:
     if not (other := that_matters(conditions, BATCH)):
         return
-    tax, saves = other[Condition.placement_tax_usd_per_day], Condition.advice_saves_usd_per_day
+    tax, change = other[Condition.placement_tax_usd_per_day], other[Condition.price_change]
+    loss = percent(other[Condition.throughput_loss]) + f" ({usd(tax)} a day)" * (tax > 0)
     advice = f"ask for {request(other[Condition.advised_slice])}"
-    change = other[Condition.price_change]
+    if other[Condition.advice_saves_usd_per_day] == 0:
+        advice = "change nothing"
     yield (
         f"This hangs on {default_batch_words(row)}. At --global-batch "
-        f"{other[Condition.global_batch]:.0f} it loses {percent(other[Condition.throughput_loss])}"
-        + f" ({usd(tax)} a day)"
-        * (tax > 0)
-        + f", not {percent(row[StepTime.throughput_loss])}; a token costs {percent(abs(change), 0)} "
-        f"{'more' if change > 0 else 'less'}, and the advice is to "
-        f"{'change nothing' if other[saves] == 0 else advice}. Give your own batch."
+        f"{other[Condition.global_batch]:.0f} it loses {loss}, not "
+        f"{percent(row[StepTime.throughput_loss])}; a token costs {percent(abs(change), 0)} "
+        f"{'more' if change > 0 else 'less'}, and the advice is to {advice}. Give your own batch."
     )

@@ -38,8 +38,8 @@ from rackcost.training.columns import GPUS, Condition, StepTime
 
 _REPAIR_DAYS = (1.0, 30.0)  # from a spare tray on site to a return to the maker
 _NIC_FACTORS = (0.5, 2.0)  # a generation back, or ahead
-_FACTORS = np.geomspace(2**0.5, 32, 10)  # how far a change of winner is looked for, either way
-_REFINEMENTS = 8
+_FACTORS = np.geomspace(2, 32, 5)  # how far a change of winner is looked for, either way
+_REFINEMENTS = 6
 _MOST_RIVALS = 24
 _QUESTIONS_AT_ONCE = 32
 
@@ -91,8 +91,9 @@ def _sensitivity(
     place = whole(plans[Plan.rank]) - 1
     best, question = np.flatnonzero(place == 0), np.cumsum(place == 0) - 1
     # A plan that rests on extrapolation overtakes one that does not only by more than its error.
-    error = extrapolation_error(plans)
-    price = (1 + plans[Comparison.premium_vs_best]) * np.where(error[best][question] > 1, 1, error)
+    error, premium = extrapolation_error(plans), plans[Comparison.premium_vs_best]
+    price = (1 + premium) * np.where(error[best][question] > 1, 1, error)
+    price = np.where(price < 1, np.inf, price)  # it lost for another cause, such as its memory
 
     def prices(factors: Floats) -> Floats:
         """By question, factor and rank; infinite where there is no such plan."""
@@ -101,29 +102,38 @@ def _sensitivity(
         table[question, :, place] = np.where(np.isnan(each), np.inf, each)
         return table
 
-    found = plans.take(best)
-    changes = response(found, np.column_stack([low / now, high / now])) - 1
-    found = found.only([Sensitivity.scenario, Sensitivity.case]).set({Sensitivity.input: name})
-    found.set({Sensitivity.value: now, Sensitivity.low: low, Sensitivity.high: high})
+    # Each question is asked twice, once below the input's value and once above.
+    outwards = np.tile([1 / _FACTORS, _FACTORS], (len(best), 1))
+    table = prices(np.column_stack([low / now, high / now, outwards.reshape(len(best), -1)]))
+    factor, rival = _break_even(
+        lambda finer: prices(finer.reshape(len(best), -1)).reshape(*finer.shape, -1),
+        outwards,
+        table[:, 2:].reshape(*outwards.shape, -1),
+    )
+    found = plans.take(best).only([Sensitivity.scenario, Sensitivity.case])
+    found.set({Sensitivity.input: name, Sensitivity.value: now})
+    found.set({Sensitivity.low: low, Sensitivity.high: high})
+    changes = np.where(np.isinf(table[:, :2, 0]), np.nan, table[:, :2, 0] - 1)
     found[Sensitivity.change_at_low], found[Sensitivity.change_at_high] = changes.T
-    for value, winner, outwards in (
-        (Sensitivity.break_even_below, Sensitivity.winner_below, 1 / _FACTORS),
-        (Sensitivity.break_even_above, Sensitivity.winner_above, _FACTORS),
+    for side, value, winner in (
+        (0, Sensitivity.break_even_below, Sensitivity.winner_below),
+        (1, Sensitivity.break_even_above, Sensitivity.winner_above),
     ):
-        factor, rival = _break_even(prices, np.tile(outwards, (len(best), 1)))
-        found[value] = now * factor
+        found[value] = now * factor[side::2]
         found[winner] = Labels.of(
             rival_name(plans.row(at + rank), plans.row(at)) if rank else ""
-            for at, rank in zip(best.tolist(), rival.tolist(), strict=True)
+            for at, rank in zip(best.tolist(), rival[side::2].tolist(), strict=True)
         )
     return found
 
 
-def _break_even(prices: Callable[[Floats], Floats], outwards: Floats) -> tuple[Floats, Ints]:
-    """Bracket the first change of winner, narrow it once, and interpolate. Gives the factor and
-    the new winner's place; NaN and 0 where the winner stays."""
+def _break_even(
+    prices: Callable[[Floats], Floats], outwards: Floats, table: Floats
+) -> tuple[Floats, Ints]:
+    """From the prices at ``outwards``: bracket the first change of winner, narrow it once, and
+    interpolate. Gives the factor and the new winner's place; NaN and 0 where the winner stays."""
     each = np.arange(len(outwards))
-    beaten = prices(outwards).argmin(axis=2) > 0
+    beaten = table.argmin(axis=2) > 0
     changes, step = beaten.any(axis=1), beaten.argmax(axis=1)
     if not changes.any():
         return np.full(len(each), np.nan), step
