@@ -1,8 +1,8 @@
 """From forward passes to what users see: time per token, time to the first, and throughput.
 
 All of it is the steady state of a replica that always has ``batch`` requests decoding. Queues are
-left out, so the time to the first token is a floor. Rates follow from Little's law, and the range
-is that of serving_pass.py, whose replica the examples use.
+in queueing.py. Rates follow from Little's law, and the range is that of serving_pass.py, whose
+replica the examples use.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,8 @@ import numpy as np
 from rackcost.formulas import serving_memory as memory
 from rackcost.formulas.arrays import Bools, Floats, Numbers, take
 from rackcost.formulas.serving_pass import Load, Pass, Replica, forward_pass
+
+PASS_TOKENS = 8192  # of prompts on an attention rank: the usual limit of the engines' schedulers
 
 
 class Decoding(NamedTuple):
@@ -65,9 +67,32 @@ def prefill_s(replica: Replica, prompts: Numbers) -> Floats:
     >>> round(float(seconds), 6)  # weights 2010 + head 20 + attention 200 + activations 120 us
     0.00235
     """
-    tokens = prompts * replica.work.input_len
+    tokens = prompts * replica.work.new_len
     load = Load(np.zeros_like(tokens), prompts, tokens, tokens * replica.layout.attention_dp)
     return prompt_pass_s(replica, load)
+
+
+def prompts_a_pass(work: memory.Workload) -> Floats:
+    """As many as the scheduler's limit holds, and at least one.
+
+    >>> float(prompts_a_pass(memory.example_workload()))
+    8.0
+    """
+    return np.asarray(np.maximum(PASS_TOKENS // np.maximum(work.new_len, 1), 1))
+
+
+def miss_s(replica: Replica) -> Floats:
+    """How much longer a prompt takes when none of it is cached.
+
+    >>> from rackcost.formulas.serving_pass import example_replica
+    >>> float(miss_s(example_replica()))  # none was
+    0.0
+    """
+    work = replica.work
+    if not np.any(work.prefix_hit):
+        return np.zeros_like(work.input_len)
+    cold = replica._replace(work=work._replace(prefix_hit=0 * work.prefix_hit))
+    return np.maximum(prefill_s(cold, 1.0) - prefill_s(replica, 1.0), 0)
 
 
 def kv_transfer_s(replica: Replica) -> Floats:
@@ -104,8 +129,8 @@ def prompt_steps(replica: Replica, batch: Floats, per_step: Floats) -> tuple[Flo
     load = Load(
         requests,
         prompts,
-        requests * (1 + work.mtp) + prompts * work.input_len,
-        batch * (1 + work.mtp) + replica_prompts * work.input_len,
+        requests * (1 + work.mtp) + prompts * work.new_len,
+        batch * (1 + work.mtp) + replica_prompts * work.new_len,
     )
     return share, prompt_pass_s(replica, load)
 

@@ -66,3 +66,37 @@ def racks_needed(*pools: Pool) -> Floats:
     to_hold = sum(whole_replicas(pool.replicas) * pool.racks_each for pool in pools)
     to_serve = sum(pool.paid_racks for pool in pools)
     return np.asarray(np.ceil(np.maximum(to_hold, to_serve) * (1 - _ROUNDING)))
+
+
+def replicas_in(racks: Floats, pool: Pool, *, beside: Pool) -> Floats:
+    """The replicas of ``pool`` that run in ``racks``, when they also get the room left over.
+
+    >>> float(replicas_in(2.0, Pool(1.5, 0.25, 0.26), beside=Pool(0.9, 1.0, 1.02)))
+    4.0
+    """
+    held = (racks - whole_replicas(beside.replicas) * beside.racks_each) / pool.racks_each
+    up = (racks - beside.paid_racks) / pool.paid_racks_each
+    return np.maximum(np.floor(np.minimum(held, up) + _ROUNDING), whole_replicas(pool.replicas))
+
+
+def three_prices(
+    usd_per_million_output: Floats,
+    prefill_share: Floats,
+    prefix_share: Floats,
+    new_len: Floats,
+    cached_len: Floats,
+    output_len: Floats,
+) -> tuple[Floats, Floats, Floats]:
+    """A bill that was all charged to output, split over uncached, cached and generated tokens.
+
+    Prefill has ``prefill_share`` of the bill, and the cached prefix ``prefix_share`` of that.
+
+    >>> [float(usd) for usd in three_prices(10.0, 0.5, 0.25, 100.0, 1000.0, 200.0)]
+    [7.5, 0.25, 5.0]
+    """
+    input_usd = usd_per_million_output * output_len * prefill_share
+    return (
+        input_usd * (1 - prefix_share) / new_len,
+        input_usd * prefix_share / np.where(cached_len > 0, cached_len, 1),
+        usd_per_million_output * (1 - prefill_share),
+    )

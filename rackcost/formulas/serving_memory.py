@@ -13,8 +13,6 @@ from rackcost.formulas.arrays import BF16_BYTES, Floats
 from rackcost.formulas.attention import Attention
 from rackcost.formulas.transformer import Shape
 
-USABLE_HBM_SHARE = 0.9  # what engines give to weights and cache; activations take the rest
-
 
 class Workload(NamedTuple):
     """A model as it is stored, and the requests that it gets."""
@@ -26,6 +24,16 @@ class Workload(NamedTuple):
     input_len: Floats
     output_len: Floats
     mtp: Floats
+    prefix_hit: Floats
+
+    @property
+    def cached_len(self) -> Floats:
+        return self.input_len * self.prefix_hit
+
+    @property
+    def new_len(self) -> Floats:
+        """The tokens of a prompt that prefill has to compute."""
+        return self.input_len - self.cached_len
 
     @property
     def context_len(self) -> Floats:
@@ -51,7 +59,7 @@ class Layout(NamedTuple):
 
 def example_workload(**shape: float) -> Workload:
     """Llama 3 8B in bf16 with 1,000 tokens in and out, for the worked examples."""
-    return Workload(transformer.example_shape(**shape), *np.array([2.0, 2, 2, 1000, 1000, 0]))
+    return Workload(transformer.example_shape(**shape), *np.array([2.0, 2, 2, 1000, 1000, 0, 0]))
 
 
 def example_layout(tp: float = 1, attention_dp: float = 1, ep: float = 1) -> Layout:
@@ -139,6 +147,59 @@ def memory_bytes(work: Workload, layout: Layout, rank_batch: Floats) -> Floats:
     16.72
     """
     return weights_bytes(work, layout) + cache_bytes(work, layout.tp, rank_batch)
+
+
+class Budget(NamedTuple):
+    """A GPU's memory, and what an engine keeps of it for other things than weights and cache."""
+
+    gpu_bytes: Floats
+    fraction: Floats
+    activation_bytes: Floats  # with CUDA graphs and the sampler's buffers
+    communicator_bytes: Floats
+
+
+def within_fraction_bytes(budget: Budget) -> Floats:
+    """For weights and cache, where the fraction covers everything, as vLLM's does.
+
+    >>> float(within_fraction_bytes(Budget(80, 0.9, 4, 2)))
+    66.0
+    """
+    reserved = budget.activation_bytes + budget.communicator_bytes
+    return np.asarray(np.maximum(budget.fraction * budget.gpu_bytes - reserved, 0))
+
+
+def static_fraction_bytes(budget: Budget) -> Floats:
+    """The same where activations must fit outside the fraction, as with SGLang's.
+
+    >>> [float(static_fraction_bytes(Budget(80, fraction, 4, 2))) for fraction in (0.9, 1)]
+    [70.0, 74.0]
+    """
+    static = np.minimum(
+        budget.fraction * budget.gpu_bytes, budget.gpu_bytes - budget.activation_bytes
+    )
+    return np.asarray(np.maximum(static - budget.communicator_bytes, 0))
+
+
+def free_fraction_bytes(budget: Budget, weights_bytes: Floats) -> Floats:
+    """The same where the cache gets a fraction of what is free, as in TensorRT-LLM.
+
+    >>> float(free_fraction_bytes(Budget(80, 0.9, 4, 2), 24))  # 24 + 0.9 x 50
+    69.0
+    """
+    most = within_fraction_bytes(budget._replace(fraction=np.ones(())))
+    return np.asarray(np.minimum(weights_bytes + budget.fraction * (most - weights_bytes), most))
+
+
+def cache_tokens(work: Workload, layout: Layout, usable_bytes: Floats) -> Floats:
+    """What a replica's cache holds, in requests of this length: TP shares a cache, DP has several.
+
+    >>> usable = weights_bytes(example_workload(), example_layout()) + 2**30
+    >>> float(cache_tokens(example_workload(), example_layout(), usable))  # 1 GiB / 128 KiB
+    8192.0
+    """
+    free = np.maximum(usable_bytes - weights_bytes(work, layout), 0)
+    token_bytes = request_kv_bytes(work, layout.tp, work.context_len) / work.context_len
+    return np.asarray(np.floor(free / token_bytes) * layout.attention_dp)
 
 
 def largest_rank_batch(work: Workload, layout: Layout, usable_bytes: Floats) -> Floats:

@@ -192,33 +192,68 @@ def experts_s(replica: Replica, hits: Floats, copies: Floats) -> Floats:
     return work.shape.moe_layers * expert * roofline_s(read_s, 2 * copies / rates.expert_flops_s)
 
 
+def _attention_flops_s(replica: Replica, kind: Attention) -> Floats:
+    gpus = np.minimum(replica.layout.tp, kind.query_shards)
+    return np.asarray(gpus * replica.kernels.attention_flops_s)
+
+
+def causal_s(replica: Replica, tokens: Floats) -> Floats:
+    """Attention over a prompt's first ``tokens``: FLOPs / rate + a recurrence's traffic / rate.
+
+    >>> round(float(causal_s(example_replica(), 1000.0)), 6)  # 10 x 1000 x 500 keys x 4000 FLOPs
+    0.0002
+    """
+
+    def token_s(kind: Attention) -> Floats:
+        scan_s = BF16_BYTES * kind.scan_values / replica.kernels.hbm_bytes_s / replica.layout.tp
+        flops = attention.causal_flops(kind, np.maximum(tokens, 1))
+        return flops / _attention_flops_s(replica, kind) + scan_s
+
+    return tokens * attention.total(replica.work.shape.attention, token_s)
+
+
+def prefix_s(replica: Replica) -> Floats:
+    """What a cached prefix adds to the prefill of the new tokens: they read it, and attend to it.
+
+    With hit share h, full attention meets n^2 (1 - h^2) / 2 pairs: n^2 h (1 - h) here.
+
+    >>> replica = example_replica()
+    >>> hit = replica._replace(work=replica.work._replace(prefix_hit=0.9))
+    >>> round(float(prefix_s(hit)), 7)  # 200 us x 2 x 0.9 x 0.1, and 36 MB at 1e12 bytes/s
+    7.2e-05
+    """
+    work = replica.work
+    if not np.any(work.prefix_hit):
+        return np.zeros_like(work.input_len)
+    whole_s, cached_s, new_s = (
+        causal_s(replica, tokens) for tokens in (work.input_len, work.cached_len, work.new_len)
+    )
+    size_bytes = memory.request_kv_bytes(work, replica.layout.tp, work.cached_len)
+    read_s = (work.prefix_hit > 0) * size_bytes / replica.kernels.kv_bytes_s
+    return np.asarray(np.maximum(whole_s - cached_s - new_s, 0) + read_s)
+
+
 def attention_s(replica: Replica, load: Load) -> Floats:
     """Decoding reads each request's cache once, drafts included; a prompt meets its own keys.
 
-    In each layer, requests x roofline(cache and state / rate, FLOPs / rate) + prompts x (their
-    causal FLOPs / rate + a recurrence's traffic / rate).
+    In each layer, requests x roofline(cache and state / rate, FLOPs / rate); and for each prompt,
+    causal attention over its new tokens and what its prefix adds.
 
-    >>> load = Load(1, 1, 1001, 1001)  # a cache of 60 MB, and 10 x 1000 x 500 keys x 4000 FLOPs
+    >>> load = Load(1, 1, 1001, 1001)  # a cache of 60 MB, and a prompt
     >>> round(float(attention_s(example_replica(), load)), 6)  # 60 + 200 us
     0.00026
     """
     work, rates, tp = replica.work, replica.kernels, replica.layout.tp
-    kinds, context_len = work.shape.attention, work.context_len
-
-    def flops_s(kind: Attention) -> Floats:
-        return np.asarray(np.minimum(tp, kind.query_shards) * rates.attention_flops_s)
 
     def request_s(kind: Attention) -> Floats:
-        read_s = attention.read_bytes(kind, context_len, work.kv_bytes, tp) / rates.kv_bytes_s
-        flops = attention.decode_flops(kind, context_len) * (1 + work.mtp)
-        return roofline_s(read_s, flops / flops_s(kind))
+        size_bytes = attention.read_bytes(kind, work.context_len, work.kv_bytes, tp)
+        flops = attention.decode_flops(kind, work.context_len) * (1 + work.mtp)
+        return roofline_s(size_bytes / rates.kv_bytes_s, flops / _attention_flops_s(replica, kind))
 
-    def prompt_token_s(kind: Attention) -> Floats:
-        scan_s = BF16_BYTES * kind.scan_values / rates.hbm_bytes_s / tp
-        return attention.causal_flops(kind, work.input_len) / flops_s(kind) + scan_s
-
-    prompt_s = work.input_len * attention.total(kinds, prompt_token_s)
-    return load.requests * attention.total(kinds, request_s) + load.prompts * prompt_s
+    decoding_s = load.requests * attention.total(work.shape.attention, request_s)
+    if not np.any(load.prompts):
+        return decoding_s
+    return decoding_s + load.prompts * (causal_s(replica, work.new_len) + prefix_s(replica))
 
 
 def activations_s(replica: Replica, load: Load, copies: Floats) -> Floats:

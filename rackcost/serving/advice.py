@@ -19,7 +19,16 @@ from rackcost.network.placements import PACKED, Placement
 from rackcost.output.pages import SHEET_LABEL, varying
 from rackcost.serving import recommend
 from rackcost.serving.calculator import CALCULATOR
-from rackcost.serving.columns import MIN_SPEED, OPTIONS, RATE, SPEED, Choice, Memory
+from rackcost.serving.columns import (
+    MIN_SPEED,
+    OPTIONS,
+    RATE,
+    SPEED,
+    Choice,
+    Memory,
+    Target,
+    Traffic,
+)
 from rackcost.serving.groups import (
     ALONG_A_CURVE,
     CURVE,
@@ -35,6 +44,7 @@ from rackcost.serving.tables import BetterBuy, Comparison, Frontier, Peak, Verdi
 
 _ROUND_STEPS = np.array([1, 2, 2.5, 5, 10])
 _MOST_STEPS = 7
+_UNDER_LOAD = (Target.max_ttft_p99_s, Traffic.concurrency)  # these need a demand or a batch
 
 
 def _comparison(rows: Rows) -> Rows:
@@ -64,7 +74,7 @@ def _peak(rows: Rows) -> Rows:
 def _frontier(rows: Rows) -> Rows:
     curves = _described(rows.copy().set({CURVE: group_numbers(rows, *ALONG_A_CURVE)}))
     curves = curves.take(lowest_in_group(curves[CURVE].astype(np.intp)))
-    free: dict[Column, Any] = dict.fromkeys(ALONG_A_CURVE, np.nan)
+    free: dict[Column, Any] = dict.fromkeys((*ALONG_A_CURVE, *_UNDER_LOAD), np.nan)
     return _reevaluate(curves, free | {Choice.retune: ~curves[Placement.placement].isin(PACKED)})
 
 

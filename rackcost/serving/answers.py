@@ -8,7 +8,7 @@ from rackcost.catalog.constants import Band, error_band
 from rackcost.engine.hardware import MOST_GPUS, Hardware, Priced, of_chip, of_system
 from rackcost.engine.models import shape_of
 from rackcost.engine.rows import Rows
-from rackcost.formulas import dollars, serving_fleet
+from rackcost.formulas import attention, dollars, serving_fleet
 from rackcost.formulas.arrays import or_else
 from rackcost.formulas.serving_pass import Replica
 from rackcost.inputs.labels import Labels
@@ -20,6 +20,7 @@ from rackcost.serving.columns import (
     Cost,
     Demand,
     Deployment,
+    FirstToken,
     Fleet,
     Internal,
     Latency,
@@ -29,15 +30,22 @@ from rackcost.serving.columns import (
     Rate,
     Serving,
     Tax,
+    Traffic,
+    WorkingSet,
 )
+from rackcost.serving.first_token import floor_lateness
+from rackcost.serving.fleet import Loaded, Purchase, purchase, under_load
 from rackcost.serving.memory import with_memory
-from rackcost.serving.operating_point import Point, operating_point, racks_paid, too_late, too_slow
+from rackcost.serving.operating_point import Point, operating_point, prompt_s, too_slow
+from rackcost.serving.prefixes import set_prices, set_working_set
 from rackcost.serving.replica import STUDY, replica_of
 from rackcost.serving.terms import Terms, keep_terms
 
 TPOT_SCORE = "time per output token"
+MORE_TPOT_SCORE = "the same, new layers and long prompts"
+TTFT_SCORE = "typical first token"
 MEASURED_FAMILIES = ("hopper", "blackwell", "cdna3")
-MOST_MEASURED_CONTEXT = 16_384  # one doubling past the longest published run
+MOST_MEASURED_CONTEXT = 16_384  # one doubling past where published runs are plentiful
 MOST_MEASURED_TP = 16
 MOST_MEASURED_DRAFTS = 3
 _OF_PREFILL = {
@@ -58,9 +66,20 @@ def with_answers(rows: Rows) -> Rows:
     )
     _set_placement_tax(rows)
     _set_band(rows, replica)
-    _set_fleet(rows, replica, point)
+    rows[Internal.prompt_s] = prompt_s(rows, replica)
+    bought = purchase(rows, replica, point)
+    loaded = under_load(rows, point, bought)
+    _set_first_token(rows, point, loaded)
+    _set_fleet(rows, point, bought, loaded)
+    set_prices(rows, replica, point)
+    set_working_set(rows, replica, point, loaded)
+    rows.note(
+        "Not every row has the GPU memory that its --prefix-hit needs: see working_set_fits and "
+        "offload_gib.",
+        rows[WorkingSet.working_set_fits] == 0,
+    )
     if rows.context.explaining:
-        keep_terms(rows, replica, point.decoding)
+        keep_terms(rows, replica, point.decoding, loaded)
     return rows.refuse(
         rows[Fleet.gpus_needed] > MOST_GPUS,
         "--requests-per-s {requests_per_s} would take {gpus_needed:.3g} GPUs, over the limit of "
@@ -74,8 +93,7 @@ def _set_rates(rows: Rows, replica: Replica, point: Point) -> None:
     total = output * (1 + rows[Serving.input_len] / rows[Serving.output_len])
     rows[Latency.tpot_s] = decoding.tpot_s
     rows[Latency.ttft_s] = point.ttft_s
-    rows[Latency.tokens_per_s_per_user] = speed = point.tokens_per_s_per_user
-    rows[Latency.meets_targets] = ~too_slow(rows, speed) & ~too_late(rows, point.ttft_s)
+    rows[Latency.tokens_per_s_per_user] = point.tokens_per_s_per_user
     rows[Rate.output_tokens_per_s_per_gpu] = output
     rows[Rate.total_tokens_per_s_per_gpu] = total
     rows[Rate.output_tokens_per_s_per_decode_gpu] = (
@@ -90,6 +108,16 @@ def _set_rates(rows: Rows, replica: Replica, point: Point) -> None:
     rows[Deployment.comm_share] = (decoding.step.tp_s + decoding.step.ep_s) / decoding.step.time_s
     aggregated = rows[Choice.mode].isin(AGGREGATED)
     rows.set({to: np.where(aggregated, np.nan, rows[column]) for to, column in _OF_PREFILL.items()})
+
+
+def _set_first_token(rows: Rows, point: Point, loaded: Loaded) -> None:
+    mean_s, p99_s = loaded.first_token
+    rows[FirstToken.ttft_mean_s], rows[FirstToken.ttft_p99_s] = mean_s, p99_s
+    low, high = error_band(STUDY, TTFT_SCORE)
+    rows[FirstToken.ttft_low_s], rows[FirstToken.ttft_high_s] = mean_s * low, mean_s * high
+    rows[FirstToken.prefill_utilization] = loaded.utilization
+    late = floor_lateness(rows, point.ttft_s) + loaded.queue.lateness(loaded.first_token)
+    rows[Latency.meets_targets] = ~too_slow(rows, point.tokens_per_s_per_user) & (late == 0)
 
 
 def _set_placement_tax(rows: Rows) -> None:
@@ -126,15 +154,20 @@ def _set_band(rows: Rows, replica: Replica) -> None:
     extrapolated = np.any(list(beyond.values()), axis=0)
     first_reason = Labels(np.argmax(list(beyond.values()), axis=0), tuple(beyond))
     band = Band(*np.array(error_band(STUDY, TPOT_SCORE))).widened(extrapolated)
+    kinds = replica.work.shape.attention
+    is_newer = attention.layers_of(kinds, "indexer", "compressed", "recurrent") > 0
+    is_newer = is_newer | (rows[Traffic.prefix_hit] > 0) | (longest > MOST_MEASURED_CONTEXT)
+    low, high = (np.where(is_newer, end, 1) for end in error_band(STUDY, MORE_TPOT_SCORE))
+    band = Band(np.minimum(band.low, low), np.maximum(band.high, high))
     rows[Latency.tpot_low_s] = rows[Latency.tpot_s] * band.low
     rows[Latency.tpot_high_s] = rows[Latency.tpot_s] * band.high
     rows[Range.extrapolated] = extrapolated
     rows[Range.unmeasured] = first_reason.where(~extrapolated, "")
 
 
-def _set_fleet(rows: Rows, replica: Replica, point: Point) -> None:
+def _set_fleet(rows: Rows, point: Point, bought: Purchase, loaded: Loaded) -> None:
     buys = ~rows.blank(Demand.requests_per_s)
-    paid_racks, replicas = racks_paid(rows, replica, point)
+    paid_racks, replicas = bought.racks, bought.decode.replicas
     racks = np.where(buys, paid_racks, np.nan)
     rack_gpus = rows[Hardware.gpus_per_node] * rows[Hardware.nodes_per_domain]
     price = rows[Priced.usd_per_gpu_hour]
@@ -152,3 +185,5 @@ def _set_fleet(rows: Rows, replica: Replica, point: Point) -> None:
     rows[Fleet.gpus_needed] = racks * rack_gpus
     rows[Fleet.power_kw] = racks * rack_kw
     rows[Fleet.total_usd_per_day] = dollars.usd_per_day(racks * rack_gpus, price)
+    has_pool = buys & ~rows[Choice.mode].isin(AGGREGATED)
+    rows[Fleet.prefill_replicas] = np.where(has_pool, loaded.replicas, np.nan)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rackcost.engine.calculator import Calculator
-from rackcost.engine.filled import forget_filled
+from rackcost.engine.filled import fill_and_list, forget_filled
 from rackcost.engine.hardware import Hardware, of_chip, with_price, with_system
 from rackcost.engine.models import Stored, shape_of, with_model
 from rackcost.engine.rows import Rows
@@ -16,14 +16,30 @@ from rackcost.network.placements import Placement, check_placement, domain_nodes
 from rackcost.reliability.rates import with_repairs
 from rackcost.serving.answers import with_answers
 from rackcost.serving.choice import with_choices
-from rackcost.serving.columns import AGGREGATED, ANSWERS, CHOSEN, OPTIONS, Choice, Internal, Serving
+from rackcost.serving.columns import (
+    AGGREGATED,
+    ANSWERS,
+    CHOSEN,
+    OPTIONS,
+    Choice,
+    Demand,
+    Internal,
+    Serving,
+    Target,
+    Traffic,
+)
 from rackcost.serving.prefill import with_prefill
+
+_MEMORY_FRACTION = 0.9  # vLLM's gpu_memory_utilization, and TensorRT-LLM's free_gpu_memory_fraction
+_SGLANG_MEMORY_FRACTION = 0.88  # it works its mem_fraction_static out, to about this
 
 
 def _compute(rows: Rows) -> Rows:
-    rows = with_model(with_fabric(with_system(forget_filled(rows, *CHOSEN))))
+    rows = with_model(
+        with_fabric(with_system(forget_filled(rows, *CHOSEN, Serving.memory_fraction)))
+    )
     rows = _check_pins(_with_software(with_repairs(with_price(rows))))
-    return with_answers(with_choices(with_prefill(rows)))
+    return with_answers(with_choices(with_prefill(_check_traffic(rows))))
 
 
 def _with_software(rows: Rows) -> Rows:
@@ -39,6 +55,10 @@ def _with_software(rows: Rows) -> Rows:
             Choice.mode: Labels(rows.blank(Choice.batch), (AGGREGATED, "")),
         }
     )
+    fraction = np.where(
+        rows[Serving.engine].isin("sglang"), _SGLANG_MEMORY_FRACTION, _MEMORY_FRACTION
+    )
+    fill_and_list(rows, {Serving.memory_fraction: fraction})
     rows.note(
         "trtllm does not run on AMD chips, so those rows are a what-if: use vllm or sglang.",
         is_amd & rows[Serving.engine].isin("trtllm"),
@@ -48,6 +68,23 @@ def _with_software(rows: Rows) -> Rows:
     attention, own = precision.where(kept_wide, "bf16"), rows[Stored.attention_precision]
     as_stored = np.any([precision.isin(name) & stored.isin(name) for name in stored.values], axis=0)
     return rows.set({Internal.attention_precision: attention.where(as_stored & ~own.isin(""), own)})
+
+
+def _check_traffic(rows: Rows) -> Rows:
+    rows = rows.refuse(
+        ~rows.blank(Target.max_ttft_p99_s) & rows.blank(Demand.requests_per_s),
+        "--max-ttft-p99-s needs --requests-per-s, since the queue depends on the demand: give "
+        "that, or use --max-ttft-s to limit the time with no queue",
+    )
+    rows = rows.refuse(
+        ~rows.blank(Traffic.concurrency) & ~rows.blank(Demand.requests_per_s),
+        "--concurrency is for a closed loop and --requests-per-s for an open one: give only one",
+    )
+    return rows.refuse(
+        ~rows.blank(Traffic.concurrency) & ~(rows[Traffic.concurrency] >= rows[Choice.batch]),
+        "--concurrency {concurrency} counts the requests that decode and those that wait: give a "
+        "--batch of at most that",
+    )
 
 
 def _check_pins(rows: Rows) -> Rows:

@@ -18,21 +18,26 @@ from rackcost.serving.columns import (
     Cheapest,
     Choice,
     Internal,
-    Latency,
     Target,
 )
 from rackcost.serving.memory import misfit_sentences, with_memory
-from rackcost.serving.operating_point import too_late, too_slow
-from rackcost.serving.replica import layout_of, usable_bytes
+from rackcost.serving.operating_point import too_slow
+from rackcost.serving.replica import layout_of
 from rackcost.serving.search import search, wants_frontier
 
-_SEARCHED = (*MODE_AND_CHOSEN, Internal.memory_bytes, SPEED, Latency.ttft_s, Placement.placement)
+_SEARCHED: tuple[Column, ...] = (*MODE_AND_CHOSEN, SPEED, Placement.placement)
+_MISSES = (
+    Internal.shortfall_bytes,
+    Internal.lateness,
+    Internal.quickest_mean_s,
+    Internal.quickest_p99_s,
+)
 
 
 class _Found(Columns, prefix="found:"):
     """A search's answer, beside what the row gave."""
 
-    mode, tp, attention_dp, ep, batch, memory_bytes, speed, ttft_s, placement = _SEARCHED
+    mode, tp, attention_dp, ep, batch, speed, placement = _SEARCHED
 
 
 def with_choices(rows: Rows) -> Rows:
@@ -84,13 +89,14 @@ def _searched(rows: Rows, placement: Labels | str) -> Rows:
     )
     rows = rows.take(np.repeat(np.arange(rows.size), answers[answers > 0]))
     rows.set({to: found[column] for to, column in zip(_Found, _SEARCHED, strict=True)})
-    rows = _refuse_misses(_refuse_misfits(rows.set({column: found[column] for column in Cheapest})))
+    rows.set({column: found[column] for column in (*Cheapest, *_MISSES)})
+    rows = _refuse_misses(_refuse_late(_refuse_misfits(rows)))
     return rows.fill({Choice.mode: rows[_Found.mode]})
 
 
 def _refuse_misfits(rows: Rows) -> Rows:
     """A given batch that does not fit is still answered, with ``fits`` false."""
-    misfit = rows.blank(Choice.batch) & (rows[_Found.memory_bytes] > usable_bytes(rows))
+    misfit = rows.blank(Choice.batch) & (rows[Internal.shortfall_bytes] > 0)
     if not misfit.any():
         return rows
     nearest = rows.take(misfit)
@@ -98,14 +104,26 @@ def _refuse_misfits(rows: Rows) -> Rows:
     return rows.refuse(misfit, "{why}", why=why[np.maximum(np.cumsum(misfit) - 1, 0)])
 
 
-def _refuse_misses(rows: Rows) -> Rows:
+def _refuse_late(rows: Rows) -> Rows:
     rows = rows.refuse(
-        too_late(rows, rows[_Found.ttft_s]),
-        "--max-ttft-s {max_ttft_s} is out of reach on {system}{placed}{within}: the quickest "
-        "first token takes {quickest} s, so allow that much{or_else}",
-        quickest=np.ceil(rows[_Found.ttft_s] * 1000) / 1000,
+        (rows[Internal.lateness] > 0)
+        & (rows[Internal.quickest_p99_s] > rows[Target.max_ttft_p99_s]),
+        "--max-ttft-p99-s {max_ttft_p99_s} is out of reach on {system}{placed}{within}: even with "
+        "no queue the longest 1% of prompts take {quickest} s, so allow more than that, or give a "
+        "lower --prefill-variation than {prefill_variation} if they are more alike{or_else}",
+        quickest=np.ceil(rows[Internal.quickest_p99_s] * 1000) / 1000,
         **_limits(rows),
     )
+    return rows.refuse(
+        rows[Internal.lateness] > 0,
+        "--max-ttft-s {max_ttft_s} is out of reach on {system}{placed}{within}: the quickest "
+        "first token takes {quickest} s, so allow that much{or_else}",
+        quickest=np.ceil(rows[Internal.quickest_mean_s] * 1000) / 1000,
+        **_limits(rows),
+    )
+
+
+def _refuse_misses(rows: Rows) -> Rows:
     speed = rows[_Found.speed]
     digits = 10 ** np.maximum(2 - np.floor(np.log10(speed)), 0)
     return rows.refuse(

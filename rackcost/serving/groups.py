@@ -21,11 +21,12 @@ from rackcost.serving.columns import (
     Internal,
     Serving,
     Target,
+    Traffic,
 )
 
 # What is to be served, as against the means. No default of these depends on the system.
-WORK = {*MODEL_OPTIONS, *Serving, *Target, *Demand, Choice.retune, Placement.placement}
-WORK -= {Serving.engine}
+WORK = {*MODEL_OPTIONS, *Serving, *Traffic, *Target, *Demand, Choice.retune, Placement.placement}
+WORK -= {Serving.engine, Serving.memory_fraction}
 ALONG_A_CURVE = (MIN_SPEED, Choice.batch, Demand.requests_per_s)
 CURVE = Column("count", "A number for each set of rows that share a frontier.", name="curve")
 

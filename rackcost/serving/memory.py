@@ -7,7 +7,7 @@ import numpy as np
 from rackcost.engine.distinct import map_distinct_rows
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import GIB, lowest_in_group
-from rackcost.formulas.serving_memory import cache_bytes, memory_bytes, weights_bytes
+from rackcost.formulas.serving_memory import cache_bytes, cache_tokens, memory_bytes, weights_bytes
 from rackcost.inputs.labels import Labels
 from rackcost.serving.columns import Choice, Memory
 from rackcost.serving.layouts import LARGEST_SEARCHED_GPUS, candidates, unpinned
@@ -26,6 +26,7 @@ def with_memory(rows: Rows) -> Rows:
     rows[Terms.weights_gib], rows[Terms.cache_gib] = weights / GIB, cache / GIB
     rows[Memory.memory_gib], rows[Memory.usable_memory_gib] = (weights + cache) / GIB, usable / GIB
     rows[Memory.fits], rows[Memory.memory_shortfall_gib] = shortfall == 0, shortfall / GIB
+    rows[Memory.kv_tokens] = cache_tokens(work, layout, usable)
     to_fit = np.full((len(_TO_FIT), rows.size), np.nan)
     if (misfit := shortfall > 0).any():
         smallest = map_distinct_rows(unpinned(rows.take(misfit)), _smallest_replica)
@@ -55,7 +56,8 @@ def misfit_sentences(rows: Rows) -> Labels:
     )
     return rows.sentences(
         "the model does not fit at batch {batch} on {gpus} x {system} GPUs: each is "
-        "{short:,.1f} GiB short, with {usable_memory_gib:,.0f} GiB usable; {fix}",
+        "{short:,.1f} GiB short, with {usable_memory_gib:,.0f} GiB usable at --memory-fraction "
+        "{memory_fraction}; {fix}",
         fix=fix,
         gpus=layout_of(rows).gpus,
         short=np.ceil(rows[Memory.memory_shortfall_gib] * 10) / 10,

@@ -1,4 +1,4 @@
-"""One operating point of each row: speed, throughput, and the hardware that is paid for."""
+"""One operating point of each row: its speed and its throughput."""
 
 from __future__ import annotations
 
@@ -6,18 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
-from rackcost.formulas import serving, serving_fleet
-from rackcost.formulas.arrays import Bools, Floats, or_else
+from rackcost.formulas import serving
+from rackcost.formulas.arrays import Bools, Floats, take
 from rackcost.formulas.serving import Decoding
-from rackcost.formulas.serving_fleet import Pool
 from rackcost.formulas.serving_pass import Replica
-from rackcost.formulas.spares import usable_fraction
-from rackcost.reliability.columns import Rates
-from rackcost.serving.columns import AGGREGATED, MIN_SPEED, Choice, Demand, Prefill, Serving, Target
-
-_SAME = 1e-9  # a limit that was copied from an answer still admits that answer
+from rackcost.serving.columns import AGGREGATED, MIN_SPEED, Choice, Prefill, Serving
+from rackcost.serving.first_token import SAME
 
 
 class Point(NamedTuple):
@@ -46,38 +41,14 @@ def operating_point(rows: Rows, replica: Replica, batch: Floats) -> Point:
 
 
 def too_slow(rows: Rows, tokens_per_s_per_user: Floats) -> Bools:
-    return tokens_per_s_per_user < rows[MIN_SPEED] * (1 - _SAME)
+    return tokens_per_s_per_user < rows[MIN_SPEED] * (1 - SAME)
 
 
-def too_late(rows: Rows, ttft_s: Floats) -> Bools:
-    return ttft_s > rows[Target.max_ttft_s] * (1 + _SAME)
-
-
-def racks_paid(rows: Rows, replica: Replica, point: Point) -> tuple[Floats, Floats]:
-    """The racks that the all-in price pays for, and the decode replicas in them, not rounded.
-
-    Without a demand both are for one request a second of an endless fleet, in which whole
-    replicas and racks cost nothing extra.
-    """
-    replicas = or_else(rows[Demand.requests_per_s], 1.0) / point.decoding.requests_per_s
-    decode = _pool(rows, replicas, replica.layout.gpus, replica.span.domains)
-    gpus = or_else(rows[Prefill.tp] * rows[Prefill.attention_dp], 1)
-    domains = or_else(rows[Prefill.domains], 1)
-    prefill = _pool(rows, replicas * point.prefill_gpus / gpus, gpus, domains)
-    endless, whole = (
-        decode.paid_racks + prefill.paid_racks,
-        serving_fleet.racks_needed(decode, prefill),
-    )
-    return np.where(rows.blank(Demand.requests_per_s), endless, whole), replicas
-
-
-def _pool(rows: Rows, replicas: Floats, gpus: Floats, domains: Floats) -> Pool:
-    nodes, rack = (
-        serving_fleet.nodes_taken(gpus, rows[Hardware.gpus_per_node]),
-        rows[Hardware.nodes_per_domain],
-    )
-    slice_nodes = np.ceil(nodes / domains)
-    usable = usable_fraction(rack, slice_nodes, rows[Rates.unavailability], rows[Rates.correlation])
-    return Pool(
-        replicas, serving_fleet.racks_taken(nodes, slice_nodes, rack), nodes / rack / usable
-    )
+def prompt_s(rows: Rows, replica: Replica) -> Floats:
+    """The time that a prompt takes of an attention rank, in a full pass."""
+    seconds = np.array(rows[Prefill.prompt_s])
+    if (aggregated := rows[Choice.mode].isin(AGGREGATED)).any():
+        own = take(replica, aggregated)
+        prompts = serving.prompts_a_pass(own.work)
+        seconds[aggregated] = serving.prefill_s(own, prompts) / prompts
+    return seconds

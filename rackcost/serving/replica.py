@@ -9,10 +9,10 @@ import numpy as np
 
 from rackcost.catalog.constants import Constants
 from rackcost.catalog.records import Accelerator
-from rackcost.catalog.tables import Catalog
 from rackcost.engine.hardware import Hardware, of_chip
 from rackcost.engine.models import shape_of
 from rackcost.engine.rows import Rows
+from rackcost.formulas import serving_memory
 from rackcost.formulas.arrays import (
     BF16_BYTES,
     GIB,
@@ -23,11 +23,11 @@ from rackcost.formulas.arrays import (
     distinct_rows,
     or_else,
 )
-from rackcost.formulas.serving_memory import USABLE_HBM_SHARE, Layout, Workload
+from rackcost.formulas.serving_memory import Budget, Layout, Workload
 from rackcost.formulas.serving_pass import Kernels, Replica
 from rackcost.network.fabric import fabric_of
 from rackcost.network.placements import as_group, placed_spans, spine_slowdown
-from rackcost.serving.columns import LAYOUT, Internal, Serving
+from rackcost.serving.columns import LAYOUT, Internal, Serving, Traffic
 
 STUDY = "serving"
 
@@ -53,15 +53,42 @@ _RELATIVES = {"ampere": "hopper", "rubin": "blackwell", "cdna4": "cdna3"}
 def workload_of(rows: Rows) -> Workload:
     mlp, attention, kv = (rows[c].numbers(lambda n: FORMATS[n].weight_bytes) for c in _PRECISIONS)
     lengths = rows[Serving.input_len], rows[Serving.output_len]
-    return Workload(shape_of(rows), mlp, attention, kv, *lengths, rows[Serving.mtp])
+    return Workload(
+        shape_of(rows), mlp, attention, kv, *lengths, rows[Serving.mtp], rows[Traffic.prefix_hit]
+    )
 
 
 def layout_of(rows: Rows) -> Layout:
     return Layout(*(rows[degree] for degree in LAYOUT))
 
 
+def of_engine(rows: Rows, name: str) -> Floats:
+    """A fitted constant of each row's engine."""
+    constants = rows.catalog.constants(STUDY)
+    return rows[Serving.engine].numbers(lambda engine: constants.in_si(name, str(engine)))
+
+
+def budget_of(rows: Rows) -> Budget:
+    return Budget(
+        of_chip(rows, lambda chip: chip.usable_gib) * GIB,
+        rows[Serving.memory_fraction],
+        of_engine(rows, "activations_gib") * GIB,
+        of_engine(rows, "communicator_gib") * GIB * (layout_of(rows).gpus > 1),
+    )
+
+
 def usable_bytes(rows: Rows) -> Floats:
-    return of_chip(rows, lambda chip: chip.hbm_gib) * GIB * USABLE_HBM_SHARE
+    """What a GPU has for weights and cache. Each engine means its own thing by the fraction."""
+    budget, engine = budget_of(rows), rows[Serving.engine]
+    usable = np.where(
+        engine.isin("sglang"),
+        serving_memory.static_fraction_bytes(budget),
+        serving_memory.within_fraction_bytes(budget),
+    )
+    if not (of_free := engine.isin("trtllm")).any():
+        return usable
+    weights = serving_memory.weights_bytes(workload_of(rows), layout_of(rows))
+    return np.where(of_free, serving_memory.free_fraction_bytes(budget, weights), usable)
 
 
 def replica_of(rows: Rows) -> Replica:
@@ -70,17 +97,18 @@ def replica_of(rows: Rows) -> Replica:
     groups = [as_group(one, layout.tp), as_group(one, layout.gpus)]
     return Replica(
         workload_of(rows),
-        kernels_of(rows, rows.catalog),
+        kernels_of(rows),
         fabric_of(rows, spine_slowdown(rows)),
         layout,
         *placed_spans(rows, layout.gpus, groups),
     )
 
 
-def kernels_of(rows: Rows, catalog: Catalog) -> Kernels:
+def kernels_of(rows: Rows) -> Kernels:
     """Worked out once for each distinct system, engine and precision."""
     keys = [rows[column] for column in (Hardware.system, Serving.engine, *_PRECISIONS)]
     first, place = distinct_rows(*(key.codes for key in keys))
+    catalog = rows.catalog
     constants, each = catalog.constants(STUDY), []
     for row in first.tolist():
         system, *software = (str(key.at(row)) for key in keys)

@@ -7,11 +7,13 @@ import numpy as np
 from rackcost.engine.distinct import map_distinct_rows
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import Bools, Floats, Ints, lowest_in_group, ragged_range, take
+from rackcost.formulas.serving_fleet import whole_replicas
 from rackcost.formulas.serving_memory import memory_bytes
 from rackcost.formulas.serving_pass import Replica
 from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.serving.columns import (
+    AGGREGATED,
     MIN_SPEED,
     MODE_AND_CHOSEN,
     MODES,
@@ -21,11 +23,12 @@ from rackcost.serving.columns import (
     Choice,
     Demand,
     Internal,
-    Latency,
     Target,
 )
+from rackcost.serving.first_token import floor_lateness, has_load_target
+from rackcost.serving.fleet import prefill_queue, purchase
 from rackcost.serving.layouts import LARGEST_RANK_BATCH, candidates, most_requests
-from rackcost.serving.operating_point import Point, operating_point, racks_paid, too_late, too_slow
+from rackcost.serving.operating_point import Point, operating_point, prompt_s, too_slow
 from rackcost.serving.replica import replica_of, usable_bytes
 
 _FRONTIER_BATCHES = np.unique(np.round(2 ** np.arange(0, np.log2(LARGEST_RANK_BATCH) + 0.1, 0.25)))
@@ -40,8 +43,8 @@ def search(rows: Rows) -> Rows:
     """The cheapest point of each row, or its frontier. Origins are row numbers of ``rows``.
 
     A row that nothing satisfies gets its nearest miss, for the refusal to quote, and a row whose
-    pins admit no layout gets no answer. Beside the choices, the answers have memory_bytes,
-    tokens_per_s_per_user and ttft_s, and ``Cheapest``.
+    pins admit no layout gets no answer. Beside the choices, the answers have their speed, what
+    ``Internal`` says of a candidate, and ``Cheapest``.
     """
     return map_distinct_rows(rows, _search)
 
@@ -56,7 +59,7 @@ def _search(rows: Rows) -> Rows:
     speed, throughput = point.tokens_per_s_per_user, point.output_tokens_per_s_per_gpu
     racks = np.zeros(each.size)
     if not on_frontier.all():
-        racks = np.where(on_frontier, 0, racks_paid(each, replica, point)[0])
+        racks = np.where(on_frontier, 0, purchase(each, replica, point).racks)
     cheapest = lowest_in_group(each.origin, *misses, racks, -throughput)
     most_tokens = lowest_in_group(each.origin, *misses, -throughput)
     best = np.where(each.blank(Demand.requests_per_s)[cheapest], most_tokens, cheapest)
@@ -118,15 +121,16 @@ def _tried(rows: Rows, replica: Replica) -> tuple[Point, tuple[Floats, ...]]:
     point = operating_point(rows, replica, rows[Choice.batch])
     requests = np.ceil(rows[Choice.batch] / rows[Choice.attention_dp])
     needed = memory_bytes(replica.work, replica.layout, requests)
-    speed = point.tokens_per_s_per_user
-    rows[Internal.memory_bytes] = needed
-    rows[SPEED] = speed
-    rows[Latency.ttft_s] = point.ttft_s
-    return point, (
-        np.where(needed > usable_bytes(rows), needed, 0),
-        np.where(too_late(rows, point.ttft_s), point.ttft_s, 0),
-        np.where(too_slow(rows, speed), 1 / speed, 0),
-    )
+    rows[Internal.shortfall_bytes] = shortfall = np.maximum(needed - usable_bytes(rows), 0)
+    rows[SPEED] = speed = point.tokens_per_s_per_user
+    late, mean_s, p99_s = floor_lateness(rows, point.ttft_s), point.ttft_s, point.ttft_s
+    if (targeted := has_load_target(rows)).any():
+        queue = prefill_queue(rows, point.ttft_s)
+        mean_s, p99_s = np.where(targeted, queue.quickest(), point.ttft_s)
+        late = np.where(targeted, queue.lateness(queue.quickest()), late)
+    rows[Internal.lateness] = late
+    rows[Internal.quickest_mean_s], rows[Internal.quickest_p99_s] = mean_s, p99_s
+    return point, (shortfall, late, np.where(too_slow(rows, speed), 1 / speed, 0))
 
 
 def _in_each_mode(rows: Rows) -> Rows:
@@ -137,18 +141,27 @@ def _in_each_mode(rows: Rows) -> Rows:
 
 
 def _with_batches(rows: Rows) -> tuple[Rows, Replica]:
-    """The batches to try: the given one, the largest that meets the targets, or a ladder."""
-    most, replica = most_requests(rows), replica_of(rows)
-    limited = rows.blank(Choice.batch) & ~(rows.blank(MIN_SPEED) & rows.blank(Target.max_ttft_s))
+    """The batches to try: the given one, the largest that meets the targets, or a ladder.
+
+    Under load, one more request a rank may be cheaper even with the idle replicas that it takes.
+    """
+    room, replica, free = most_requests(rows), replica_of(rows), rows.blank(Choice.batch)
+    most, targeted = room.copy(), has_load_target(rows)
+    if targeted.any():
+        rows[Internal.prompt_s] = prompt_s(rows, replica)
+    limited = free & ~np.all([rows.blank(target) for target in Target], axis=0)
     if limited.any():
         most[limited] = _bisect(rows.take(limited), take(replica, limited), most[limited])
-    rungs = np.where(wants_frontier(rows), np.searchsorted(_FRONTIER_BATCHES, most) + 1, 1)
+    ladder = wants_frontier(rows)
+    one_more = targeted & free & ~ladder & (most < room) & rows[Choice.mode].isin(AGGREGATED)
+    rungs = np.where(ladder, np.searchsorted(_FRONTIER_BATCHES, most) + 1, 1 + one_more)
     row, position = ragged_range(rungs)
-    requests = np.where(position == rungs[row] - 1, most[row], _FRONTIER_BATCHES[position])
-    each = rows.take(row)
-    batch = np.where(
-        each.blank(Choice.batch), requests * each[Choice.attention_dp], each[Choice.batch]
+    on_ladder = ladder[row] & (position < rungs[row] - 1)
+    requests = np.where(
+        on_ladder, _FRONTIER_BATCHES[position], most[row] + position * one_more[row]
     )
+    each = rows.take(row)
+    batch = np.where(free[row], requests * each[Choice.attention_dp], each[Choice.batch])
     return each.set({Choice.batch: batch}), take(replica, row)
 
 
@@ -158,7 +171,16 @@ def _bisect(rows: Rows, replica: Replica, most: Floats) -> Floats:
     while (low < high).any():
         middle = np.ceil((low + high) / 2)
         point = operating_point(rows, replica, middle * replica.layout.attention_dp)
-        misses = too_slow(rows, point.tokens_per_s_per_user) | too_late(rows, point.ttft_s)
+        misses = too_slow(rows, point.tokens_per_s_per_user) | _is_late(rows, point)
         high = np.where(misses, np.maximum(middle - 1, low), high)
         low = np.where(misses, low, middle)
     return low
+
+
+def _is_late(rows: Rows, point: Point) -> Bools:
+    """A smaller batch takes more replicas, which shortens the queue where they read the prompts."""
+    late = floor_lateness(rows, point.ttft_s) > 0
+    if (queued := has_load_target(rows) & rows[Choice.mode].isin(AGGREGATED)).any():
+        replicas = whole_replicas(rows[Demand.requests_per_s] / point.decoding.requests_per_s)
+        late[queued] = take(prefill_queue(rows, point.ttft_s), queued).is_late(replicas[queued])
+    return late

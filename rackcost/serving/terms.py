@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from rackcost.engine.rows import Rows
+from rackcost.formulas.arrays import GIB
 from rackcost.formulas.serving import Decoding
 from rackcost.formulas.serving_memory import local_experts, request_kv_bytes
 from rackcost.formulas.serving_pass import Replica
 from rackcost.inputs.columns import Column, Columns
+from rackcost.serving.fleet import Loaded
+from rackcost.serving.replica import budget_of
 
 _NUMBER = Column("number")
 
@@ -33,11 +36,14 @@ class Chip(Columns, prefix="chip:"):
 
 class Terms(Columns, prefix="term:"):
     weights_gib = cache_gib = request_kv_bytes = local_experts = all_in_factor = _NUMBER
+    gpu_gib = activations_gib = communicator_gib = _NUMBER
+    unloaded_s = prefill_wait_s = prefill_wait_p99_s = place_wait_s = prefill_ranks = _NUMBER
+    prefill_share = prefix_share = conversations = _NUMBER
     requests = tokens = _NUMBER  # on the busiest attention rank
     tp_local_gpus = local_gpus = _NUMBER  # in one domain: of a TP group, and of the replica
 
 
-def keep_terms(rows: Rows, replica: Replica, decoding: Decoding) -> None:
+def keep_terms(rows: Rows, replica: Replica, decoding: Decoding, loaded: Loaded) -> None:
     work, layout, load = replica.work, replica.layout, decoding.step.load
     rows.store(Step, decoding.step).store(Decode, decoding).store(Chip, replica.kernels)
     rows[Terms.requests], rows[Terms.tokens] = load.requests, load.tokens
@@ -45,3 +51,10 @@ def keep_terms(rows: Rows, replica: Replica, decoding: Decoding) -> None:
     rows[Terms.local_experts] = local_experts(work.shape, layout)
     rows[Terms.tp_local_gpus] = replica.tp_span.local_gpus
     rows[Terms.local_gpus] = replica.span.local_gpus
+    budget = budget_of(rows)
+    rows[Terms.gpu_gib] = budget.gpu_bytes / GIB
+    rows[Terms.activations_gib] = budget.activation_bytes / GIB
+    rows[Terms.communicator_gib] = budget.communicator_bytes / GIB
+    rows[Terms.unloaded_s], rows[Terms.place_wait_s] = loaded.queue.unloaded_s, loaded.place_wait_s
+    rows[Terms.prefill_wait_s], rows[Terms.prefill_wait_p99_s] = loaded.prefill_wait
+    rows[Terms.prefill_ranks] = loaded.replicas * loaded.queue.ranks

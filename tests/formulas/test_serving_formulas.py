@@ -13,7 +13,7 @@ from rackcost.formulas.transformer import Shape
 def workload(name, weight_bytes=2.0, kv_bytes=2.0):
     model = Catalog().model(name)
     shape = Shape(*(np.array(getattr(model, field)) for field in Shape._fields))
-    return Workload(shape, *np.array([weight_bytes, weight_bytes, kv_bytes, 1000, 1000, 0]))
+    return Workload(shape, *np.array([weight_bytes, weight_bytes, kv_bytes, 1000, 1000, 0, 0]))
 
 
 @pytest.mark.parametrize(
