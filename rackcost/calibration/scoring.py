@@ -42,12 +42,21 @@ def held_out(name: str, study: Study, folds: Mapping[str, Constants]) -> Floats:
     return predicted
 
 
+def ratio(predicted: Floats, measured: Floats) -> Floats:
+    """predicted / measured. Where nothing was measured, anything else is wrong by 100%.
+
+    >>> ratio(np.array([3.0, 0.0, 5.0]), np.array([2.0, 0.0, 0.0])).tolist()
+    [1.5, 1.0, 2.0]
+    """
+    return np.divide(predicted, measured, out=1.0 + (predicted > 0), where=measured != 0)
+
+
 def errors(predicted: Floats, measured: Floats) -> Errors:
     """
     >>> errors(np.array([1.0, 1.5, 3.0]), np.array([1.0, 1.0, 2.0]))
     Errors(median=0.5, p90=0.5)
     """
-    return Errors(*np.quantile(np.abs(predicted / measured - 1), [0.5, 0.9]).tolist())
+    return Errors(*np.quantile(np.abs(ratio(predicted, measured) - 1), [0.5, 0.9]).tolist())
 
 
 def band_classes(study: Study) -> Mapping[str, Bools]:
@@ -78,6 +87,6 @@ def band_coverage(study: Study, predicted: Floats, members: Bools) -> float:
 
 def _ratios(study: Study, predicted: Floats) -> tuple[Floats, Floats]:
     """Measured over predicted, on the scale of the band's low and of its high factor."""
-    ratios = study.measured / predicted
+    ratios = 1 / ratio(predicted, study.measured)
     low, high = study.banding.powers if study.banding else (1.0, 1.0)
     return ratios ** (1 / low), ratios ** (1 / high)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rackcost.formulas.arrays import Bools, Floats, Numbers
 
-TAIL = 0.01  # the share of requests beyond the 99th percentile
+_TAIL = 0.01  # the share of requests beyond the 99th percentile
 _NORMAL_P99 = 2.3263478740408408
 _MOST_UTILIZATION = 0.999  # a full queue never settles; this keeps its wait a number
 _NODES = np.arange(-12, 5.1, 0.5)  # of Erlang's integral, in widths of its peak
@@ -55,16 +55,7 @@ def wait(servers: Floats, utilization: Floats, service_s: Numbers, variation: Nu
     utilization = np.minimum(utilization, _MOST_UTILIZATION)
     chance = wait_chance(servers, servers * utilization)
     delay_s = service_s * (1 + np.square(variation)) / (2 * servers * (1 - utilization))
-    return exponential_wait(chance, delay_s)
-
-
-def exponential_wait(chance: Numbers, delay_s: Floats) -> Wait:
-    """A share ``chance`` of the requests waits, for ``delay_s`` on average.
-
-    >>> np.round(exponential_wait(0.005, np.array(2.0)), 3).tolist()  # too few to reach p99
-    [0.01, 0.0]
-    """
-    return Wait(chance * delay_s, delay_s * np.log(np.maximum(chance / TAIL, 1)))
+    return Wait(chance * delay_s, delay_s * np.log(np.maximum(chance / _TAIL, 1)))
 
 
 def service_p99(variation: Numbers) -> Floats:

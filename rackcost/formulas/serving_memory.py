@@ -199,7 +199,7 @@ def cache_tokens(work: Workload, layout: Layout, usable_bytes: Floats) -> Floats
     """
     free = np.maximum(usable_bytes - weights_bytes(work, layout), 0)
     token_bytes = request_kv_bytes(work, layout.tp, work.context_len) / work.context_len
-    return np.asarray(np.floor(free / token_bytes) * layout.attention_dp)
+    return np.asarray(free / token_bytes * layout.attention_dp)
 
 
 def largest_rank_batch(work: Workload, layout: Layout, usable_bytes: Floats) -> Floats:

@@ -36,9 +36,13 @@ class Kernels(NamedTuple):
     layer_s: Floats
     moe_layer_s: Floats
     mla_layer_s: Floats
+    indexer_layer_s: Floats
+    compressed_layer_s: Floats
+    recurrent_layer_s: Floats
     draft_s: Floats
     request_s: Floats
     launch_s: Floats
+    part_launch_s: Floats
     all_reduce_latency: Floats
     four_bit_read_efficiency: Floats
     exchange_overlap: Floats
@@ -197,6 +201,19 @@ def _attention_flops_s(replica: Replica, kind: Attention) -> Floats:
     return np.asarray(gpus * replica.kernels.attention_flops_s)
 
 
+def gathered_s(replica: Replica, kind: Attention, keys: Numbers) -> Floats:
+    """One query of a sparse layer. It has keys of its own, so it shares no reading with the other
+    queries of its prompt, and works as in decoding: roofline(their bytes / rate, FLOPs / rate).
+
+    >>> kind = Attention("latent", kv_values_per_token=150, decode_flops_per_key=4e4)
+    >>> round(float(gathered_s(example_replica(), kind, 1e4)), 9)  # roofline(3, 4) us
+    5e-06
+    """
+    size_bytes = attention.kv_bytes(kind, keys, replica.work.kv_bytes, replica.layout.tp)
+    read_s = size_bytes / replica.kernels.kv_bytes_s
+    return roofline_s(read_s, keys * kind.decode_flops_per_key / _attention_flops_s(replica, kind))
+
+
 def causal_s(replica: Replica, tokens: Floats) -> Floats:
     """Attention over a prompt's first ``tokens``: FLOPs / rate + a recurrence's traffic / rate.
 
@@ -206,8 +223,12 @@ def causal_s(replica: Replica, tokens: Floats) -> Floats:
 
     def token_s(kind: Attention) -> Floats:
         scan_s = BF16_BYTES * kind.scan_values / replica.kernels.hbm_bytes_s / replica.layout.tp
-        flops = attention.causal_flops(kind, np.maximum(tokens, 1))
-        return flops / _attention_flops_s(replica, kind) + scan_s
+        length, is_sparse = np.maximum(tokens, 1), kind.reach < kind.window
+        dense_s = attention.causal_flops(kind, length) / _attention_flops_s(replica, kind) + scan_s
+        if not np.any(is_sparse):
+            return dense_s
+        sparse_s = gathered_s(replica, kind, attention.attended_keys(kind, length))
+        return np.where(is_sparse, sparse_s, dense_s)
 
     return tokens * attention.total(replica.work.shape.attention, token_s)
 
@@ -275,14 +296,34 @@ def activations_s(replica: Replica, load: Load, copies: Floats) -> Floats:
 
 
 def latency_s(replica: Replica) -> Floats:
-    """The floor: a layer is a chain of small kernels, longer with a router and with MLA.
+    """The floor: a layer is a chain of small kernels, longer with a router, MLA and the like.
 
     >>> float(latency_s(example_replica(moe=True, layer_s=2, moe_layer_s=1)))  # 10 x (2 + 1)
     30.0
     """
     shape, rates = replica.work.shape, replica.kernels
     chains_s = shape.blocks / 2 * rates.layer_s + shape.moe_layers * rates.moe_layer_s
-    return np.asarray(chains_s + attention.layers_of(shape.attention, "latent") * rates.mla_layer_s)
+    added_s = {
+        "latent": rates.mla_layer_s,
+        "indexer": rates.indexer_layer_s,
+        "compressed": rates.compressed_layer_s,
+        "recurrent": rates.recurrent_layer_s,
+    }
+    return chains_s + attention.total(shape.attention, lambda kind: added_s.get(kind.kind, 0.0))
+
+
+def launch_s(replica: Replica) -> Floats:
+    """The host's time to issue a pass: for each layer, and again for a router and for each part
+    of its attention that is not plain GQA.
+
+    >>> float(launch_s(example_replica(moe=True, launch_s=2, part_launch_s=1)))  # 10 x (2 + 1)
+    30.0
+    """
+    shape, rates = replica.work.shape, replica.kernels
+    parts = attention.layers_of(shape.attention, "latent", "indexer", "compressed", "recurrent")
+    return np.asarray(
+        shape.blocks / 2 * rates.launch_s + (shape.moe_layers + parts) * rates.part_launch_s
+    )
 
 
 def tp_s(replica: Replica, load: Load) -> Floats:

@@ -35,6 +35,7 @@ from rackcost.serving.columns import (
 )
 from rackcost.serving.first_token import floor_lateness
 from rackcost.serving.fleet import Loaded, Purchase, purchase, under_load
+from rackcost.serving.layouts import most_requests
 from rackcost.serving.memory import with_memory
 from rackcost.serving.operating_point import Point, operating_point, prompt_s, too_slow
 from rackcost.serving.prefixes import set_prices, set_working_set
@@ -67,6 +68,9 @@ def with_answers(rows: Rows) -> Rows:
     _set_placement_tax(rows)
     _set_band(rows, replica)
     rows[Internal.prompt_s] = prompt_s(rows, replica)
+    if not rows.blank(Demand.requests_per_s).all():
+        room = most_requests(rows) * rows[Choice.attention_dp]
+        rows[Internal.places] = np.maximum(room, rows[Choice.batch])
     bought = purchase(rows, replica, point)
     loaded = under_load(rows, point, bought)
     _set_first_token(rows, point, loaded)

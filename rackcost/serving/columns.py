@@ -107,7 +107,7 @@ class Traffic(Columns, panel="Traffic", release=2):
         why_default="one queue, with a cache that any rank can fetch from",
     )
     concurrency = Option(
-        "count",
+        "number",
         "For a closed loop: the requests in flight for one replica. Those beyond --batch wait.",
         low=1,
         high=10_000_000,
@@ -282,6 +282,7 @@ class Internal(Columns):
     lateness = Column("number", "A candidate's quickest first token over its target; 0 if within.")
     quickest_mean_s = Column("seconds", "What max_ttft_s limits, if nobody waits.")
     quickest_p99_s = Column("seconds", "The same for max_ttft_p99_s.")
+    places = Column("count", "The requests that a replica can decode at once; batch is their mean.")
     prompt_s = Column("seconds", "Of an attention rank's time, wherever prompts are read.")
     best_packed_rate = Column("number", "With retune: tokens/s a decode GPU of the best packed.")
 

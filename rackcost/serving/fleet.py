@@ -17,7 +17,6 @@ from rackcost.formulas.spares import usable_fraction
 from rackcost.reliability.columns import Rates
 from rackcost.serving.columns import AGGREGATED, Choice, Demand, Internal, Prefill, Serving, Traffic
 from rackcost.serving.first_token import Queue, has_load_target, queue_of
-from rackcost.serving.layouts import most_requests
 from rackcost.serving.operating_point import Point
 from rackcost.serving.replica import of_engine
 
@@ -69,7 +68,7 @@ def purchase(rows: Rows, replica: Replica, point: Point) -> Purchase:
     feeders = replicas * point.prefill_gpus / gpus
     if (targeted := has_load_target(rows)).any():
         own, decoding = rows[Choice.mode].isin(AGGREGATED), demand * point.decoding.life_s
-        spacious = (decoding + _SPARE_PLACES * np.sqrt(decoding)) / _places(rows)
+        spacious = (decoding + _SPARE_PLACES * np.sqrt(decoding)) / rows[Internal.places]
         replicas = np.where(targeted, np.maximum(replicas, spacious), replicas)
         replicas[own] = take(prefill_queue(rows, point.ttft_s), own).replicas_for_targets(
             replicas[own]
@@ -90,7 +89,7 @@ def under_load(rows: Rows, point: Point, bought: Purchase) -> Loaded:
     replicas = np.where(own, 1, whole_replicas(feeders))
     requests = np.fmax(rows[Traffic.concurrency], rows[Choice.batch])
     burst_s = (requests - 1) * queue.prompt_s / (replicas * queue.ranks)
-    prefill_wait = queueing.exponential_wait(1.0, of_engine(rows, "burst_share") * burst_s)
+    prefill_wait = Wait(of_engine(rows, "burst_share") * burst_s, burst_s)  # all start together
     decode_s = rows[Serving.output_len] * point.decoding.tpot_s
     place_wait = Wait(*np.tile(decode_s * (requests / rows[Choice.batch] - 1), (2, 1)))
     if buys.any():
@@ -104,13 +103,8 @@ def under_load(rows: Rows, point: Point, bought: Purchase) -> Loaded:
     return Loaded(queue, replicas, utilization, prefill_wait, place_wait.mean_s, first_token)
 
 
-def _places(rows: Rows) -> Floats:
-    """The requests that a replica can decode at once. ``batch`` is only their mean."""
-    return np.maximum(most_requests(rows) * rows[Choice.attention_dp], rows[Choice.batch])
-
-
 def _place_wait(rows: Rows, point: Point, replicas: Floats) -> Wait:
     """Where memory is full, a request also waits for another to end. A target buys that away."""
-    places, life_s = replicas * _places(rows), point.decoding.life_s
+    places, life_s = replicas * rows[Internal.places], point.decoding.life_s
     waiting = queueing.wait(places, rows[Demand.requests_per_s] * life_s / places, life_s, 1.0)
     return Wait(*np.where(has_load_target(rows), 0, waiting))

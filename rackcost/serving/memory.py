@@ -26,7 +26,7 @@ def with_memory(rows: Rows) -> Rows:
     rows[Terms.weights_gib], rows[Terms.cache_gib] = weights / GIB, cache / GIB
     rows[Memory.memory_gib], rows[Memory.usable_memory_gib] = (weights + cache) / GIB, usable / GIB
     rows[Memory.fits], rows[Memory.memory_shortfall_gib] = shortfall == 0, shortfall / GIB
-    rows[Memory.kv_tokens] = cache_tokens(work, layout, usable)
+    rows[Memory.kv_tokens] = np.floor(cache_tokens(work, layout, usable))
     to_fit = np.full((len(_TO_FIT), rows.size), np.nan)
     if (misfit := shortfall > 0).any():
         smallest = map_distinct_rows(unpinned(rows.take(misfit)), _smallest_replica)

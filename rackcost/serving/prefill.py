@@ -63,7 +63,7 @@ def _best_pool(rows: Rows) -> Rows:
     each[Prefill.tokens_per_s_per_gpu], each[Prefill.prompt_s] = rate, prompt_s
     each[Prefill.ttft_s], each[Prefill.miss_s] = ttft_s, serving.miss_s(replica)
     each[Prefill.domains], each[Prefill.replicas] = replica.span.domains, replicas
-    each[Prefill.kv_tokens] = cache_tokens(work, layout, usable)
+    each[Prefill.kv_tokens] = np.floor(cache_tokens(work, layout, usable))
     each[Prefill.prefix_share] = cached_s / (reading_s + transfer_s)
     late = np.maximum(floor_lateness(each, ttft_s), queue.lateness(queue.quickest()))
     return each.take(lowest_in_group(each.origin, room < 1, late, racks, -rate))

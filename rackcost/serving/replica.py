@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cache
 from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.catalog.constants import Constants
+from rackcost.catalog.constants import EVERYONE
 from rackcost.catalog.records import Accelerator
 from rackcost.engine.hardware import Hardware, of_chip
 from rackcost.engine.models import shape_of
@@ -46,6 +47,15 @@ FORMATS = {
     "int4": Format(0.5 + 2 / 32, ""),  # a 16-bit scale for 32 weights
 }
 _PRECISIONS = (Serving.precision, Internal.attention_precision, Serving.kv_precision)
+_FLOORS = (
+    "layer",
+    "moe_layer",
+    "mla_layer",
+    "indexer_layer",
+    "compressed_layer",
+    "recurrent_layer",
+    "draft",
+)
 # A family that was never measured runs the same kernels as its nearest relative.
 _RELATIVES = {"ampere": "hopper", "rubin": "blackwell", "cdna4": "cdna3"}
 
@@ -109,10 +119,18 @@ def kernels_of(rows: Rows) -> Kernels:
     keys = [rows[column] for column in (Hardware.system, Serving.engine, *_PRECISIONS)]
     first, place = distinct_rows(*(key.codes for key in keys))
     catalog = rows.catalog
-    constants, each = catalog.constants(STUDY), []
+    values, each = catalog.constants(STUDY).values, []
+
+    @cache
+    def owned(*owners: str) -> dict[str, float]:
+        """An owner's values replace those of the owners before it."""
+        return {name: v for owner in owners for (name, of), v in values.items() if of == owner}
+
     for row in first.tolist():
-        system, *software = (str(key.at(row)) for key in keys)
-        each.append(_kernels(constants, catalog.chip(catalog.system(system)), *software))
+        system, engine, *precisions = (str(key.at(row)) for key in keys)
+        chip = catalog.chip(catalog.system(system))
+        fitted = owned(EVERYONE, _RELATIVES.get(chip.family, ""), chip.family, engine)
+        each.append(_kernels(fitted, chip, *precisions))
     kernels = Kernels(*(np.array([one[name] for one in each])[place] for name in Kernels._fields))
     given = rows[Serving.draft_acceptance]
     return kernels._replace(draft_acceptance=or_else(given, kernels.draft_acceptance))
@@ -124,43 +142,37 @@ def _native_tflops(chip: Accelerator, precision: str) -> float:
 
 
 def _kernels(
-    constants: Constants,
+    fitted: dict[str, float],
     chip: Accelerator,
-    engine: str,
     precision: str,
     attention_precision: str,
     kv_precision: str,
 ) -> dict[str, float]:
-    def fitted(name: str) -> float:
-        return constants.get(name, engine, chip.family, _RELATIVES.get(chip.family, ""))
-
     def flops_s(stored: str) -> float:
         peak = _native_tflops(chip, stored)
-        widened = chip.bf16_tflops * fitted("dequantise_efficiency")
-        return (widened if isnan(peak) else peak) * TERA * fitted("matmul_efficiency")
+        widened = chip.bf16_tflops * fitted["dequantise_efficiency"]
+        return (widened if isnan(peak) else peak) * TERA * fitted["matmul_efficiency"]
 
     is_native = not isnan(_native_tflops(chip, precision))
     quantises = attention_precision != "bf16" and not isnan(
         _native_tflops(chip, attention_precision)
     )
-    floors_us = {
-        name: fitted(f"{name}_us") for name in ("layer", "moe_layer", "mla_layer", "draft")
-    }
-    floors_us["layer"] += quantises * fitted("quantise_us")
+    floors_us = {name: fitted[f"{name}_us"] for name in _FLOORS}
+    floors_us["layer"] += quantises * fitted["quantise_us"]
     narrow_kv = kv_precision != "bf16" and not isnan(chip.fp8_tflops)
-    attention_share = fitted("attention_efficiency") * fitted("fp8_attention_speedup") ** narrow_kv
+    attention_share = fitted["attention_efficiency"] * fitted["fp8_attention_speedup"] ** narrow_kv
     as_fitted = Kernels._fields[Kernels._fields.index("all_reduce_latency") :]
     return {
-        "hbm_bytes_s": chip.hbm_gb_s * GIGA * fitted("hbm_efficiency"),
-        "kv_bytes_s": chip.hbm_gb_s * GIGA * fitted("kv_efficiency"),
+        "hbm_bytes_s": chip.hbm_gb_s * GIGA * fitted["hbm_efficiency"],
+        "kv_bytes_s": chip.hbm_gb_s * GIGA * fitted["kv_efficiency"],
         "bf16_flops_s": flops_s("bf16"),
         "projection_flops_s": flops_s(attention_precision),
         "mlp_flops_s": flops_s(precision),
-        "expert_flops_s": flops_s(precision) * fitted("expert_efficiency"),
+        "expert_flops_s": flops_s(precision) * fitted["expert_efficiency"],
         "attention_flops_s": chip.bf16_tflops * TERA * attention_share,
         "dispatch_bytes": FORMATS[precision].weight_bytes if is_native else BF16_BYTES,
-        "activation_passes": fitted("activation_passes"),
-        **{f"{n}_s": us * MICRO * fitted("latency_factor") for n, us in floors_us.items()},
-        **{f"{n}_s": fitted(f"{n}_us") * MICRO for n in ("request", "launch")},
-        **{name: fitted(name) for name in as_fitted},
+        "activation_passes": fitted["activation_passes"],
+        **{f"{n}_s": us * MICRO * fitted["latency_factor"] for n, us in floors_us.items()},
+        **{f"{n}_s": fitted[f"{n}_us"] * MICRO for n in ("request", "launch", "part_launch")},
+        **{name: fitted[name] for name in as_fitted},
     }

@@ -149,6 +149,7 @@ def _with_batches(rows: Rows) -> tuple[Rows, Replica]:
     most, targeted = room.copy(), has_load_target(rows)
     if targeted.any():
         rows[Internal.prompt_s] = prompt_s(rows, replica)
+        rows[Internal.places] = np.fmax(room * rows[Choice.attention_dp], rows[Choice.batch])
     limited = free & ~np.all([rows.blank(target) for target in Target], axis=0)
     if limited.any():
         most[limited] = _bisect(rows.take(limited), take(replica, limited), most[limited])

@@ -58,8 +58,8 @@ def _measurements(call: Rows, name: str, study: Study) -> Rows:
             Measurement.measured: study.measured,
             Measurement.fitted: fitted,
             Measurement.held_out: held_out,
-            Measurement.fitted_error: fitted / exact - 1,
-            Measurement.held_out_error: held_out / exact - 1,
+            Measurement.fitted_error: scoring.ratio(fitted, exact) - 1,
+            Measurement.held_out_error: scoring.ratio(held_out, exact) - 1,
         }
     )
 
