@@ -20,11 +20,13 @@ from rackcost.output.pages import SHEET_LABEL, varying
 from rackcost.serving import recommend
 from rackcost.serving.calculator import CALCULATOR
 from rackcost.serving.columns import (
+    ALL_IN,
     MIN_SPEED,
     OPTIONS,
     RATE,
     SPEED,
     Choice,
+    Latency,
     Memory,
     Target,
     Traffic,
@@ -50,7 +52,12 @@ _UNDER_LOAD = (Target.max_ttft_p99_s, Traffic.concurrency)  # these need a deman
 def _comparison(rows: Rows) -> Rows:
     lines = rows.context.once(_lines, rows).copy()
     lines[Verdict.systems_compared] = recommend.systems_compared(lines)
-    systems = lines[Hardware.system]
+    work, systems = recommend.same_work(lines), lines[Hardware.system]
+    wins, lowest_usd = lines[Verdict.recommended] == 1, np.full(lines.size, np.nan)
+    lowest_usd[work[wins]] = lines[ALL_IN][wins]
+    is_able = lines[Memory.fits] * lines[Latency.meets_targets] == 1
+    extra = lines[ALL_IN] / lowest_usd[work] - 1
+    lines[Verdict.extra_cost] = np.where(is_able & ~wins, extra, np.nan)
     against = _last_system(rows)
     group, is_last = group_numbers(lines, Hardware.system), systems.isin(against)
     rate, base = np.where(lines[Memory.fits] == 1, lines[RATE], np.nan), np.full(lines.size, np.nan)

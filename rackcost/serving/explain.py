@@ -16,17 +16,36 @@ from rackcost.serving.columns import (
     ALL_IN,
     RATE,
     SPEED,
+    STICKY,
     Choice,
     Cost,
+    Demand,
     Deployment,
+    FirstToken,
+    Internal,
     Latency,
     Memory,
+    Prices,
     Rate,
     Serving,
     Tax,
+    Traffic,
+    WorkingSet,
 )
 from rackcost.serving.lines import replica_words
 from rackcost.serving.terms import Chip, Decode, Step, Terms
+
+_USABLE = {
+    "vllm": ("fraction x GPU - activations - communicators", "{f:g} x {gpu} - {a} - {c}"),
+    "sglang": (
+        "min(fraction x GPU, GPU - activations) - communicators",
+        "min({f:g} x {gpu}, {gpu} - {a}) - {c}",
+    ),
+    "trtllm": (
+        "weights + fraction x (GPU - weights - activations - communicators), if that is positive",
+        "{w} + {f:g} x ({gpu} - {w} - {a} - {c})",
+    ),
+}
 
 
 def explain(result: Result[None]) -> list[Block]:
@@ -38,7 +57,8 @@ def explain(result: Result[None]) -> list[Block]:
         *working(title, _memory(row)),
         *working("One decode step, on the busiest GPU", _step(row, shape_of(first))),
         *working("What users see", _latency(row)),
-        *working("Throughput and price", _dollars(row)),
+        *working("The first token under load", _queue(row)),
+        *working("Throughput and price", [*_dollars(row), *_prices(row), *_working_set(row)]),
     ]
 
 
@@ -47,7 +67,75 @@ def _memory(row: Row) -> Steps:
     weights, cache, needed, usable = (f"{number(row[column])} GiB" for column in sizes)
     formula = "memory = a GPU's weights + the KV cache of ceil(batch / attention_dp) requests"
     requests = count(row[Terms.requests])
-    return [(formula, f"{weights} + {cache} for {requests} = {needed}, of {usable} usable")]
+    fraction, gpu = row[Serving.memory_fraction], number(row[Terms.gpu_gib], 4)
+    activations, links = number(row[Terms.activations_gib]), number(row[Terms.communicator_gib])
+    rule, numbers = _USABLE.get(row[Serving.engine], _USABLE["vllm"])
+    numbers = numbers.format(f=fraction, gpu=gpu, a=activations, c=links, w=number(row[sizes[0]]))
+    return [
+        (f"usable = {rule}", f"{numbers} = {usable}"),
+        (formula, f"{weights} + {cache} for {requests} = {needed}, of {usable} usable"),
+        (
+            "kv_tokens = attention_dp x (usable - weights) / a token's bytes on a GPU",
+            count(row[Memory.kv_tokens]),
+        ),
+    ]
+
+
+def _queue(row: Row) -> Steps:
+    unloaded, mean = duration(row[Terms.unloaded_s]), duration(row[FirstToken.ttft_mean_s])
+    front_end = duration(row[Terms.unloaded_s] - row[Latency.ttft_s])
+    wait, place = duration(row[Terms.prefill_wait_s]), duration(row[Terms.place_wait_s])
+    prompt, ranks = duration(row[Internal.prompt_s]), count(row[Terms.prefill_ranks])
+    if row.has(Demand.requests_per_s):
+        busy, variation = (
+            percent(row[FirstToken.prefill_utilization]),
+            row[Traffic.prefill_variation],
+        )
+        servers = "1" if row[Traffic.routing] == STICKY else ranks
+        waiting = (
+            "wait = S x Erlang's C x (1 + v^2) / (2 c (1 - u))",
+            f"{wait}, with S = {prompt}, v = {variation:g}, c = {servers} and u = {busy}",
+        )
+    else:
+        waiting = (
+            "wait = a fitted share x the other requests x a prompt's time / ranks",
+            f"{wait}, at {prompt} a prompt on {ranks} ranks",
+        )
+    return [
+        (
+            "unloaded = ttft + the front end",
+            f"{duration(row[Latency.ttft_s])} + {front_end} = {unloaded}",
+        ),
+        waiting,
+        (
+            "mean = unloaded + wait + the wait for a place",
+            f"{unloaded} + {wait} + {place} = {mean}",
+        ),
+        (
+            "p99 = mean + hypot(the waits' p99 - their mean, a prompt's p99 - its mean)",
+            f"{duration(row[FirstToken.ttft_p99_s])}; the wait's p99 is "
+            f"{duration(row[Terms.prefill_wait_p99_s])}",
+        ),
+    ]
+
+
+def _prices(row: Row) -> Steps:
+    prefill, prefix = percent(row[Terms.prefill_share]), percent(row[Terms.prefix_share])
+    uncached, cached, generated = (usd(row[column]) for column in Prices)
+    formula = "three prices = all-in, split by the GPU time of each kind of token"
+    numbers = (
+        f"{uncached} uncached, {cached} cached and {generated} generated: prefill takes {prefill} "
+        f"of the time, and the prefix {prefix} of that"
+    )
+    return [(formula, numbers)] * row.has(ALL_IN)
+
+
+def _working_set(row: Row) -> Steps:
+    if not (row[Traffic.prefix_hit] and row[Traffic.pause_s]):
+        return []
+    formula = "working set = requests/s x (a request's life + the pause) x its context"
+    tokens = count(row[WorkingSet.working_set_tokens])
+    return [(formula, f"{count(row[Terms.conversations])} conversations, {tokens} tokens")]
 
 
 def _step(row: Row, shape: Shape) -> Steps:

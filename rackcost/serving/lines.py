@@ -10,7 +10,16 @@ from rackcost.formulas.arrays import distinct_rows
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.labels import Labels
 from rackcost.network.placements import PACKED, SCATTERED, Placement
-from rackcost.serving.columns import CHOSEN, DISAGGREGATED, LAYOUT, SPEED, Choice, Latency, Tax
+from rackcost.serving.columns import (
+    CHOSEN,
+    DISAGGREGATED,
+    LAYOUT,
+    SPEED,
+    Choice,
+    Deployment,
+    Latency,
+    Tax,
+)
 from rackcost.serving.groups import folds_placements, group_numbers
 
 PLACEMENTS = len(Placement.placement.flag_default)
@@ -24,7 +33,7 @@ class Scattered(Columns, prefix="scattered:"):
 
 
 class Line(Columns, prefix="line:"):
-    replica = Column("text")
+    replica = prefill = Column("text")
     row = Column("count", "The number of its scenario.")
 
 
@@ -42,20 +51,26 @@ def lines_of(compared: Rows, buys: Rows, rows: Rows) -> tuple[Rows, Rows]:
             part.take(np.argsort(order, kind="stable"))
             for part, order in ((lines, group[: lines.size]), (buys, group[lines.size :]))
         )
-    lines[Line.replica] = replica_words(lines)
+    lines[Line.replica], lines[Line.prefill] = replica_words(lines), prefill_words(lines)
     return lines, buys.copy().set({Line.replica: replica_words(buys)})
 
 
 def replica_words(rows: Rows) -> Labels:
     """Such as "dp32 ep32 +P". Degrees of 1 are left out."""
-
-    def words(tp: float, dp: float, ep: float, mode: object) -> str:
-        degrees = [f"{name}{n:.0f}" for name, n in (("tp", tp), ("dp", dp), ("ep", ep)) if n > 1]
-        return " ".join([*(degrees or ["1 GPU"]), *(["+P"] if mode == DISAGGREGATED else [])])
-
-    degrees = (rows[option].tolist() for option in LAYOUT)
-    written = Labels.of(map(words, *degrees, rows[Choice.mode].tolist()))
+    fed = (" +P" * (mode == DISAGGREGATED) for mode in rows[Choice.mode].tolist())
+    written = Labels.of(map(_words, *(rows[option].tolist() for option in LAYOUT), fed))
     return written.where(rows.blank(Latency.tpot_s), "")
+
+
+def prefill_words(rows: Rows) -> Labels:
+    layout = Deployment.prefill_tp, Deployment.prefill_attention_dp, Deployment.prefill_ep
+    written = Labels.of(map(_words, *(rows[column].tolist() for column in layout)))
+    return written.where(rows.blank(Deployment.prefill_tp), "")
+
+
+def _words(tp: float, dp: float, ep: float, suffix: str = "") -> str:
+    degrees = [f"{name}{n:.0f}" for name, n in (("tp", tp), ("dp", dp), ("ep", ep)) if n > 1]
+    return " ".join(degrees or ["1 GPU"]) + suffix
 
 
 def _folded(rows: Rows) -> Rows:

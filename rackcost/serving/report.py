@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 
 from rackcost.engine.calculator import Result
@@ -11,10 +14,10 @@ from rackcost.engine.rows import Rows
 from rackcost.errors import listing
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
-from rackcost.network.placements import Placement
 from rackcost.output.pages import Field, input_field, price_line, table, varying, yes_no
-from rackcost.output.terminal import Block, Grid, count, duration, number, percent, usd
+from rackcost.output.terminal import Block, Grid, count, duration, number, percent, share, usd
 from rackcost.reliability.columns import Rates
+from rackcost.serving import cautions
 from rackcost.serving.columns import (
     ALL_IN,
     DISAGGREGATED,
@@ -26,29 +29,30 @@ from rackcost.serving.columns import (
     Choice,
     Cost,
     Demand,
-    Deployment,
+    FirstToken,
     Fleet,
     Latency,
     Memory,
-    Range,
+    Prices,
     Serving,
+    Target,
     Tax,
+    Traffic,
 )
 from rackcost.serving.groups import (
     folds_placements,
     has_several_systems,
     is_frontier,
-    leading_placements,
 )
-from rackcost.serving.lines import LOSSES, PLACEMENTS, Line, Scattered, lines_of
-from rackcost.serving.memory import misfit_sentences
+from rackcost.serving.lines import PLACEMENTS, Line, Scattered, lines_of
 from rackcost.serving.tables import BetterBuy, Comparison, Verdict
-from rackcost.serving.verdicts import comparison
+from rackcost.serving.verdicts import decision, leading_line, throughput_lead
 
 _HAVE_OWN_FIELD = (*MODE_AND_CHOSEN, Hardware.system, MIN_SPEED)
 _MOST_KEYS = 3
-_NOTICEABLE_LOSS = 0.005
 _ALL_IN = Field(ALL_IN, "all-in", usd)
+_GENERATED = Field(Prices.usd_per_million_generated_tokens, "generated", usd)
+_EXTRA = Field(Verdict.extra_cost, "extra", lambda extra: percent(extra, 0, signed=True))
 _BARE = Field(Cost.usd_per_million_output_tokens, "$ per\n1M\noutput", usd)
 _RATE = Field(RATE, "output\ntok/s\na GPU", number)
 _SETTINGS: dict[Option, str] = {
@@ -58,8 +62,14 @@ _SETTINGS: dict[Option, str] = {
     Serving.precision: "{} weights",
     Serving.kv_precision: "{} KV cache",
     Serving.input_len: "{} tokens in",
+    Traffic.prefix_hit: "{} of them cached",
     Serving.output_len: "{} out",
     Serving.mtp: "{} drafts a step",
+}
+_TARGETS: dict[Option, str] = {
+    MIN_SPEED: "{} tokens/s a user",
+    Target.max_ttft_s: "a first token within {} s",
+    Target.max_ttft_p99_s: "99% of first tokens within {} s",
 }
 
 
@@ -69,17 +79,26 @@ def report(result: Result[None]) -> list[Block]:
     better_buys = better_buys.take(better_buys.get(Verdict.recommended) == 1)
     keys = _keys(lines, better_buys)
     ran = lines.ok()
-    main, buying = table(lines, keys, _fields(lines)), _purchase(ran, keys)
-    conclusion = [_reach(rows), comparison(result, ran) or _summary(ran), _misfits(ran)]
+    if ran.blank(Demand.requests_per_s).any():
+        tables = [*table(lines, keys, _fields(lines)), *_purchase(ran, keys), *_prices(ran, keys)]
+    else:
+        tables = [*_purchase(lines, keys), *_prices(ran, keys), *_deployment(ran, keys)]
+    best = leading_line(ran)
+    scope = "" if ran.size == 1 else " on the cheapest line"
+    if best[Verdict.systems_compared] == ran.size > 1:
+        scope = f" on {best[Hardware.system]}"
+    is_asked = best.has(Demand.requests_per_s) or best.has(Target.max_ttft_s)
     return [
+        " ".join(filter(None, [decision(ran), cautions.misfits(ran)])),
         _heading(ran),
-        *main,
-        _legend(ran, has_all_in=bool(buying or better_buys.size) or _has_all_in(main)),
-        *buying,
-        " ".join(filter(None, conclusion)),
+        *tables,
+        _legend(ran, has_all_in=bool(better_buys.size) or _has_all_in(tables)),
+        " ".join(filter(None, [_reach(rows), throughput_lead(result, ran)])),
         *_better_buys(better_buys, lines, keys),
-        _placement(ran),
-        " ".join(filter(None, [_trust(rows.ok()), price_line(ran)])),
+        cautions.first_token(best, scope) * (not is_frontier(rows) or is_asked),
+        cautions.working_set(best, scope),
+        cautions.placement(ran),
+        " ".join(filter(None, [cautions.trust(rows.ok()), price_line(ran)])),
     ]
 
 
@@ -97,20 +116,26 @@ def _keys(lines: Rows, better_buys: Rows) -> list[Option]:
 
 def _heading(rows: Rows) -> str:
     """The settings that all lines share, and the defaults that differ between them."""
-    shown = varying(rows, OPTIONS)
-    parts = []
-    for option, words in _SETTINGS.items():
-        values = list(dict.fromkeys(map(plain, rows[option].tolist())))
-        if option not in shown and values != [""]:
-            parts.append(words.format(listing(values, "or")) + " by default" * (len(values) > 1))
-    text = ", ".join(parts).replace(", on ", " on ").replace(", with ", " with ")
-    return f"Serving {text}." if text else ""
+    shown = varying(rows, OPTIONS) + [MIN_SPEED] * (len(np.unique(rows[MIN_SPEED])) > 1)
+
+    def shared(settings: dict[Option, str]) -> Iterator[str]:
+        for option, words in settings.items():
+            show: Callable[[Any], str] = {"share": share, "count": count}.get(option.kind, plain)
+            values = list(dict.fromkeys(rows[option].tolist()))
+            if option not in shown and values[0] and not rows.blank(option).any():
+                text = words.format(listing(map(show, values), "or"))
+                yield text + " by default" * (len(values) > 1)
+
+    text = ", ".join(shared(_SETTINGS)).replace(", on ", " on ").replace(", with ", " with ")
+    targets = list(shared(_TARGETS))
+    return f"Serving {text}." * bool(text) + f" Targets: {listing(targets)}." * bool(targets)
 
 
 def _leading_fields(lines: Rows) -> list[Field]:
+    speeds = lines[MIN_SPEED]
     wanted = [
         (Field(Line.row, "row", count), Line.row in lines),
-        (Field(MIN_SPEED, "min\ntok/s\na user"), not lines.blank(MIN_SPEED).all()),
+        (Field(MIN_SPEED, "min\ntok/s\na user"), len(np.unique(speeds)) > 1),
         (Field(Hardware.system, "system"), has_several_systems(lines)),
     ]
     return [field for field, is_wanted in wanted if is_wanted]
@@ -131,9 +156,9 @@ def _fields(lines: Rows) -> list[Field]:
         (Field(Verdict.throughput_ratio, "ratio", lambda ratio: f"{ratio:.2f}x"), has_ratio),
         (Field(Tax.throughput_loss, "loss", _whole_percent), has_loss),
         (_BARE, True),
-        (_ALL_IN, lines.blank(Demand.requests_per_s).any()),
+        (_ALL_IN, True),
         (Field(Scattered.loss, "scatter\nloss", _whole_percent), folded),
-        (Field(Latency.ttft_s, "first\ntoken", duration), one_system),
+        (Field(FirstToken.ttft_mean_s, "first\ntoken", duration), one_system),
         (Field(Memory.memory_gib, "GiB a\nGPU", count), one_system),
     ]
     return [*_leading_fields(lines), *(field for field, is_wanted in wanted if is_wanted)]
@@ -144,8 +169,9 @@ def _whole_percent(share: float) -> str:
 
 
 def _has_all_in(blocks: list[Block]) -> bool:
-    """A table that would be too wide drops columns."""
-    return any(_ALL_IN.header in block.headers for block in blocks if isinstance(block, Grid))
+    """A table that would be too wide drops columns, and a table of prices is all-in."""
+    headers = {header for block in blocks if isinstance(block, Grid) for header in block.headers}
+    return bool(headers & {_ALL_IN.header, _GENERATED.header})
 
 
 def _legend(rows: Rows, *, has_all_in: bool) -> str:
@@ -177,24 +203,64 @@ def _better_buys(buys: Rows, lines: Rows, keys: list[Option]) -> list[Block]:
     ]
 
 
-def _purchase(rows: Rows, keys: list[Option]) -> list[Block]:
-    buying = rows.take(~rows.blank(Demand.requests_per_s))
+def _purchase(lines: Rows, keys: list[Option]) -> list[Block]:
+    buying = lines.take(~lines.blank(Demand.requests_per_s))
     if not buying.size:
         return []
-    in_racks = set((buying[Hardware.nodes_per_domain] > 1).tolist())
+    in_racks = set((buying.ok()[Hardware.nodes_per_domain] > 1).tolist())
     unit = "racks or\nnodes" if len(in_racks) > 1 else "racks" if True in in_racks else "nodes"
-    fields = [
-        *_leading_fields(buying),
-        Field(Fleet.racks_needed, unit, count),
-        Field(Fleet.gpus_needed, "GPUs", count),
-        Field(Fleet.power_kw, "kW", count),
-        _ALL_IN._replace(header="all-in\n$ per 1M"),
-        Field(Fleet.total_usd_per_day, "$ a day", usd),
-        Field(Fleet.replicas_needed, "replicas", count),
+    wanted = [
+        (Field(Fleet.racks_needed, unit, count), True),
+        (Field(Fleet.gpus_needed, "GPUs", count), True),
+        (Field(Fleet.total_usd_per_day, "$ a day", usd), True),
+        (_EXTRA, not buying.blank(Verdict.extra_cost).all()),
+        (Field(Memory.fits, "fits", yes_no), (buying[Memory.fits] == 0).any()),
+        (
+            Field(Latency.meets_targets, "meets\ntargets", yes_no),
+            (buying[Latency.meets_targets] == 0).any(),
+        ),
+        (Field(Fleet.power_kw, "kW", count), True),
+        (Field(FirstToken.ttft_mean_s, "first\ntoken", duration), True),
+        (Field(FirstToken.ttft_p99_s, "at p99", duration), True),
     ]
+    fields = [*_leading_fields(lines), *(field for field, is_wanted in wanted if is_wanted)]
     demands = np.unique(buying[Demand.requests_per_s])
     demand = f"{plain(float(demands[0]))} requests/s" if len(demands) == 1 else "the demand"
     return [f"To serve {demand}:", *table(buying, keys, fields)]
+
+
+def _prices(rows: Rows, keys: list[Option]) -> list[Block]:
+    """A long table of speeds or batches has its all-in price, and is not repeated for these."""
+    has_hits = bool((rows[Traffic.prefix_hit] > 0).any())
+    is_one_case = rows[Verdict.systems_compared][0] == rows.size
+    wanted = has_hits or is_one_case or not rows.blank(Demand.requests_per_s).all()
+    if not wanted or rows.blank(ALL_IN).all():
+        return []
+    fields = [
+        *_leading_fields(rows),
+        *[Field(Choice.batch, "batch", count)] * (Choice.batch in varying(rows, OPTIONS)),
+        Field(Prices.usd_per_million_uncached_tokens, "uncached\ninput", usd),
+        *[Field(Prices.usd_per_million_cached_tokens, "cached\ninput", usd)] * has_hits,
+        _GENERATED,
+        _ALL_IN._replace(header="or all on\nthe output"),
+    ]
+    return ["The all-in bill as prices for a million tokens:", *table(rows, keys, fields)]
+
+
+def _deployment(rows: Rows, keys: list[Option]) -> list[Block]:
+    has_pool = rows[Choice.mode].isin(DISAGGREGATED).any()
+    wanted = [
+        (Field(Line.replica, "replica"), True),
+        (Field(Fleet.replicas_needed, "how\nmany", count), True),
+        (Field(Choice.batch, "batch", count), True),
+        (Field(Line.prefill, "prefill\nreplica"), has_pool),
+        (Field(Fleet.prefill_replicas, "how\nmany", count), has_pool),
+        (Field(SPEED, "tok/s\na user", number), True),
+        (_RATE, True),
+        (Field(Tax.throughput_loss, "loss", _whole_percent), (rows[Tax.throughput_loss] > 0).any()),
+    ]
+    fields = [*_leading_fields(rows), *(field for field, is_wanted in wanted if is_wanted)]
+    return ["How to run it:", *table(rows, keys, fields)]
 
 
 def _reach(rows: Rows) -> str:
@@ -210,80 +276,3 @@ def _reach(rows: Rows) -> str:
         f"The frontier ends at {listing(fastest).replace(' on ', ' tokens/s a user on ', 1)}; "
         "--csv lists more of its points, and --plot draws it."
     )
-
-
-def _summary(rows: Rows) -> str:
-    """The only line, or the cheapest, in words."""
-    fitting = rows.take((rows[Memory.fits] == 1) & (rows[Latency.meets_targets] == 1))
-    if not fitting.size:
-        return ""
-    prices = fitting[Cost.usd_per_million_output_tokens]
-    row = fitting.row(int(np.lexsort((-fitting[RATE], prices))[0]))
-    gpus = f"{count(row[Deployment.replica_gpus])} GPU{'s' * (row[Deployment.replica_gpus] > 1)}"
-    if row[Deployment.prefill_gpus]:
-        gpus += f", fed by {number(row[Deployment.prefill_gpus], 2)} prefill GPUs,"
-    price = row[Cost.usd_per_million_output_tokens]
-    dollars = f", for {usd(price)} a million output tokens ({usd(row[ALL_IN])} all-in)"
-    return (
-        f"{'On the cheapest line, a' if rows.size > 1 else 'A'} replica of {gpus} gives each user "
-        f"a token every {duration(row[Latency.tpot_s])}, the first after "
-        f"{duration(row[Latency.ttft_s])}{dollars * row.has(ALL_IN)}."
-    )
-
-
-def _misfits(rows: Rows) -> str:
-    first = rows.take(np.flatnonzero(rows[Memory.fits] == 0)[:1])
-    if not first.size:
-        return ""
-    which = "Lines that do not fit are a what-if. First," if rows.size > 1 else "This cannot run:"
-    return f"{which} {misfit_sentences(first).at(0)}."
-
-
-def _placement(rows: Rows) -> str:
-    folded = folds_placements(rows)
-    if folded and (rows[Deployment.replica_gpus] <= rows[Hardware.gpus_per_node]).all():
-        return "A replica sits in one node, so placement costs it nothing."
-    sentences = [_worst_loss(rows, folded=folded)]
-    if (rows[Latency.meets_targets] == 0).any():
-        sentences.append(
-            "The targets are met when packed, and that layout is held, so some lines miss them: "
-            "--retune searches again."
-        )
-    one_node = rows[Hardware.nodes_per_domain] == 1
-    if one_node.any() and (folded or not rows.context.from_sheet):
-        systems = listing(map(str, rows[Hardware.system][one_node].compact().values))
-        sentences.append(
-            f"On {systems} the node is the NVLink domain, so only --oversubscription separates "
-            "placements."
-        )
-    return " ".join(sentences).strip()
-
-
-def _worst_loss(rows: Rows, *, folded: bool) -> str:
-    loss_column, tax_column, speed_column = Scattered if folded else LOSSES
-    loss = np.nan_to_num(rows[loss_column])
-    if loss.max() < _NOTICEABLE_LOSS:
-        return ""
-    row = rows.row(int(loss.argmax()))
-    how = "Scattered a node a rack" if folded else f"With --placement {row[Placement.placement]}"
-    tax, speed = row[tax_column], row[speed_column]
-    dollars = f", or {usd(tax)} a day," if tax == tax else ""
-    lost = f"{'up to ' if (loss > 0).sum() > 1 else ''}{_whole_percent(loss.max())}"
-    if row[Choice.retune]:
-        return f"{how}, the best layout gives {lost} fewer tokens a decode GPU than packed."
-    return (
-        f"{how}, a replica of {row[Deployment.replica_gpus]:.0f} GPUs loses {lost} of its "
-        f"throughput{dollars} and users get {number(speed)} tokens/s. That is extrapolated."
-    )
-
-
-def _trust(rows: Rows) -> str:
-    shown = leading_placements(rows)
-    row = shown.row(int(shown[Range.extrapolated].argmin()))
-    tpot_s, ends_s = row[Latency.tpot_s], (row[Latency.tpot_low_s], row[Latency.tpot_high_s])
-    low, high = (percent(round(end_s / tpot_s, 6) - 1, 0, signed=True) for end_s in ends_s)
-    reasons = [str(why) for why in shown[Range.unmeasured].compact().values if why]
-    beyond = f" Extrapolated in part: no published run has {listing(reasons, 'or')}."
-    if shown[Range.extrapolated].all():
-        beyond = beyond.replace(" in part", "")
-    return f"Time per token: {low} to {high} (80% band).{beyond * bool(reasons)}"

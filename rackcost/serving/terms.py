@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from rackcost.engine.rows import Rows
+from rackcost.formulas import attention
 from rackcost.formulas.arrays import GIB
 from rackcost.formulas.serving import Decoding
-from rackcost.formulas.serving_memory import local_experts, request_kv_bytes
+from rackcost.formulas.serving_memory import local_experts
 from rackcost.formulas.serving_pass import Replica
 from rackcost.inputs.columns import Column, Columns
 from rackcost.serving.fleet import Loaded
@@ -47,7 +48,10 @@ def keep_terms(rows: Rows, replica: Replica, decoding: Decoding, loaded: Loaded)
     work, layout, load = replica.work, replica.layout, decoding.step.load
     rows.store(Step, decoding.step).store(Decode, decoding).store(Chip, replica.kernels)
     rows[Terms.requests], rows[Terms.tokens] = load.requests, load.tokens
-    rows[Terms.request_kv_bytes] = request_kv_bytes(work, layout.tp, work.context_len)
+    rows[Terms.request_kv_bytes] = attention.total(
+        work.shape.attention,
+        lambda kind: attention.read_bytes(kind, work.context_len, work.kv_bytes, layout.tp),
+    )
     rows[Terms.local_experts] = local_experts(work.shape, layout)
     rows[Terms.tp_local_gpus] = replica.tp_span.local_gpus
     rows[Terms.local_gpus] = replica.span.local_gpus

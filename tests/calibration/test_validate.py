@@ -22,7 +22,11 @@ CEILINGS = {
     "MoE step": (0.115, 0.37),
     "step in sweeps": (0.19, 0.60),
     "first-ranked layout": (0.03, 0.12),
-    "time per output token": (0.15, 0.35),
+    "time per output token": (0.06, 0.20),
+    "the same, new layers and long prompts": (0.20, 0.50),
+    "typical first token": (0.35, 1.2),
+    "cache tokens": (0.05, 0.15),
+    "queue waits, variation up to 1": (0.20, 0.20),
     "peak memory": (0.10, 0.30),
     "throughput": (0.18, 0.48),
 }

@@ -129,7 +129,6 @@ def test_the_replica_that_would_fit_does():
     layout = {name: row[f"{name}_to_fit"] for name in ("tp", "attention_dp", "ep")}
     assert layout == {"tp": 2, "attention_dp": 1, "ep": 1}
     assert rackcost.serve(**asked, **layout)["fits"].all()
-    assert row["usable_memory_gib"] == approx(0.9 * 80)
     assert row["unmeasured"] == "contexts this long"
 
 

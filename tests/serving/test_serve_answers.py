@@ -137,10 +137,14 @@ def test_memory_is_the_weights_one_full_request_and_the_others_half_done():
     assert (row["fits"], row["memory_shortfall_gib"]) == (True, 0)
 
 
-@pytest.mark.parametrize(("input_len", "power"), [(INPUT, 1), (20_000, 2)])
-def test_the_band_is_the_held_out_one_and_twice_as_wide_when_extrapolated(input_len, power):
-    band = next(row for row in _rows("serving_bands") if row["class"] == "time per output token")
-    row = serve(input_len=input_len, batch=4)
+@pytest.mark.parametrize(
+    ("changes", "power", "is_newer"),
+    [({}, 1, False), ({"mtp": 1}, 2, False), ({"prefix_hit": 0.5}, 1, True)],
+)
+def test_the_band_is_the_held_out_one_and_wider_when_extrapolated(changes, power, is_newer):
+    bands = {row["class"]: row for row in _rows("serving_bands")}
+    band = bands["the same, new layers and long prompts" if is_newer else "time per output token"]
+    row = serve(batch=4, **changes)
     assert row["extrapolated"] == (power == 2)
     assert row["tpot_low_s"] == approx(row["tpot_s"] * float(band["low"]) ** power)
     assert row["tpot_high_s"] == approx(row["tpot_s"] * float(band["high"]) ** power)

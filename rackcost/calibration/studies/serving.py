@@ -91,7 +91,7 @@ def study() -> Study:
 
     def pick(values: Mapping[Column, Floats] | Rows) -> Floats:
         published = np.select(list(predicts.values()), [values[column] for column in predicts])
-        return np.r_[published, waits.predicted]
+        return np.concatenate([published, waits.predicted])
 
     def predict_quickly(catalog: Catalog) -> Floats:
         """The fleets, and the time that a prompt takes in their queues, stay as they are."""
