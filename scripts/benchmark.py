@@ -34,6 +34,13 @@ COMMANDS = (
         3,
         "serve --model deepseek-r1 --system gb200-nvl72,dgx-b200 --precision fp4 --mtp 3",
     ),
+    (
+        "serve, agents on three systems",
+        3,
+        "serve --model glm-5 --system gb200-nvl72,gb300-nvl72,dgx-b200 --precision fp8 "
+        "--input-len 100k --output-len 600 --prefix-hit 90% --requests-per-s 300 "
+        "--min-tokens-per-s-per-user 50 --max-ttft-p99-s 5",
+    ),
     ("plan, 128 racks", 5, "plan --model deepseek-v3 --racks 128 --tokens 15T"),
 )
 SWEEP = (

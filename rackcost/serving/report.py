@@ -89,7 +89,7 @@ def report(result: Result[None]) -> list[Block]:
         scope = f" on {best[Hardware.system]}"
     is_asked = best.has(Demand.requests_per_s) or best.has(Target.max_ttft_s)
     return [
-        " ".join(filter(None, [decision(ran), cautions.misfits(ran)])),
+        " ".join(filter(None, [decision(ran, better_buys), cautions.misfits(ran)])),
         _heading(ran),
         *tables,
         _legend(ran, has_all_in=bool(better_buys.size) or _has_all_in(tables)),
@@ -197,7 +197,7 @@ def _better_buys(buys: Rows, lines: Rows, keys: list[Option]) -> list[Block]:
     ]
     these = "These replicas leave" if buys.size > 1 else "This replica leaves"
     return [
-        f"The better buy is not the one above, which has the most tokens a GPU. {these} fewer "
+        f"The better buy is not the line above, which has the most tokens a GPU. {these} fewer "
         "GPUs idle, for the lowest all-in price:",
         *table(buys, [], fields),
     ]

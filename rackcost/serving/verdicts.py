@@ -29,7 +29,7 @@ from rackcost.serving.tables import Peak, Verdict
 _MOST_LISTED = 8  # the round speeds of a frontier
 
 
-def decision(lines: Rows) -> str:
+def decision(lines: Rows, better_buys: Rows) -> str:
     """``lines`` all ran. One case gets its purchase, and several the cheapest system of each."""
     able = lines.take((lines[Memory.fits] == 1) & (lines[Latency.meets_targets] == 1))
     if not able.size:
@@ -42,6 +42,8 @@ def decision(lines: Rows) -> str:
     if rivals.size and (cheapest := _cheapest(rivals, lines.size)):
         return f"{cheapest} {_price(best)} {_runner_up(able)}".strip() if is_one_case else cheapest
     which = "On the cheapest line, a" if lines.size > 1 else "A"
+    if better_buys.size and better_buys[ALL_IN].min() < best[ALL_IN]:
+        which, best = "As the better buy, a", leading_line(better_buys)
     return f"{which} {_replica(best)}"
 
 

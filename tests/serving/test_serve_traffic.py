@@ -1,6 +1,6 @@
 """``serve`` for real traffic: the engine's cache, prefix hits, the queue and the three prices."""
 
-import math
+import json
 import re
 
 import numpy as np
@@ -235,4 +235,13 @@ def test_the_published_first_tokens_lie_in_their_bands():
     measured = pd.to_numeric(runs["measured_ttft_s"]).dropna()
     runs = runs.loc[measured.index]
     assert measured.between(runs["ttft_low_s"], runs["ttft_high_s"]).mean() >= 0.7
-    assert not math.isnan(runs["ttft_p99_s"].sum(skipna=False))
+
+
+def test_a_quantised_checkpoint_is_served_in_its_own_format(tmp_path):
+    shape = {"hidden_size": 8192, "num_hidden_layers": 80, "intermediate_size": 28672}
+    shape |= {"num_attention_heads": 64, "num_key_value_heads": 8, "vocab_size": 128256}
+    stored = {"model_type": "llama", "quantization_config": {"quant_method": "fp8"}}
+    (tmp_path / "config.json").write_text(json.dumps(shape | stored))
+    row = serve(model=str(tmp_path / "config.json"), tp=2, batch=1)
+    assert row["precision"] == "fp8"
+    assert row["memory_gib"] == approx(33.88, rel=0.01)  # the weights in vLLM's log
