@@ -26,11 +26,12 @@ from rackcost.serving.columns import (
     RATE,
     SPEED,
     Choice,
+    Demand,
     Latency,
     Memory,
-    Target,
     Traffic,
 )
+from rackcost.serving.first_token import has_load_target
 from rackcost.serving.groups import (
     ALONG_A_CURVE,
     CURVE,
@@ -46,7 +47,6 @@ from rackcost.serving.tables import BetterBuy, Comparison, Frontier, Peak, Verdi
 
 _ROUND_STEPS = np.array([1, 2, 2.5, 5, 10])
 _MOST_STEPS = 7
-_UNDER_LOAD = (Target.max_ttft_p99_s, Traffic.concurrency)  # these need a demand or a batch
 
 
 def _comparison(rows: Rows) -> Rows:
@@ -81,7 +81,9 @@ def _peak(rows: Rows) -> Rows:
 def _frontier(rows: Rows) -> Rows:
     curves = _described(rows.copy().set({CURVE: group_numbers(rows, *ALONG_A_CURVE)}))
     curves = curves.take(lowest_in_group(curves[CURVE].astype(np.intp)))
-    free: dict[Column, Any] = dict.fromkeys((*ALONG_A_CURVE, *_UNDER_LOAD), np.nan)
+    free: dict[Column, Any] = dict.fromkeys((*ALONG_A_CURVE, Traffic.concurrency), np.nan)
+    demand = Demand.requests_per_s  # a first-token target under load has no meaning without it
+    free[demand] = np.where(has_load_target(curves), curves[demand], np.nan)
     return _reevaluate(curves, free | {Choice.retune: ~curves[Placement.placement].isin(PACKED)})
 
 
@@ -167,7 +169,7 @@ _TABLES = (
     ),
     SecondTable(
         "frontier",
-        "The frontier that each scenario has without its speed, batch and demand.",
+        "The frontier that each scenario has without its speed and batch.",
         Frontier,
         _frontier,
         in_workbook=lambda rows: False,

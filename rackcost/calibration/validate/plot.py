@@ -22,7 +22,7 @@ def draw(result: Result[Validation], figure: Any) -> None:
     for place, rows in enumerate(panels):
         measured, predicted = rows[Measurement.measured], rows[Measurement.held_out]
         unit = rows[Measurement.unit].at(0)
-        ends = np.array([measured.min() / 1.5, measured.max() * 1.5])
+        ends = np.array([measured[measured > 0].min() / 1.5, measured.max() * 1.5])
         axes = figure.add_subplot(down, across, place + 1)
         axes.fill_between(ends, ends * (1 - _GUIDE), ends * (1 + _GUIDE), color="#E3E3E3", lw=0)
         axes.loglog(ends, ends, color="#777777", lw=0.8)
