@@ -48,7 +48,9 @@ def ratio(predicted: Floats, measured: Floats) -> Floats:
     >>> ratio(np.array([3.0, 0.0, 5.0]), np.array([2.0, 0.0, 0.0])).tolist()
     [1.5, 1.0, 2.0]
     """
-    return np.asarray(np.divide(predicted, measured, out=1.0 + (predicted > 0), where=measured > 0))
+    return np.asarray(
+        np.divide(predicted, measured, out=1.0 + (predicted > 0), where=measured != 0)
+    )
 
 
 def errors(predicted: Floats, measured: Floats) -> Errors:
