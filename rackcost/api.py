@@ -232,8 +232,15 @@ def serve(
     output_len: Numbers | None = None,
     mtp: Numbers | None = None,
     draft_acceptance: Numbers | None = None,
+    memory_fraction: Numbers | None = None,
+    prefix_hit: Numbers | None = None,
+    pause_s: Numbers | None = None,
+    prefill_variation: Numbers | None = None,
+    routing: Names | None = None,
+    concurrency: Numbers | None = None,
     min_tokens_per_s_per_user: Numbers | None = None,
     max_ttft_s: Numbers | None = None,
+    max_ttft_p99_s: Numbers | None = None,
     mode: Names | None = None,
     tp: Numbers | None = None,
     attention_dp: Numbers | None = None,
@@ -288,15 +295,31 @@ def serve(
             fp4, int4. Default: the format of the model's checkpoint if it is quantised; else bf16.
         kv_precision: Format of the KV cache. One of bf16, fp8, fp4. Default: fp8 beside fp8 or fp4
             weights, as in most published runs; else bf16.
-        input_len: Mean tokens in a prompt, less any cached prefix. Default: 1024.
+        input_len: Mean tokens in a prompt, with any cached prefix. Default: 1024.
         output_len: Mean tokens in an answer. Default: 1024.
         mtp: Draft tokens a step, from a one-layer drafter such as MTP or EAGLE; 0 for none.
             Default: 0.
         draft_acceptance: Chance that a draft is kept if those before it were. Without it:
             DeepSeek-R1's, fitted.
+        memory_fraction: The engine's own setting. In vllm and other it is the share of a GPU for
+            weights, activations, graphs and cache; in sglang for weights and cache; in trtllm it is
+            the cache's share of what is free. Default: the engine's own: 0.9, or 0.88 in sglang.
+        prefix_hit: Share of the input tokens that come from the prefix cache. They need no prefill,
+            but are still held, read and sent. Default: 0.
+        pause_s: Mean time that a conversation has to stay cached between its turns; 0 if all
+            requests share one prefix. Default: 10.
+        prefill_variation: Standard deviation of the prompts' prefill times over their mean: 0 for
+            equal prompts. Default: 1.
+        routing: Whether a prompt goes to any free prefill rank, or waits for the one that has its
+            prefix. One of shared, sticky. Default: shared.
+        concurrency: For a closed loop: the requests in flight for one replica. Those beyond batch
+            wait.
         min_tokens_per_s_per_user: The speed that users need. Without it and batch, the answer is
             the whole frontier.
-        max_ttft_s: The longest acceptable time to the first token, queueing left out.
+        max_ttft_s: Limit on the time to the first token. With requests_per_s it is on ttft_mean_s,
+            the mean under load; without, on ttft_s, which has no queue.
+        max_ttft_p99_s: Limit on its 99th percentile under load. It needs requests_per_s, and buys
+            headroom.
         mode: Who reads the prompts: the replica itself, or prefill GPUs of its own. One of
             aggregated, disaggregated. Default: aggregated if batch is given; else the cheaper of
             the two.
@@ -339,7 +362,7 @@ def serve(
             frontier is answered at a few round speeds. "better-buy": Replicas that cost less all-in
             than the chosen ones. "peak": Each system's largest lead in tokens a GPU over the last,
             and the speed that gives it. "frontier": The frontier that each scenario has without its
-            speed, batch and demand.
+            speed and batch.
         data: A folder of your own tables.
     """
     return _answer("serve", locals())
