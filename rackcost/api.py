@@ -1194,6 +1194,170 @@ def defrag(
     return _answer("defrag", locals())
 
 
+def diagnose(
+    files: Paths | None = None,
+    *,
+    topology: Path | None = None,
+    nodelist: Path | None = None,
+    node_order: Names | None = None,
+    model: Names | None = None,
+    system: Names | None = None,
+    gpus: Numbers | None = None,
+    placement: Names | None = None,
+    precision: Names | None = None,
+    seq_len: Numbers | None = None,
+    global_batch: Numbers | None = None,
+    mtp_layers: Numbers | None = None,
+    imbalance: Numbers | None = None,
+    stack: Names | None = None,
+    tp: Numbers | None = None,
+    cp: Numbers | None = None,
+    pp: Numbers | None = None,
+    ep: Numbers | None = None,
+    etp: Numbers | None = None,
+    vpp: Numbers | None = None,
+    micro_batch: Numbers | None = None,
+    recompute: Names | None = None,
+    recompute_layers: Numbers | None = None,
+    dp_mode: Names | None = None,
+    rank_order: Names | None = None,
+    retune: Switch | None = None,
+    searched: Names | None = None,
+    nic_gbps: Numbers | None = None,
+    oversubscription: Numbers | None = None,
+    packed_step_s: Numbers | None = None,
+    price: Numbers | None = None,
+    layers: Numbers | None = None,
+    hidden: Numbers | None = None,
+    heads: Numbers | None = None,
+    kv_heads: Numbers | None = None,
+    head_dim: Numbers | None = None,
+    ffn: Numbers | None = None,
+    gated: Numbers | None = None,
+    vocab: Numbers | None = None,
+    tied: Numbers | None = None,
+    experts: Numbers | None = None,
+    top_k: Numbers | None = None,
+    expert_ffn: Numbers | None = None,
+    shared_experts: Numbers | None = None,
+    dense_layers: Numbers | None = None,
+    q_lora_rank: Numbers | None = None,
+    kv_lora_rank: Numbers | None = None,
+    rope_head_dim: Numbers | None = None,
+    sliding_window: Numbers | None = None,
+    sliding_layers: Numbers | None = None,
+    sequence_parallel: Switch | None = None,
+    flash_attention: Switch | None = None,
+    grad_precision: Names | None = None,
+    dispatcher: Names | None = None,
+    ep_overlap: Switch | None = None,
+    cuda_graphs: Switch | None = None,
+    shard_gpus: Numbers | None = None,
+    memory_margin: Numbers | None = None,
+    filled_in: Names | None = None,
+    measured_step_time_s: Numbers | None = None,
+    table: str | None = None,
+    data: Path | None = None,
+    **aliases: Any,
+) -> DataFrame:
+    """Whether a training run is as fast as it should be, and what to change, from its log.
+
+    Args:
+        files: Logs and configs of one run, from Megatron-LM, Megatron-Bridge, NeMo or torchtitan.
+        topology: `scontrol show topology`, `kubectl get nodes -o json` or a sheet of node and rack.
+        nodelist: The job's nodes, such as 'gb[001-014,019-036]'. Default: SLURM_JOB_NODELIST, if
+            the log prints it.
+        node_order: How ranks go to nodes: by their names, by blocks (BlockAsNodeRank), or as
+            listed. One of names, blocks, listed. Default: names.
+        model: A name from `rackcost show models`, a Hugging Face config.json or its folder, or a
+            hub id.
+        system: The hardware, from `rackcost show systems`. Default: the one whose GPU the log
+            names, or gb200-nvl72.
+        gpus: The GPUs of one job, such as 256. Default: what the files say.
+        placement: Where the nodes land: packed (the fastest arrangement), in-order (racks filled
+            one after another), scattered (a node a rack), N nodes in each rack, or a split such as
+            18+14. Default: packed. Also segment.
+        precision: The format of the matrix multiplies. One of bf16, fp8, mxfp8, nvfp4. Default:
+            bf16.
+        seq_len: Tokens in a sequence; 8k is 8,192. Default: the model's published recipe, or else
+            4096.
+        global_batch: Sequences in a step. Default: the model's published recipe, raised to one a
+            GPU; or else 4 a GPU.
+        mtp_layers: Multi-token prediction layers. Default: 0.
+        imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
+            Default: 1.
+        stack: The training software, from `rackcost show stacks`. Default: the nearest to the
+            framework and its settings.
+        tp: Tensor parallelism. Default: the fastest that fits.
+        cp: Context parallelism. Default: the fastest that fits.
+        pp: Pipeline stages. Default: the fastest that fits.
+        ep: Expert parallelism. Default: the fastest that fits.
+        etp: Tensor parallelism inside each expert. Default: the fastest that fits.
+        vpp: Interleaved chunks in each pipeline stage. Default: the fastest that fits.
+        micro_batch: Sequences in a micro-batch. Default: the fastest that fits.
+        recompute: Activations that are rebuilt in the backward pass. One of none, selective, full.
+            Default: the least that fits, with the margin if the layout is searched.
+        recompute_layers: With full recompute: the layers of each stage that have it. The others are
+            selective. Default: all if recompute full is given, or else the fewest that fit.
+        dp_mode: What data parallelism shards: nothing, the optimizer, or everything. One of ddp,
+            zero1, fsdp. Default: zero1.
+        rank_order: Parallel dimensions from the innermost, whose ranks are neighbours. Default: tp-
+            cp-ep-dp-pp.
+        retune: Search the layout again for each placement, rather than hold the packed one.
+        searched: For output that is fed back: the layout options that the search had chosen. With
+            retune, the packed step to compare with searches these again.
+        nic_gbps: The network rate of one GPU, in gigabits a second and one direction, in place of
+            the system's own. Default: the system's own NIC.
+        oversubscription: How many times the spine is slower than the NICs. It slows all traffic
+            between racks; with 8-GPU nodes, only that of a scattered job, since packed nodes share
+            their leaf switches. Default: 1.
+        packed_step_s: Your own measured step when packed. The other placements then start from it.
+        price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
+        layers: Transformer layers.
+        hidden: Hidden size.
+        heads: Attention heads.
+        kv_heads: Key-value heads. Without a model: as many as heads.
+        head_dim: Size of a head, less MLA's rope part. Without a model: hidden / heads.
+        ffn: Width of a dense MLP. Without a model: 4 x hidden, or 8/3 x if gated.
+        gated: 1 for a gated MLP (SwiGLU), 0 for a plain one. Without a model: 1.
+        vocab: Vocabulary size. Without a model: 128256.
+        tied: 1 if the output head shares the input embedding.
+        experts: Routed experts in a MoE layer; 0 for a dense model.
+        top_k: Routed experts that a token uses.
+        expert_ffn: Width of one expert. If unknown: that of the dense MLP.
+        shared_experts: Shared experts, in widths of a routed one.
+        dense_layers: Layers of a MoE model that have a dense MLP.
+        q_lora_rank: MLA's query rank; 0 for none.
+        kv_lora_rank: MLA's key-value rank; 0 for GQA.
+        rope_head_dim: MLA's rope dimension.
+        sliding_window: Tokens in a sliding window; 0 for none.
+        sliding_layers: Layers that use the window. If unknown: all.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
+            habit.
+        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
+            Default: the stack's habit.
+        dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
+            of alltoall, deepep, hybridep. Default: the stack's habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
+            habit.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
+            habit.
+        shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
+            Default: all of dp x cp.
+        memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
+            gets a warning. Default: 0.05.
+        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
+            A cell that still holds the value listed here is worked out again. Empty it to pin them
+            all.
+        measured_step_time_s: The measured step. Default: the log's median after warm-up.
+        table: A second table in place of the answers. "findings": What to change, by dollars a day.
+            "steps": Each step in the log.
+        data: A folder of your own tables.
+    """
+    return _answer("diagnose", locals())
+
+
 def calibrate_nccl(
     logs: Paths | None = None,
     *,
@@ -1230,6 +1394,164 @@ def calibrate_nccl(
         data: A folder of your own tables.
     """
     return _answer("calibrate nccl", locals())
+
+
+def calibrate_runs(
+    files: Paths | None = None,
+    *,
+    save: Path | None = None,
+    name: Path | None = None,
+    model: Names | None = None,
+    system: Names | None = None,
+    gpus: Numbers | None = None,
+    placement: Names | None = None,
+    precision: Names | None = None,
+    seq_len: Numbers | None = None,
+    global_batch: Numbers | None = None,
+    mtp_layers: Numbers | None = None,
+    imbalance: Numbers | None = None,
+    stack: Names | None = None,
+    tp: Numbers | None = None,
+    cp: Numbers | None = None,
+    pp: Numbers | None = None,
+    ep: Numbers | None = None,
+    etp: Numbers | None = None,
+    vpp: Numbers | None = None,
+    micro_batch: Numbers | None = None,
+    recompute: Names | None = None,
+    recompute_layers: Numbers | None = None,
+    dp_mode: Names | None = None,
+    rank_order: Names | None = None,
+    retune: Switch | None = None,
+    searched: Names | None = None,
+    nic_gbps: Numbers | None = None,
+    oversubscription: Numbers | None = None,
+    price: Numbers | None = None,
+    layers: Numbers | None = None,
+    hidden: Numbers | None = None,
+    heads: Numbers | None = None,
+    kv_heads: Numbers | None = None,
+    head_dim: Numbers | None = None,
+    ffn: Numbers | None = None,
+    gated: Numbers | None = None,
+    vocab: Numbers | None = None,
+    tied: Numbers | None = None,
+    experts: Numbers | None = None,
+    top_k: Numbers | None = None,
+    expert_ffn: Numbers | None = None,
+    shared_experts: Numbers | None = None,
+    dense_layers: Numbers | None = None,
+    q_lora_rank: Numbers | None = None,
+    kv_lora_rank: Numbers | None = None,
+    rope_head_dim: Numbers | None = None,
+    sliding_window: Numbers | None = None,
+    sliding_layers: Numbers | None = None,
+    sequence_parallel: Switch | None = None,
+    flash_attention: Switch | None = None,
+    grad_precision: Names | None = None,
+    dispatcher: Names | None = None,
+    ep_overlap: Switch | None = None,
+    cuda_graphs: Switch | None = None,
+    shard_gpus: Numbers | None = None,
+    memory_margin: Numbers | None = None,
+    filled_in: Names | None = None,
+    table: str | None = None,
+    data: Path | None = None,
+    **aliases: Any,
+) -> DataFrame:
+    """Fit a training stack of your own to your measured runs.
+
+    Args:
+        files: Sheets of step-time's inputs with measured_step_time_s, or logs: one for each run.
+        save: Save the fit as a stack in this folder, for --data.
+        name: The name of the saved stack.
+        model: A name from `rackcost show models`, a Hugging Face config.json or its folder, or a
+            hub id.
+        system: The hardware, from `rackcost show systems`. Default: the one whose GPU the log
+            names, or gb200-nvl72.
+        gpus: The GPUs of one job, such as 256. Default: what the files say.
+        placement: Where the nodes land: packed (the fastest arrangement), in-order (racks filled
+            one after another), scattered (a node a rack), N nodes in each rack, or a split such as
+            18+14. Default: no topology says otherwise. Also segment.
+        precision: The format of the matrix multiplies. One of bf16, fp8, mxfp8, nvfp4. Default:
+            every chip has it.
+        seq_len: Tokens in a sequence; 8k is 8,192. Default: the model's published recipe, or else
+            4096.
+        global_batch: Sequences in a step. Default: the model's published recipe, raised to one a
+            GPU; or else 4 a GPU.
+        mtp_layers: Multi-token prediction layers. Default: none.
+        imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
+            Default: perfectly balanced routing, which the benchmarks force.
+        stack: The training software, from `rackcost show stacks`. Default: the nearest to the
+            framework and its settings.
+        tp: Tensor parallelism. Default: the fastest that fits.
+        cp: Context parallelism. Default: the fastest that fits.
+        pp: Pipeline stages. Default: the fastest that fits.
+        ep: Expert parallelism. Default: the fastest that fits.
+        etp: Tensor parallelism inside each expert. Default: the fastest that fits.
+        vpp: Interleaved chunks in each pipeline stage. Default: the fastest that fits.
+        micro_batch: Sequences in a micro-batch. Default: the fastest that fits.
+        recompute: Activations that are rebuilt in the backward pass. One of none, selective, full.
+            Default: the least that fits, with the margin if the layout is searched.
+        recompute_layers: With full recompute: the layers of each stage that have it. The others are
+            selective. Default: all if recompute full is given, or else the fewest that fit.
+        dp_mode: What data parallelism shards: nothing, the optimizer, or everything. One of ddp,
+            zero1, fsdp. Default: Megatron's distributed optimizer.
+        rank_order: Parallel dimensions from the innermost, whose ranks are neighbours. Default:
+            Megatron's order.
+        retune: Search the layout again for each placement, rather than hold the packed one.
+        searched: For output that is fed back: the layout options that the search had chosen. With
+            retune, the packed step to compare with searches these again.
+        nic_gbps: The network rate of one GPU, in gigabits a second and one direction, in place of
+            the system's own. Default: the system's own NIC.
+        oversubscription: How many times the spine is slower than the NICs. It slows all traffic
+            between racks; with 8-GPU nodes, only that of a scattered job, since packed nodes share
+            their leaf switches. Default: a non-blocking network.
+        price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: a three-year
+            rate, from one survey for nearly every system.
+        layers: Transformer layers.
+        hidden: Hidden size.
+        heads: Attention heads.
+        kv_heads: Key-value heads. Without a model: as many as heads.
+        head_dim: Size of a head, less MLA's rope part. Without a model: hidden / heads.
+        ffn: Width of a dense MLP. Without a model: 4 x hidden, or 8/3 x if gated.
+        gated: 1 for a gated MLP (SwiGLU), 0 for a plain one. Without a model: 1.
+        vocab: Vocabulary size. Without a model: 128256.
+        tied: 1 if the output head shares the input embedding.
+        experts: Routed experts in a MoE layer; 0 for a dense model.
+        top_k: Routed experts that a token uses.
+        expert_ffn: Width of one expert. If unknown: that of the dense MLP.
+        shared_experts: Shared experts, in widths of a routed one.
+        dense_layers: Layers of a MoE model that have a dense MLP.
+        q_lora_rank: MLA's query rank; 0 for none.
+        kv_lora_rank: MLA's key-value rank; 0 for GQA.
+        rope_head_dim: MLA's rope dimension.
+        sliding_window: Tokens in a sliding window; 0 for none.
+        sliding_layers: Layers that use the window. If unknown: all.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
+            habit.
+        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
+            Default: the stack's habit.
+        dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
+            of alltoall, deepep, hybridep. Default: the stack's habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
+            habit.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
+            habit.
+        shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
+            Default: all of dp x cp.
+        memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
+            gets a warning. Default: for the error of the predicted peak, which is more often high
+            than low.
+        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
+            A cell that still holds the value listed here is worked out again. Empty it to pin them
+            all.
+        table: A second table in place of the answers. "runs": Each run: its inputs, and its error
+            before, after and left out.
+        data: A folder of your own tables.
+    """
+    return _answer("calibrate runs", locals())
 
 
 def calibrate_outages(

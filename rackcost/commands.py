@@ -154,6 +154,15 @@ _COMMANDS = (
         advice_path="cluster.defrag.advice",
     ),
     Command(
+        "diagnose",
+        "diagnosis",
+        _CLUSTER,
+        "Whether a training run is as fast as it should be, and what to change, from its log.",
+        "rackcost diagnose builtin:examples/megatron.log --system gb200-nvl72",
+        "the logged steps against the predicted band, and the findings",
+        advice_path="diagnosis.advice",
+    ),
+    Command(
         "calibrate nccl",
         "network.nccl",
         _CLUSTER,
@@ -161,6 +170,15 @@ _COMMANDS = (
         "rackcost calibrate nccl all_reduce.log --system dgx-h100 --save mydata --name mine",
         "measured and fitted bus bandwidth",
         advice_path="network.nccl.advice",
+    ),
+    Command(
+        "calibrate runs",
+        "calibration.runs",
+        _CLUSTER,
+        "Fit a training stack of your own to your measured runs.",
+        "rackcost calibrate runs runs.csv --save mydata --name ours",
+        "each run's error before and after",
+        advice_path="calibration.runs.advice",
     ),
     Command(
         "calibrate outages",
@@ -218,6 +236,6 @@ _COMMANDS = (
 
 COMMANDS = {command.name: command for command in _COMMANDS}
 GROUP_SUMMARIES = {
-    "calibrate": "Fit a system to your own nccl-tests or outage logs.",
+    "calibrate": "Fit rackcost to your own nccl-tests, training runs or outage logs.",
     "show": "The catalog: systems, models, prices and stacks.",
 }

@@ -48,7 +48,7 @@ def fit(name: str, study: Study, included: Bools) -> Constants:
         values = all_values(scaled)
         constants = Constants(dict(zip(keys, values.tolist(), strict=True)))
         predicted = predict(catalog.with_constants(name, constants))
-        misses = _softened(np.log(predicted[used] / study.measured[used]) / study.noise)
+        misses = softened(np.log(predicted[used] / study.measured[used]) / study.noise)
         centre = prior + np.where(follows, (values - prior)[pooled], 0)
         pulls = (values - centre)[free] / spread[free]
         return np.concatenate([np.sqrt(study.weight[used]) * misses, pulls])
@@ -59,7 +59,7 @@ def fit(name: str, study: Study, included: Bools) -> Constants:
     return Constants(dict(zip(keys, rounded, strict=True)))
 
 
-def _softened(misses: Floats) -> Floats:
+def softened(misses: Floats) -> Floats:
     """Residuals whose squares sum to the soft L1 loss, so that the priors can stay squared."""
-    softened: Floats = misses * np.sqrt(2 / (1 + np.sqrt(1 + misses**2)))
-    return softened
+    soft: Floats = misses * np.sqrt(2 / (1 + np.sqrt(1 + misses**2)))
+    return soft

@@ -152,6 +152,18 @@ class Stack(NamedTuple):
     dense_runs: float = 0.0
     moe_runs: float = 0.0
     chips: str = ""
+    # What `calibrate runs` fits for a stack of the user's own; docs/diagnose.md explains each.
+    base: str = ""  # the built-in stack whose constants it scales
+    compute_scale: float = 1.0
+    overhead_scale: float = 1.0
+    network_scale: float = 1.0
+    dispatch_scale: float = 1.0
+    step_floor_s: float = 0.0
+    memory_scale: float = 1.0
+    band_low: float = nan
+    band_high: float = nan
+    calibrated_on: str = ""  # the kinds of run that the band holds for, such as dense:h100
+    source: str = ""
     note: str = ""
 
 

@@ -1,9 +1,10 @@
-"""Saving a calibrated system into a folder of the user's own tables."""
+"""Saving a calibrated system or stack into a folder of the user's own tables."""
 
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from rackcost.catalog.tables import Catalog
 from rackcost.catalog.user.formats import FORMATS, usable_name
@@ -45,9 +46,49 @@ def save_system(
     with _locked(folder):
         sheets = read_sheets(folder)
         path, new = _with_system(folder, sheets, name, base, values, source, catalog, note)
-        with replacing(path) as unfinished, open(unfinished, "wb") as file:
-            file.write(new)
+        _replace(path, new)
     return path
+
+
+def save_stack(folder: str, name: str, base: str, values: Mapping[str, str | float]) -> str:
+    """The same for the stacks table. A new fit replaces the old one; NaN empties its cell."""
+    usable_name(name)
+    if name.lower() in Catalog().stacks:
+        raise InputError(f"{quote(name)} is a built-in stack: choose another name")
+    table = FORMATS["stacks"]
+    with _locked(folder):
+        sheets = read_sheets(folder)
+        path, old, row = _table_with(folder, sheets, "stacks", name)
+        cells = {"name": name, "base": base} | {k: v if v == v else "" for k, v in values.items()}
+        new = with_row(old, path, table.columns, row.number if row else None, cells)
+        records_of(sheets | {"stacks": parse_sheet(new, path, table.names)})
+        _replace(path, new)
+    return path
+
+
+class _Table(NamedTuple):
+    path: str
+    content: bytes
+    row: UserRow | None  # that has the name already
+
+
+def _table_with(folder: str, sheets: Mapping[str, Sheet], table: str, name: str) -> _Table:
+    if not (path := table_files(folder).get(table)):
+        return _Table(os.path.join(folder, f"{table}.csv"), _NEW_FILE, None)
+    if table not in sheets:
+        raise InputError(
+            f"{path} is not a table of rackcost's: rename it, or choose another folder"
+        )
+    if not path.lower().endswith((".csv", ".tsv")):
+        raise InputError(f"cannot add a row to {path}: save it as CSV, or choose another folder")
+    rows = checked_rows(sheets[table], FORMATS[table])
+    row = next((row for row in rows if row.cells.get("name", "").lower() == name.lower()), None)
+    return _Table(path, read_bytes(path), row)
+
+
+def _replace(path: str, content: bytes) -> None:
+    with replacing(path) as unfinished, open(unfinished, "wb") as file:
+        file.write(content)
 
 
 @contextmanager
@@ -81,12 +122,7 @@ def _with_system(
     note: Callable[[str], None],
 ) -> tuple[str, bytes]:
     """The path of the systems table, and its content with the row in it."""
-    is_new = "systems" not in sheets
-    path = os.path.join(folder, "systems.csv") if is_new else table_files(folder)["systems"]
-    if not path.lower().endswith((".csv", ".tsv")):
-        raise InputError(f"cannot add a row to {path}: save it as CSV, or choose another folder")
-    rows = [] if is_new else checked_rows(sheets["systems"], _SYSTEMS)
-    row = next((row for row in rows if row.cells.get("name", "").lower() == name.lower()), None)
+    path, old, row = _table_with(folder, sheets, "systems", name)
     cells: dict[str, str | float] = {} if row else {"name": name}
     measured = {column: float(value) for column, value in values.items() if not math.isnan(value)}
     in_folder = Catalog(records_of(sheets))
@@ -101,7 +137,6 @@ def _with_system(
     cells |= measured | {
         "source": earlier if source in earlier else f"{earlier}; {source}".lstrip("; ")
     }
-    old = _NEW_FILE if is_new else read_bytes(path)
     new = with_row(old, path, _SYSTEMS.columns, row.number if row else None, cells)
     records_of(sheets | {"systems": parse_sheet(new, path, _SYSTEMS.names)})
     return path, new

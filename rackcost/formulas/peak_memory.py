@@ -36,6 +36,7 @@ class MemoryConstants(NamedTuple):
     optimizer_copy_bytes: Numbers = 0.0
     graph_share: Numbers = 0.0
     expert_capacity: Numbers = 1.0
+    activation_scale: Numbers = 1.0  # not in that table: only a calibration moves it
 
 
 class Unsharded(NamedTuple):
@@ -225,11 +226,12 @@ def stage_peaks(job: Job, layout: Layout, held: Footprint) -> list[Peak]:
     layer, constants, share = held.layer, held.constants, grid.recomputed_share(job, layout)
     kept = np.where(layout.recompute == NO_RECOMPUTE, layer.none, layer.selective)
     kept = kept + share * (layer.full - kept)
-    working = held.tokens * layer.none * (constants.working_layers + (share > 0))
+    tokens = held.tokens * constants.activation_scale
+    working = tokens * layer.none * (constants.working_layers + (share > 0))
     idle_share = constants.graph_share * memory.moe_share(job.shape)
     peaks = []
     for stage in held.stages:
-        saved = held.tokens * stage.layers * stage.micro_batches * kept
+        saved = tokens * stage.layers * stage.micro_batches * kept
         passing = np.maximum(working, stage.logits_bytes)
         graphs = job.cuda_graphs * (passing + idle_share * saved)
         states = stage.weights_bytes + stage.gradients_bytes + stage.optimizer_bytes

@@ -86,7 +86,29 @@ def with_model_bands(
     # The seconds that a placement adds rest on the step's error and on that of the collectives.
     links = _in_quadrature(usual, _collectives_band()).widened(unmeasured | cut)
     delay = _in_quadrature(links, _dispatch_band(rows, resolved, packed, placed))
-    return _with_bands(rows, Band(usual.low**fast, usual.high**slow), delay)
+    return _with_bands(rows, _calibrated(rows, Band(usual.low**fast, usual.high**slow)), delay)
+
+
+def kinds_of_run(rows: Rows) -> Labels:
+    """What a calibration speaks for, such as dense:h100."""
+    model = Labels(shape_of(rows).experts > 0, ["dense", "moe"])
+    chip = rows[Hardware.system].map(lambda name: rows.catalog.system(name).accelerator)
+    return rows.sentences("{kind}:{chip}", kind=model, chip=chip).map(
+        lambda kind: "-".join(kind.lower().split())
+    )
+
+
+def _calibrated(rows: Rows, usual: Band) -> Band:
+    """A stack of the user's own has its own band, for the kinds of run that it was fitted to."""
+    stacks = rows[Training.stack]
+    for name in stacks.compact().values:
+        if not np.isnan((stack := rows.catalog.stack(str(name))).band_low):
+            own = stacks.isin(name) & kinds_of_run(rows).isin(*stack.calibrated_on.lower().split())
+            own &= rows[GPUS] <= MOST_MEASURED_GPUS
+            rows[StepFacts.band_widened_by] = rows[StepFacts.band_widened_by].where(own, "")
+            ends = zip((stack.band_low, stack.band_high), usual, strict=True)
+            usual = Band(*(np.where(own, *pair) for pair in ends))
+    return usual
 
 
 def with_workload_bands(rows: Rows) -> Rows:

@@ -26,7 +26,15 @@ from rackcost.training.columns import (
 )
 from rackcost.training.memory_report import memory_steps
 from rackcost.training.report import is_workload, job_title
-from rackcost.training.terms import COLLECTIVE_S, EXCHANGES, KERNELS, PREDICTED, SPANS, Terms
+from rackcost.training.terms import (
+    COLLECTIVE_S,
+    EXCHANGES,
+    KERNELS,
+    PREDICTED,
+    SCALED,
+    SPANS,
+    Terms,
+)
 
 _Steps = Iterator[tuple[str, str]]
 _EXCHANGES = {
@@ -136,6 +144,12 @@ def _step(row: Row) -> _Steps:
         "step = compute_s + tp_s + cp_s + ep_s + pp_s + dp_s + other_s",
         f"{' + '.join(number(float(part)) for part in parts[:-1])} = {time_of(parts.total_s)}",
     )
+    if not np.allclose(scaled := Step._make(row[column] for column in SCALED), parts):
+        parts = scaled
+        yield (
+            "calibrated step = the same parts, each times its scale in your stacks.csv",
+            f"{' + '.join(number(float(part)) for part in parts[:-1])} = {time_of(parts.total_s)}",
+        )
     if row.has(PACKED_STEP_S):
         yield (
             "anchored step = your packed step + this predicted step - the predicted packed step",

@@ -10,9 +10,17 @@ from rackcost.formulas import transformer
 from rackcost.formulas.arrays import GIB, Floats, Ints, take
 from rackcost.formulas.layout import Layout
 from rackcost.formulas.peak_memory import LEAST_STATE_BYTES, Peak
+from rackcost.inputs.labels import Labels
 from rackcost.training.columns import GPUS, SHARD_GPUS, Memory, StepTime, Training
 from rackcost.training.search import is_open, least_recompute, search
-from rackcost.training.setup import Setup, default_batch, given_layout, setup_of
+from rackcost.training.setup import (
+    Setup,
+    default_batch,
+    given_layout,
+    memory_constants_of,
+    scaled_memory,
+    setup_of,
+)
 
 _NEXT_COUNTS = 8  # tried first; each further round tries twice as many
 _MOST_ROUNDS = 5
@@ -61,6 +69,18 @@ def _layers_to_recompute(setup: Setup, layout: Layout) -> Floats:
     return np.where(
         peak.total_bytes <= setup.budget_bytes, np.fmax(found.recompute_layers, 0), blank
     )
+
+
+def counted_gib(rows: Rows, kind: Labels, scale: float = 1.0) -> Floats:
+    """The peak of answered rows as PyTorch would count it, with a further memory_scale. Reserved
+    memory lacks the context and NCCL; allocated also lacks the built-in stack's slack."""
+    setup = setup_of(rows)
+    setup = setup._replace(memory=scaled_memory(setup.memory, scale))
+    peak = least_recompute(setup, given_layout(rows))[1]
+    usual_slack_share = memory_constants_of(rows, rows.catalog).slack_share
+    usual_slack = peak.slack_bytes * usual_slack_share / setup.memory.slack_share
+    unseen = kind.isin("reserved", "allocated") * peak.runtime_bytes
+    return np.asarray((peak.total_bytes - unseen - kind.isin("allocated") * usual_slack) / GIB)
 
 
 def fewest_gpus(rows: Rows) -> tuple[Floats, Floats]:

@@ -56,7 +56,7 @@ def model_step(rows: Rows) -> Rows:
     layout, peak = least_recompute(setup._replace(budget_bytes=budget), given_layout(rows))
     resolved = resolve(setup, layout)
     best, fullest_nodes = packed(resolved)
-    placed = _as_placed(rows, resolved, best)
+    placed = as_placed(rows, resolved, best)
     reference = _faster(_faster(best.step, _retuned_packed(rows, best.step)), placed.step)
     step = _from_measured(rows, reference, placed.step)
     packed_s = np.where(rows.given(PACKED_STEP_S), rows[PACKED_STEP_S], reference.total_s)
@@ -107,7 +107,7 @@ def with_searched(rows: Rows) -> Rows:
     return rows.fill({Search.searched: Labels.of_flags(left_out)})
 
 
-def _as_placed(rows: Rows, resolved: ResolvedLayout, best: PlacedStep) -> PlacedStep:
+def as_placed(rows: Rows, resolved: ResolvedLayout, best: PlacedStep) -> PlacedStep:
     elsewhere = np.flatnonzero(~rows[Placement.placement].isin(PACKED))
     if not len(elsewhere):
         return best

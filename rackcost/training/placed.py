@@ -13,6 +13,7 @@ from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Work
 from rackcost.formulas.layout import ByGroup, Layout
 from rackcost.formulas.placement import Group, Span
+from rackcost.formulas.site_scales import SiteScales, scaled
 from rackcost.formulas.step import Step, step
 from rackcost.inputs.labels import Labels
 from rackcost.network.placements import as_group, spans_under, whole
@@ -37,7 +38,10 @@ class ResolvedLayout(NamedTuple):
 
     def on(self, spans: ByGroup[Span], fabric: Fabric | None = None) -> PlacedStep:
         job, stack, fabric = self.setup.job, self.setup.stack, fabric or self.setup.fabric
-        return PlacedStep(step(job, self.layout, self.work, spans, fabric, stack), spans)
+        parts, scales = step(job, self.layout, self.work, spans, fabric, stack), self.setup.scales
+        if any(np.any(own != usual) for own, usual in zip(scales, SiteScales(), strict=True)):
+            parts = scaled(parts, spans, job.dispatcher, scales)
+        return PlacedStep(parts, spans)
 
     def under(self, labels: Labels, fabric: Fabric | None = None) -> PlacedStep:
         """Under each row's placement. For packed this is the aligned arrangement alone."""

@@ -10,16 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rackcost.catalog.constants import Constants
-from rackcost.catalog.records import Accelerator
+from rackcost.catalog.records import Accelerator, Stack
 from rackcost.catalog.tables import Catalog
 from rackcost.engine.hardware import Hardware, of_chip
 from rackcost.engine.models import Recipe, shape_of
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import GIB, GIGA, TERA, Floats, distinct_rows, squeeze, take
+from rackcost.formulas.arrays import GIB, GIGA, TERA, Floats, Numbers, distinct_rows, squeeze, take
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Rates
 from rackcost.formulas.layout import DEGREES, Job, Layout, RankOrder
 from rackcost.formulas.peak_memory import MemoryConstants
+from rackcost.formulas.site_scales import SiteScales
 from rackcost.formulas.step import StackConstants
 from rackcost.inputs.labels import Labels
 from rackcost.network.fabric import fabric_of
@@ -62,6 +63,7 @@ class Setup(NamedTuple):
     memory: MemoryConstants
     usable_bytes: Floats
     budget_bytes: Floats  # what a search may fill: all but the margin
+    scales: SiteScales  # of a stack that the user calibrated
 
 
 def with_job(rows: Rows) -> Rows:
@@ -187,7 +189,32 @@ def setup_of(rows: Rows) -> Setup:
     sizes = rows[Hardware.gpus_per_node], rows[Hardware.nodes_per_domain]
     usable = of_chip(rows, lambda chip: chip.usable_gib * GIB)
     memory, budget = memory_constants_of(rows, catalog), usable * (1 - rows[MEMORY_MARGIN])
-    return squeeze(Setup(job, rates, stack, fabric, *sizes, memory, usable, budget))
+    scales = SiteScales(*(_of_stack(rows, name) for name in SiteScales._fields))
+    memory = scaled_memory(memory, _of_stack(rows, "memory_scale"))
+    return squeeze(Setup(job, rates, stack, fabric, *sizes, memory, usable, budget, scales))
+
+
+def _of_stack(rows: Rows, field: str) -> Floats:
+    return rows[Training.stack].numbers(lambda name: getattr(rows.catalog.stack(name), field))
+
+
+def _owner(stack: Stack, chip: Accelerator) -> str:
+    """The built-in stack whose constants it has on this chip."""
+    older = stack.before_blackwell if chip.family in _BEFORE_BLACKWELL else ""
+    return older or stack.base or stack.name
+
+
+def scaled_memory(constants: MemoryConstants, scale: Numbers) -> MemoryConstants:
+    """Above 1 it adds to every tensor, as slack. Below 1 it takes from the activations and logits
+    alone, since the model's states are arithmetic."""
+    if np.all(scale == 1):
+        return constants
+    more, less = np.maximum(scale, 1), np.minimum(scale, 1)
+    return constants._replace(
+        slack_share=(1 + constants.slack_share) * more - 1,
+        activation_scale=constants.activation_scale * less,
+        logit_bytes=constants.logit_bytes * less,
+    )
 
 
 def memory_constants_of(rows: Rows, catalog: Catalog) -> MemoryConstants:
@@ -197,9 +224,8 @@ def memory_constants_of(rows: Rows, catalog: Catalog) -> MemoryConstants:
     constants, each = catalog.constants(MEMORY_STUDY), []
     for row in first.tolist():
         chip = catalog.chip(catalog.system(str(system.at(row))))
-        software = catalog.stack(str(stack.at(row)))
-        owner = software.before_blackwell if chip.family in _BEFORE_BLACKWELL else ""
-        each.append([constants.get(n, owner or software.name) for n in MemoryConstants._fields])
+        owner = _owner(catalog.stack(str(stack.at(row))), chip)
+        each.append([constants.get(n, owner) for n in MemoryConstants._fields[:-1]])
     if len(first) == 1:
         return MemoryConstants(*np.array(each[0]))
     return take(MemoryConstants(*np.array(each).T), place)
@@ -218,10 +244,9 @@ def fitted_constants_of(rows: Rows, catalog: Catalog) -> tuple[Rates, StackConst
     rates, schedules = [], []
     for row in first.tolist():
         chip = catalog.chip(catalog.system(str(system.at(row))))
-        software = catalog.stack(str(stack.at(row)))
-        owner = software.before_blackwell if chip.family in _BEFORE_BLACKWELL else ""
-        rates.append(_rates(constants, chip, owner or software.name, str(precision.at(row))))
-        schedules.append(_stack_constants(constants, chip, owner or software.name))
+        owner = _owner(catalog.stack(str(stack.at(row))), chip)
+        rates.append(_rates(constants, chip, owner, str(precision.at(row))))
+        schedules.append(_stack_constants(constants, chip, owner))
     if len(first) == 1:
         return Rates(*np.array(rates[0])), StackConstants(*np.array(schedules[0]))
     return take(Rates(*np.array(rates).T), place), take(

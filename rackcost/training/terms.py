@@ -21,6 +21,7 @@ def _record(prefix: str, fields: tuple[str, ...]) -> list[Column[Floats]]:
 
 KERNELS = _record("kernels", compute.Kernels._fields)
 PREDICTED = _record("predicted", step.Step._fields)  # before --packed-step-s scales it
+SCALED = _record("scaled", step.Step._fields)  # by a stack that the user calibrated
 SPANS = {name: _record(name, Span._fields) for name in (*GROUPS, *WORKLOAD_COLLECTIVES)}
 EXCHANGES = {name: _record(name, step.Exchange._fields) for name in GROUPS}
 STAGE = _record("stage", Stage._fields)
@@ -49,7 +50,9 @@ def keep_model_terms(
 ) -> None:
     setup, layout, work = resolved.setup, resolved.layout, resolved.work
     job, fabric = setup.job, fabric_of(rows, spine_slowdown(rows))
-    rows.store(KERNELS, compute.kernels(job, layout, setup.rates)).store(PREDICTED, placed.step)
+    rows.store(KERNELS, compute.kernels(job, layout, setup.rates))
+    unscaled = step.step(job, layout, work, placed.spans, fabric, setup.stack)
+    rows.store(PREDICTED, unscaled).store(SCALED, placed.step)
     exchanges = step.exchanges(job, layout, work, placed.spans, fabric, setup.stack)
     spans = placed.spans._replace(dp=transfers.gradient_span(job, layout, placed.spans))
     for name, exchange in exchanges._asdict().items():

@@ -6,6 +6,7 @@ import numpy as np
 
 from rackcost.calibration import scoring
 from rackcost.calibration.study import STUDIES, Rate, Score, Study, load_study
+from rackcost.calibration.validate import calibrated
 from rackcost.calibration.validate.columns import (
     Coverage,
     Measurement,
@@ -21,6 +22,7 @@ from rackcost.engine.rows import Rows, join
 from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
+from rackcost.training.setup import STUDY
 
 _STUDY = Option("name", choices=STUDIES, synonyms={"collective": "collectives"})
 
@@ -34,6 +36,7 @@ def _compute(call: Rows) -> Result[Validation]:
         listed.append(rows)
         lines.append(call.listing([_summary(study, score, rows) for score in study.scores]))
         lines += [call.listing([_verdicts(study, rate, rows)]) for rate in study.rates]
+        lines += [call.listing(calibrated.summary_lines())] if name == STUDY else []
         members += [rows.take(score.members) for score in study.scores]
     summary = join(lines, by_origin=False).with_blanks(Verdicts)
     shown = join(listed) if call.supplied(Scope.rows) else summary

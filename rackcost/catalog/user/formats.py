@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from rackcost.catalog.records import Accelerator, Model, Price, System
+from rackcost.catalog.records import Accelerator, Model, Price, Stack, System
 from rackcost.catalog.shape_options import LayerSizes, ShapeFlags
 from rackcost.errors import InputError, quote
 from rackcost.inputs.columns import Kind
@@ -146,6 +146,22 @@ FORMATS = {
             "growing_kv_bytes_per_token",
             "state_bytes_per_sequence",
             "layer_kinds",
+        ),
+    ),
+    "stacks": TableFormat(
+        "stack",
+        Stack,
+        (
+            _NAME,
+            *(
+                _number(f"{name}_scale", "number", 0.01, 100)
+                for name in ("compute", "overhead", "network", "dispatch", "memory")
+            ),
+            _number("step_floor_s", "seconds", 0, 1000),
+            _number("band_low", "number", 0.001, 1),
+            _number("band_high", "number", 1, 1000),
+            *_texts("calibrated_on"),
+            *_SHARED,
         ),
     ),
 }

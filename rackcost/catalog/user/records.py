@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rackcost.catalog.files import builtin_records, builtin_rows
-from rackcost.catalog.records import Accelerator, Model, Price, System, alias_owners, find
+from rackcost.catalog.records import Accelerator, Model, Price, Stack, System, alias_owners, find
 from rackcost.catalog.shape_options import complete_shape, fault_of, model_shape
 from rackcost.catalog.user.formats import CHIP_COLUMNS, FORMATS, TableFormat
 from rackcost.catalog.user.rows import UserRow, checked_rows
@@ -32,6 +32,7 @@ def records_of(sheets: Mapping[str, Sheet]) -> _Tables:
         "systems": _system,
         "prices": _price,
         "models": _model,
+        "stacks": _stack,
     }
     tables = {table: dict(builtin_records(table)) for table in FORMATS}
     for table, form in FORMATS.items():
@@ -232,6 +233,17 @@ def _system(system: System, parent: System, row: UserRow, tables: _Tables) -> An
 
 def _price(price: Price, parent: Price, row: UserRow, tables: _Tables) -> Any:
     return price._replace(system=price.system.lower())
+
+
+def _stack(stack: Stack, parent: Stack, row: UserRow, tables: _Tables) -> Any:
+    if stack.name.lower() in builtin_records("stacks"):
+        raise row.error("name", f"{quote(stack.name)} is a built-in stack: choose another name")
+    if not parent.name:
+        raise row.error("base", "is empty: name the stack that this one scales")
+    if math.isnan(stack.band_low) != math.isnan(stack.band_high):
+        raise row.error("band_low", "and band_high go together: fill both in, or neither")
+    base = parent.base or parent.name
+    return stack._replace(base=base, note=stack.note or f"Your own, from {base}.")
 
 
 def _model(model: Model, parent: Model, row: UserRow, tables: _Tables) -> Any:

@@ -20,6 +20,8 @@ from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 MOST_TABLE_ROWS = 10_000
 
 _TABLES = (*FORMATS, *OTHER_TABLES)
+# A folder may be older than the stacks table, and have a file of that name, or near it, of its own.
+_FIRST_TABLES = tuple(table for table in _TABLES if table != "stacks")
 _SHEET_ENDINGS = (*TABLE_EXTENSIONS, ".txt", ".xls", ".xlsm", ".ods", ".numbers", ".yaml", ".yml")
 
 
@@ -57,7 +59,7 @@ def table_files(folder: str) -> dict[str, str]:
             if files.setdefault(table, path) != path:
                 raise InputError(f"{files[table]} and {path} are both the {table}: keep one")
     for name in names:
-        meant = next((table for table in _TABLES if _nearly_names(name, table)), "")
+        meant = next((table for table in _FIRST_TABLES if _nearly_names(name, table)), "")
         if meant and meant not in files:
             raise InputError(
                 f"{os.path.join(folder, name)} would not be read: call it {meant}.csv "
@@ -68,7 +70,10 @@ def table_files(folder: str) -> dict[str, str]:
 
 def read_sheets(folder: str) -> dict[str, Sheet]:
     files = table_files(folder)
-    return {name: read_sheet(files[name], FORMATS[name].names) for name in FORMATS if name in files}
+    sheets = {n: read_sheet(files[n], FORMATS[n].names) for n in FORMATS if n in files}
+    if "stacks" in sheets and "base" not in map(column_name, sheets["stacks"].headers):
+        del sheets["stacks"]
+    return sheets
 
 
 def checked_rows(sheet: Sheet, table: TableFormat) -> list[UserRow]:

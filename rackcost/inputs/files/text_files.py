@@ -1,11 +1,13 @@
 """A user's file as text, however it was saved, and within limits."""
 
 import codecs
+import io
 import json
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rackcost.errors import InputError
@@ -31,17 +33,32 @@ def read_text(path: str) -> str:
 
 def read_bytes(path: str) -> bytes:
     """A file's bytes. One that is too large is refused unread; a pipe, at the limit."""
-    name = shown_name(path)
-    try:
+    with _reading(shown_name(path)):
         data = _read_standard_input() if path == "-" else _read_file(path)
+    _check_size(len(data), shown_name(path))
+    return data
+
+
+@contextmanager
+def opened(path: str) -> Iterator[io.BufferedReader]:
+    """A file or standard input, for a reader that streams and so has no limit."""
+    with _reading(shown_name(path)):
+        if path == "-":
+            _check_piped()
+        with open(0 if path == "-" else real_path(path), "rb", closefd=path != "-") as file:
+            yield file
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
         raise InputError(f"there is no file {name}: check the path") from None
     except IsADirectoryError:
         raise InputError(f"{name} is a folder: name a file in it") from None
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}; check the path") from None
-    _check_size(len(data), name)
-    return data
 
 
 def encoding_of(data: bytes) -> str:
@@ -110,9 +127,13 @@ def parse_json(
         raise InputError(f"{name} holds a number with thousands of digits: correct it") from None
 
 
-def _read_standard_input() -> bytes:
+def _check_piped() -> None:
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("- means standard input, but nothing is piped in: pipe, or name a file")
+
+
+def _read_standard_input() -> bytes:
+    _check_piped()
     data: bytes | str = getattr(sys.stdin, "buffer", sys.stdin).read(MOST_BYTES + 1)
     return data.encode() if isinstance(data, str) else data
 

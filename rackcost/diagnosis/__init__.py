@@ -1,0 +1,1 @@
+"""`diagnose`: a run's own logs beside the prediction, and what to change."""

@@ -1,0 +1,148 @@
+"""A change of inputs, in the flags or keys of the framework that has to make it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import ceil
+
+from rackcost.diagnosis.readers.settings import BRIDGE, MEGATRON, NEMO, TORCHTITAN
+from rackcost.engine.rows import Row
+from rackcost.inputs.options import Option
+from rackcost.inputs.quantities import plain
+from rackcost.training.columns import Habits, Parallel, Training
+
+_Keys = dict[str, float | str | bool | None]
+
+_MEGATRON_KEYS: dict[Option, str] = {
+    Parallel.tp: "tensor_model_parallel_size",
+    Parallel.cp: "context_parallel_size",
+    Parallel.pp: "pipeline_model_parallel_size",
+    Parallel.ep: "expert_model_parallel_size",
+    Parallel.etp: "expert_tensor_parallel_size",
+    Parallel.micro_batch: "micro_batch_size",
+}
+_TORCHTITAN_KEYS: dict[Option, str] = {
+    Parallel.tp: "tensor_parallel_degree",
+    Parallel.cp: "context_parallel_degree",
+    Parallel.pp: "pipeline_parallel_degree",
+    Parallel.ep: "expert_parallel_degree",
+    Parallel.etp: "expert_tensor_parallel_degree",
+}
+_OVERLAP_KEYS: dict[str, dict[str, _Keys]] = {
+    "tp": {NEMO: {"ub_tp_comm_overlap": True}, MEGATRON: {"tp_comm_overlap": True}},
+    "dp": {
+        NEMO: {"optim.overlap_grad_sync": True, "optim.overlap_param_sync": True},
+        MEGATRON: {"overlap_grad_reduce": True, "overlap_param_gather": True},
+    },
+}
+_BRIDGE_SECTIONS = {
+    "micro_batch_size": "train",
+    "use_distributed_optimizer": "optimizer",
+    **dict.fromkeys(
+        (
+            *("tp_comm_overlap", "overlap_grad_reduce", "overlap_param_gather"),
+            *("overlap_moe_expert_parallel_comm", "delay_wgrad_compute"),
+        ),
+        "comm_overlap",
+    ),
+}
+# What the other frameworks have no one setting for.
+MEGATRON_ONLY = (Habits.ep_overlap, Habits.cuda_graphs, Habits.sequence_parallel, Parallel.dp_mode)
+
+
+def spelt(framework: str, changed: Sequence[Option], new: Row, dp: float, layers: float) -> str:
+    """``changed`` as they are in ``new``, which has ``dp`` replicas."""
+    if framework == TORCHTITAN:
+        return _words(framework, _torchtitan(changed, new, dp))
+    keys: _Keys = {}
+    for option in changed:
+        keys |= _megatron(framework, option, new)
+    chunks = new[Parallel.pp] * new[Parallel.vpp]
+    is_uneven = layers % chunks and {Parallel.pp, Parallel.vpp} & set(changed)
+    layout = f" (with a pipeline layout that spreads {layers:.0f} layers over {chunks:.0f} chunks)"
+    return _words(framework, keys) + layout * bool(is_uneven)
+
+
+def overlap_spelt(framework: str, group: str, shards_optimizer: bool) -> str:
+    keys = list(_OVERLAP_KEYS[group][NEMO if framework == NEMO else MEGATRON].items())
+    return _words(framework, dict(keys if shards_optimizer else keys[:1]))
+
+
+def _megatron(framework: str, option: Option, new: Row) -> _Keys:
+    value = new[option]
+    if option == Parallel.vpp:
+        is_flag = framework == MEGATRON
+        key = ("virtual_pipeline_model_parallel_size", "num_virtual_stages_per_pipeline_rank")
+        return {key[is_flag]: value if value > 1 else None}
+    if option in (Parallel.recompute, Parallel.recompute_layers):
+        prefix = "activations_checkpoint" if framework == NEMO else "recompute"
+        level = new[Parallel.recompute]
+        layers = (
+            ceil(new[Parallel.recompute_layers] / new[Parallel.vpp]) if level == "full" else None
+        )
+        return {
+            f"{prefix}_granularity": None if level == "none" else level,
+            f"{prefix}_method": "block" if layers else None,
+            f"{prefix}_num_layers": layers,
+        }
+    if option == Habits.dispatcher:
+        flex: _Keys = {"moe_token_dispatcher_type": "flex", "moe_flex_dispatcher_backend": value}
+        return {"moe_token_dispatcher_type": value} if value == "alltoall" else flex
+    if option == Parallel.dp_mode:
+        shards: _Keys = {"use_distributed_optimizer": True}
+        return {"optim.name": "mcore_distributed_optim"} if framework == NEMO else shards
+    switches: dict[Option, _Keys] = {
+        Habits.ep_overlap: {"overlap_moe_expert_parallel_comm": True, "delay_wgrad_compute": True},
+        Habits.cuda_graphs: {"cuda_graph_impl": "transformer_engine"},
+        Habits.sequence_parallel: {"sequence_parallel": True},
+    }
+    return switches.get(option) or {_MEGATRON_KEYS[option]: value}
+
+
+def _torchtitan(changed: Sequence[Option], new: Row, dp: float) -> _Keys:
+    """Its local batch is a replica's whole share in a pipeline, and else one micro-batch."""
+    keys: _Keys = {
+        f"parallelism.{_TORCHTITAN_KEYS[o]}": new[o] for o in changed if o in _TORCHTITAN_KEYS
+    }
+    if {Parallel.tp, Parallel.cp, Parallel.pp} & set(changed):
+        keys["parallelism.data_parallel_shard_degree"] = -1
+    if {Parallel.tp, Parallel.cp, Parallel.pp, Parallel.micro_batch} & set(changed):
+        batch, is_piped = new[Training.global_batch], new[Parallel.pp] > 1
+        keys["training.local_batch_size"] = batch / dp if is_piped else new[Parallel.micro_batch]
+        keys["training.global_batch_size"] = batch
+        if is_piped:
+            keys["parallelism.pipeline_parallel_microbatch_size"] = new[Parallel.micro_batch]
+    if Parallel.vpp in changed and new[Parallel.pp] > 1:
+        schedule = "Interleaved1F1B" if new[Parallel.vpp] > 1 else "1F1B"
+        keys["parallelism.pipeline_parallel_schedule"] = schedule
+    if Parallel.recompute in changed:
+        keys["activation_checkpoint.mode"] = new[Parallel.recompute]
+    if Habits.dispatcher in changed:
+        backend = new[Habits.dispatcher].replace("alltoall", "standard")
+        keys["parallelism.expert_parallel_comm_backend"] = backend
+    return keys
+
+
+def _words(framework: str, keys: _Keys) -> str:
+    """
+    >>> keys = {"micro_batch_size": 2.0, "sequence_parallel": True, "recompute_method": None}
+    >>> _words(MEGATRON, keys)
+    '--micro-batch-size 2 --sequence-parallel (drop --recompute-method)'
+    >>> _words(BRIDGE, keys)
+    'train.micro_batch_size=2 model.sequence_parallel=true model.recompute_method=null'
+    """
+    shown = {
+        key: "null" if value is None else "true" if value is True else plain(value)
+        for key, value in keys.items()
+    }
+    if framework == TORCHTITAN:
+        return " ".join(f"--{key}={value}" for key, value in shown.items())
+    if framework != MEGATRON:
+        sections = _BRIDGE_SECTIONS if framework == BRIDGE else {}
+        return " ".join(f"{sections.get(key, 'model')}.{key}={text}" for key, text in shown.items())
+    flags = {"--" + key.replace("_", "-"): text for key, text in shown.items()}
+    given = " ".join(
+        f"{f} {text}".removesuffix(" true") for f, text in flags.items() if text != "null"
+    )
+    dropped = " ".join(flag for flag, text in flags.items() if text == "null")
+    return f"{given} (drop {dropped})" if given and dropped else given or f"drop {dropped}"

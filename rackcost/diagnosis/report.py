@@ -1,0 +1,168 @@
+"""The page of `diagnose`: the run as it was read, the verdict, and what to change."""
+
+from __future__ import annotations
+
+from rackcost.diagnosis.columns import (
+    AS_EXPECTED,
+    FAST,
+    MEASURED_STEP_S,
+    NOT_MEASURED,
+    RUN_OPTIONS,
+    SLOW,
+    Diagnosis,
+    Findings,
+    Measured,
+    Verdict,
+)
+from rackcost.engine.calculator import Result
+from rackcost.engine.rows import Row, Rows
+from rackcost.errors import listing
+from rackcost.inputs.options import Option
+from rackcost.inputs.quantities import plain
+from rackcost.network.placements import Placement
+from rackcost.output.pages import price_line
+from rackcost.output.terminal import (
+    Block,
+    Grid,
+    Lines,
+    count,
+    counted,
+    duration,
+    number,
+    percent,
+    usd,
+    wrap,
+)
+from rackcost.training.columns import StepTime, Training
+from rackcost.training.report import job_title, layout_sentence
+
+_MOST_PIECES = 8
+
+
+def report(result: Result[Diagnosis]) -> list[Block]:
+    row = result.rows.row()
+    return [
+        f"{job_title(row)}, from {row[Measured.framework]}.\n"
+        f"A step is {counted(row[Training.global_batch], 'sequence')} of "
+        f"{counted(row[Training.seq_len], 'token')}, in {row[Training.precision]}.\n"
+        f"Layout: {layout_sentence(row)}.",
+        _side_by_side(row),
+        "\n".join(filter(None, (_verdict(row), _placement(row), _steps(row)))),
+        *_findings(result.table(Findings)),
+        "\n".join(filter(None, (_assumed(row), price_line(result.rows)))),
+    ]
+
+
+def _side_by_side(row: Row) -> Grid:
+    low, high = (
+        duration(row[end]) for end in (StepTime.step_time_low_s, StepTime.step_time_high_s)
+    )
+    memory = f"peak memory, {row[Measured.memory_kind] or 'in all'}, GiB"
+    lines = [
+        ("step", MEASURED_STEP_S, StepTime.step_time_s, duration),
+        (
+            "tokens/s a GPU",
+            Measured.measured_tokens_per_s_per_gpu,
+            StepTime.tokens_per_s_per_gpu,
+            count,
+        ),
+        ("MFU", Measured.measured_mfu, StepTime.mfu, percent),
+        (memory, Measured.measured_memory_gib, Verdict.comparable_memory_gib, number),
+    ]
+    cells = [
+        [title, show(row[measured]), show(row[predicted]), f"{low} to {high}" * (title == "step")]
+        for title, measured, predicted, show in lines
+    ]
+    return Grid(["", "measured", "predicted", "80% band"], cells)
+
+
+def _verdict(row: Row) -> str:
+    verdict = row[Verdict.verdict]
+    if verdict == NOT_MEASURED:
+        return (
+            "No step is timed here. Add the log of the rank that prints steps, which in Megatron "
+            "is the last, or give --measured-step-time-s."
+        )
+    is_cut = row[StepTime.throughput_loss] > 0
+    words = {
+        SLOW: "Slow: the step is above the band",
+        AS_EXPECTED: "As expected: the step is inside the band",
+        FAST: "Fast: the step is below the band",
+    }
+    sentence = f"{words[verdict]}{' for this placement' * is_cut}."
+    if row[Verdict.gap_usd_per_day] > 0:
+        packed = f"a packed step of {duration(row[StepTime.packed_step_time_s])}"
+        within = ", which is within the model's error" * (verdict != SLOW and not is_cut)
+        sentence += (
+            f" The gap to {packed if is_cut else 'the prediction'} costs "
+            f"{usd(row[Verdict.gap_usd_per_day])} a day{within}."
+        )
+    return sentence
+
+
+def _placement(row: Row) -> str:
+    if not (row.has(Verdict.racks_used) or row.has(Verdict.cut_groups)):
+        is_open = Placement.placement.name in row[Measured.assumed].split()
+        ask = "Where the nodes were is not known: --topology and --nodelist would show it."
+        return ask * (is_open and row[Verdict.verdict] == SLOW)
+    where = f"The placement {row[Placement.placement]}"
+    if row.has(Verdict.racks_used):
+        is_short = 0 < row[Placement.placement].count("+") < _MOST_PIECES
+        split = f", as {row[Placement.placement]}" * is_short
+        how = ", and the ranks alternate between them" if row[Verdict.ranks_alternate] else split
+        where = f"The nodes are in {counted(row[Verdict.racks_used], 'rack')}{how}. That"
+    groups = listing(row[Verdict.cut_groups].replace("none", "").split())
+    sentence = (
+        f"{where} cuts {f'the {groups} groups' if groups else 'no group that packing keeps whole'}"
+    )
+    if not row[Verdict.placement_share_of_gap] >= 0:
+        return f"{sentence}."
+    sentence += f", and explains {percent(row[Verdict.placement_share_of_gap], 0)} of the gap."
+    if row[Verdict.unexplained_usd_per_day] > 0:
+        sentence += f" The other {usd(row[Verdict.unexplained_usd_per_day])} a day is unexplained."
+    return sentence
+
+
+def _steps(row: Row) -> str:
+    if not row.has(Measured.jitter):
+        return ""
+    jitter = (
+        f"Over {count(row[Measured.measured_steps])} logged steps, the jitter is "
+        f"{percent(row[Measured.jitter])}"
+    )
+    if not row[Measured.slow_steps]:
+        return f"{jitter}, with no outlier."
+    return (
+        f"{jitter}, with {counted(row[Measured.slow_steps], 'slow outlier')}: step "
+        f"{count(row[Measured.slowest_step])} took {duration(row[Measured.slowest_step_time_s])}."
+    )
+
+
+def _findings(findings: Rows) -> list[Block]:
+    if not findings.size:
+        return ["No change that rackcost can price is worth making."]
+    lines = []
+    for at in range(findings.size):
+        row = findings.row(at)
+        dollars = f"{usd(row[Findings.saves_usd_per_day])} a day, " * row.has(
+            Findings.saves_usd_per_day
+        )
+        title = (
+            f"{at + 1}. {row[Findings.finding]}: {dollars}{percent(row[Findings.saves_share], 0)}."
+        )
+        lines += wrap(f"{title} {row[Findings.why]}", "", "   ")
+        lines += wrap(row[Findings.change], "     ", "     ")
+    return ["Findings, each on its own; they do not add up:", Lines(lines)]
+
+
+def _assumed(row: Row) -> str:
+    names = row[Measured.assumed].split()
+    flags = [_as_typed(option, row) for option in RUN_OPTIONS if option.name in names]
+    return f"Assumed, as the files do not say: {', '.join(flags)}." if flags else ""
+
+
+def _as_typed(option: Option, row: Row) -> str:
+    if not row.has(option):
+        return f"the usual {option.flag}"
+    value = ("false", "true")[int(row[option])] if option.kind == "switch" else plain(row[option])
+    return f"{option.flag} {value}"
