@@ -25,7 +25,7 @@ CEILINGS = {
     "time per output token": (0.06, 0.225),
     "the same, new layers and long prompts": (0.20, 0.50),
     "typical first token": (0.36, 1.2),
-    "cache tokens": (0.055, 0.15),
+    "cache tokens": (0.05, 0.15),
     "queue waits, variation up to 1": (0.20, 0.20),
     "peak memory": (0.10, 0.30),
     "throughput": (0.18, 0.48),
