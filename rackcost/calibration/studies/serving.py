@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from itertools import cycle
-from math import ceil
+from math import ceil, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ class Kind(NamedTuple):
     name: str
     column: Column[Floats]
     weight: float
-    targets: tuple[float, ...] = ()
+    targets: tuple[float, float] = (nan, nan)  # median and 90th percentile
 
 
 # Most throughputs come without their batch. First-token times are so noisy that they should set
@@ -57,7 +57,7 @@ _TPOT = Kind(_LATENCY, TPOT_SCORE, Latency.tpot_s, 1.0, (0.06, 0.20))
 _FLOOR = Kind(_LATENCY, "time to first token, light load", Latency.ttft_s, 0.0)
 _RATE = Kind(_THROUGHPUT, "throughput", Rate.output_tokens_per_s_per_decode_gpu, 0.5)
 _MORE_TPOT = Kind(_MORE, MORE_TPOT_SCORE, Latency.tpot_s, 0.3, (0.20, 0.50))
-_TTFT = Kind(_LATENCY, TTFT_SCORE, FirstToken.ttft_mean_s, 0.05, (0.35,))
+_TTFT = Kind(_LATENCY, TTFT_SCORE, FirstToken.ttft_mean_s, 0.05, (0.35, nan))
 _TTFT_P99 = Kind(_MORE, "its 99th percentile", FirstToken.ttft_p99_s, 0.0)
 _TOKENS = Kind(_CACHE, "cache tokens", Memory.kv_tokens, 1.0, (0.05, 0.15))
 _KINDS = (_TPOT, _FLOOR, _RATE, _MORE_TPOT, _TTFT, _TTFT_P99, _TOKENS)
