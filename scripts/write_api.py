@@ -20,7 +20,7 @@ multiply. Notes are in ``frame.attrs["notes"]``. A row that cannot run has the r
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any, Never, SupportsFloat, TypeAlias
 
 from pandas import DataFrame
 
@@ -30,13 +30,14 @@ from rackcost.output.frames import answer_frame, as_sheet
 
 Path: TypeAlias = str | PathLike[str]
 Paths: TypeAlias = Path | Iterable[Path]
-Numbers: TypeAlias = float | str | Iterable[float | str]
-Names: TypeAlias = Path | float | Iterable[Path | float]
+Numbers: TypeAlias = SupportsFloat | str | Iterable[SupportsFloat | str]
+Names: TypeAlias = Path | SupportsFloat | Iterable[Path | SupportsFloat]
 Switch: TypeAlias = bool | str | Iterable[bool]
 
 
 def _answer(command: str, arguments: dict[str, Any]) -> DataFrame:
-    given = {**arguments.pop("aliases"), **arguments}
+    """``unknown`` gets this far so that the error can suggest the keyword that was meant."""
+    given = {**arguments.pop("unknown"), **arguments}
     options = {name: value for name, value in given.items() if value is not None}
     scenarios, data, table = (options.pop(name, None) for name in ("scenarios", "data", "table"))
     call = COMMANDS[command].call(options, as_sheet(scenarios), open_catalog(data))
@@ -61,6 +62,7 @@ def in_keywords(option: Option) -> str:
 def function(command: Command) -> str:
     calculator, tables = command.calculator(), command.advice().tables
     named = {o.name: (TYPES.get(o.kind, "Numbers"), in_keywords(o)) for o in calculator.options}
+    named |= {alias: (named[o.name][0], "") for o in calculator.options for alias in o.aliases}
     first = calculator.positional or "scenarios"
     parameters = {first: ("DataFrame | Path", SCENARIOS * calculator.takes_sheet), **named}
     if tables:
@@ -81,7 +83,7 @@ def function(command: Command) -> str:
     return "\n".join(
         [
             f"def {re.sub('[ -]', '_', command.name)}(",
-            *(f"    {line}" for line in [signature[0], "*,", *signature[1:], "**aliases: Any,"]),
+            *(f"    {line}" for line in [signature[0], "*,", *signature[1:], "**unknown: Never,"]),
             ") -> DataFrame:",
             *(f"    {line}".rstrip() for line in body),
             f'    return _answer("{command.name}", locals())\n',

@@ -33,7 +33,14 @@ def test_every_option_is_a_typed_and_described_keyword(name):
         assert f"\n        {option.name}: " in function.__doc__
 
 
+def test_a_misspelt_keyword_is_an_error_to_a_type_checker_and_to_the_call():
+    assert typing.get_type_hints(rackcost.failures)["unknown"] is typing.Never
+    with pytest.raises(rackcost.InputError, match="nodes"):
+        rackcost.failures(nodez=3)
+
+
 def test_an_alias_is_a_keyword():
+    assert "segment" in inspect.signature(rackcost.fragmentation).parameters
     assert set(rackcost.fragmentation(segment=8).slice) == {8}
 
 
