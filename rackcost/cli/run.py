@@ -22,7 +22,7 @@ from rackcost.inputs.quantities import plain
 from rackcost.inputs.sheets.sheet import column_name
 from rackcost.output.answers import Output, chosen, declared_outputs, outputs, sort_order
 from rackcost.output.figure import save_picture
-from rackcost.output.pages import SHEET_LABEL, chosen_columns, defaults_used
+from rackcost.output.pages import SHEET_LABEL, chosen_columns, defaults_used, second_table
 from rackcost.output.terminal import Block, printable, render
 
 _LONGEST_LABEL = 16
@@ -62,7 +62,9 @@ def _write(command: Command, call: Call, output: OutputOptions) -> None:
         page = command.module("report").report(result)
     else:
         columns = _second(result, second, output) if second else _answers(call, rows, output)
-        page = [chosen_columns(columns)] if output.form == "table" else []
+        page = []
+        if output.form == "table":
+            page = [chosen_columns(columns)] if output.columns else second_table(columns)
     if output.form == "table":
         with _opened(output.path) as file:
             file.write(render([*page, *explanation]))

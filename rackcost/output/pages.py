@@ -22,6 +22,7 @@ Steps = list[tuple[str, str]]
 
 SHEET_LABEL = Column("text", "The user's own name for each row of a sheet.", name="sheet_label")
 _MOST_REASONS = 10
+_GAP = 2  # between a table's columns
 
 
 class Field(NamedTuple):
@@ -97,6 +98,45 @@ def chosen_columns(columns: Sequence[Output]) -> Grid:
     ]
     words = [at for at, column in enumerate(columns) if column.kind not in shows]
     return Grid([column.name for column in columns], list(zip(*cells, strict=True)), words)
+
+
+def second_table(columns: Sequence[Output]) -> list[Block]:
+    """A table of any width, on the page's. Its blank columns are left out."""
+    whole = chosen_columns(columns)
+    if not whole.rows:
+        return ["This table has no rows for these inputs."]
+    cells = dict(enumerate(zip(*whole.rows, strict=True)))
+    cells = {at: column for at, column in cells.items() if set(column) != {BLANK}} or cells
+    widths = {at: max(map(len, (whole.headers[at], *column))) for at, column in cells.items()}
+
+    def fits(part: Sequence[int], width: int = WIDTH) -> bool:
+        return sum(widths[at] + _GAP for at in part) - _GAP <= width
+
+    def grid(part: Sequence[int]) -> Grid:
+        left = [place for place, at in enumerate(part) if at in whole.left]
+        rows = list(zip(*(cells[at] for at in part), strict=True))
+        return Grid([whole.headers[at] for at in part], rows, left)
+
+    if fits(list(cells)):
+        return [grid(list(cells))]
+    same = [(whole.headers[at], column[0]) for at, column in cells.items() if len(set(column)) == 1]
+    heading = "value" if len(whole.rows) == 1 else "in every row"
+    blocks: list[Block] = [Grid(["column", heading], same, (0, 1))] if same else []
+    varying = [at for at, column in cells.items() if len(set(column)) > 1]
+    if fits(varying):
+        return [grid(varying), *blocks] if varying else blocks
+    parts: list[list[int]] = []
+    room = WIDTH - _GAP - max(len("row"), len(str(len(whole.rows))))
+    for at in varying:
+        if not parts or not fits([*parts[-1], at], room):
+            parts.append([])
+        parts[-1].append(at)
+    return [*(_numbered(grid(part)) for part in parts), *blocks]
+
+
+def _numbered(grid: Grid) -> Grid:
+    rows = [(str(number), *row) for number, row in enumerate(grid.rows, 1)]
+    return Grid(["row", *grid.headers], rows, [at + 1 for at in grid.left])
 
 
 def yes_no(value: float) -> str:
