@@ -1,5 +1,6 @@
 """Files in version 1 of the formats must open in every later release."""
 
+import csv
 import math
 from pathlib import Path
 
@@ -47,3 +48,49 @@ def test_a_users_column_keeps_its_name_when_a_later_answer_takes_it(cli, tmp_pat
         assert (row["Recommended"], row["rackcost_recommended"]) == ("by Finance", "true")
         assert outcome.out.count("ecommended") == 2
         path.write_text(outcome.out)
+
+
+def test_a_folder_that_calibrate_saved():
+    catalog = open_catalog(V1 / "calibrated")
+    fabric, outages = catalog.system("mine"), catalog.system("mine2")
+    assert (fabric.nic_efficiency, fabric.nic_latency_us, fabric.gpus_per_node) == (
+        0.9503,
+        58.78,
+        8,
+    )
+    assert (outages.node_mtbf_days, outages.repair_days, outages.correlation) == (723, 2, 0)
+
+
+def stored_rows(command):
+    with open(V1 / "output" / f"{command}.csv", newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("path", sorted((V1 / "output").iterdir()), ids=lambda path: path.name)
+def test_stored_output_feeds_back_with_its_columns_in_place(cli, path):
+    stored = stored_rows(path.stem)
+    outcome = cli(f"{path.stem} --from '{path}' --csv")
+    assert (outcome.code, "passed through" in outcome.err) == (0, False)
+    assert list(outcome.rows[0])[: len(stored[0])] == list(stored[0])
+    # The first release put memory too low, so a layout that it chose may no longer fit.
+    assert {row["status"] for row in outcome.rows if "memory" not in row["status"]} == {"ok"}
+    inputs = [name for name in ("model", "system", "gpus", "racks") if stored[0].get(name)]
+    assert {tuple(row[name] for name in inputs) for row in outcome.rows} == {
+        tuple(row[name] for name in inputs) for row in stored
+    }
+
+
+@pytest.mark.parametrize("status", ["ok", "draft"])
+def test_own_columns_beside_stored_output_are_not_taken_for_later_answers(cli, tmp_path, status):
+    row = stored_rows("step-time")[0] | {"weights_gib": "1", "logits_gib": "2", "status": status}
+    with open(tmp_path / "a.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([row, row.values()])
+    (answer,) = cli(f"step-time --from {tmp_path}/a.csv --csv").rows
+    assert (answer["weights_gib"], answer["logits_gib"]) == ("1", "2")
+    assert "rackcost_weights_gib" in answer
+
+
+def test_a_users_text_is_not_taken_for_a_later_option_that_does_not_apply(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("racks,Rack label\n128,Hall A\n")
+    rows = cli(f"fragmentation --from {tmp_path}/a.csv --csv").rows
+    assert {(row["Rack label"], row["status"]) for row in rows} == {("Hall A", "ok")}

@@ -20,6 +20,7 @@ RACK_LABEL = Option(
     "text",
     "The Kubernetes label, or the sheet's column, whose value is a node's rack.",
     name="rack_label",
+    needs=tuple(Files),
     echo="given",
     release=2,
     why_default="NVIDIA's, CoreWeave's, Topograph's or AWS's label",

@@ -44,7 +44,9 @@ class Call:
         names = calculator.names(advice.columns)
         self.sheet = read_sheet(sheet, names) if isinstance(sheet, str) else sheet
         self.renamed: dict[str, str] = {}  # our columns whose names the sheet has for its own
-        headers = self._sort_headers(self.sheet, other_names) if self.sheet else Headers({}, [])
+        headers = Headers({}, [])
+        if self.sheet:
+            headers = self._sort_headers(self.sheet, flags, other_names)
         self.passed_names = self._name_passed(self.sheet, headers) if self.sheet else {}
         self.scenarios = ScenarioTable(
             calculator.options, flags, self.sheet, headers, self.context.note
@@ -154,21 +156,23 @@ class Call:
         # Half an answer would pass for a whole one.
         return join([*answered, *(part.without(self.answers) for part in self.context.refused)])
 
-    def _sort_headers(self, sheet: Sheet, other_names: Callable[[], Collection[str]]) -> Headers:
+    def _sort_headers(
+        self, sheet: Sheet, flags: Collection[str], other_names: Callable[[], Collection[str]]
+    ) -> Headers:
         if not len(sheet.row_numbers):
             raise InputError(f"{sheet.name} has no rows: add a scenario under the header")
         answers = {column.name for column in (*self.answers, STATUS)}
         answers -= {option.name for option in self.calculator.options}  # read, and written anew
         for note in sheet.notes:
             self.context.note(note)
-        later = [c for c in (*self.calculator.options, *self.answers) if c.release > 1]
-        own = users_own(sheet, later)
+        columns = (*self.calculator.options, *self.answers)
+        own = users_own(sheet, columns, flags)
         self.renamed = {name: PREFIX + name for name in own.values()}
         for at, name in own.items():
             self.context.note(
                 f"Column {sheet.headers[at]} was taken for your own; rackcost's is {PREFIX}{name}."
             )
-        ours = {PREFIX + column.name: column.name for column in later}
+        ours = {PREFIX + column.name: column.name for column in columns if column.release > 1}
         headers = ["" if at in own else ours.get(h, h) for at, h in enumerate(sheet.headers)]
         options = self.calculator.options
         return sort_headers(sheet._replace(headers=headers), options, answers, other_names)
