@@ -16,15 +16,16 @@ _SEPARATORS = re.compile(r"[\s,]*")
 _GROUP = re.compile(r"\[([^\]]*)\]")
 _NAME = re.compile(r"(?!.*\.\.)\w[\w.:-]*")
 _RANGE = re.compile(r"\s*([0-9]{1,18})(?:-([0-9]{1,18}))?\s*")
-# Two numbers after one stem, with a dash, dots or any word between: gb01-gb18, gb01 to 18.
+# Two numbers after one stem, with a dash, dots or any word between: gb01-gb18, n1-ib to n8-ib.
 _TYPED_RANGE = re.compile(
     r"(?<![^\s,])([^\s,\[\]]{0,63}[^\s,\[\]\d])(\d{1,18})"
+    r"(?P<ending>[.-][a-z][^\s,\[\]]{0,63}?|[a-z]{1,9}|)"
     r"(?:[^\w\s,\[\]]{1,3}\1|(?:\.\.+|[\u2010-\u2015\u2026~]| +[^\s,\d]{1,9} +| -|- )\1?)"
-    r"(\d{1,18})(?![^\s,])",
+    r"(?P<last>\d{1,18})(?P=ending)(?![^\s,])",
     re.I,
 )
 _ADDRESS = re.compile(r"\d+([.-])\d+\1\d+\1\d+")  # 10.0.10.5 repeats its stem too
-_SHORT_RANGE = re.compile(r"(\D*|.*[^\W\d])(\d{1,18})-(\d{1,18})")
+_SHORT_RANGE = re.compile(r"(\D*|.*[^\W\d])(\d{1,18})-(?P<last>\d{1,18})(?P<ending>)")
 
 _Run = tuple[range, int]  # numbers, and the digits to which they are padded
 
@@ -53,7 +54,7 @@ def expand_hostlist(text: str) -> list[str]:
 def refuse_typed_range(text: str) -> None:
     """A range as people type it would pass for one host, or for three."""
     for found in _TYPED_RANGE.finditer(text):
-        if int(found[2]) < int(found[3]) and not _ADDRESS.fullmatch(found[0]):
+        if int(found[2]) < int(found["last"]) and not _ADDRESS.fullmatch(found[0]):
             raise _without_brackets(found)
 
 
@@ -72,7 +73,7 @@ def refuse_short_ranges(lists: Sequence[str]) -> None:
 def _without_brackets(found: re.Match[str]) -> InputError:
     return InputError(
         f"the host list {quote(found[0])} looks like a range: write {found[1]}[{found[2]}-"
-        f"{found[3]}], or, if it is one host, put its last number in brackets"
+        f"{found['last']}]{found['ending']}, or, if it is one host, put its last number in brackets"
     )
 
 
@@ -92,7 +93,7 @@ def _parse_item(item: str) -> tuple[list[str], list[list[_Run]]]:
     name = "0".join(words)
     if name.endswith("+"):
         raise InputError("is cut off at the +: capture it again with a wider field")
-    if "{" in name:
+    if re.match(r"(?:block|blockwith|switch|switchwith|feature)\{", name):
         raise InputError("needs Slurm's controller: give the output of `scontrol show topology`")
     if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:
         raise InputError("holds something that is no host name: write it like gb[001-018]")

@@ -88,7 +88,9 @@ def test_a_sheet_keeps_a_job(defrag, cells):
     assert defrag(sheet).job_id.tolist() == ["2"]
 
 
-@pytest.mark.parametrize("header", ["protcted", "do_not_preempt", "Evictable", "elapsd_s"])
+@pytest.mark.parametrize(
+    "header", ["protcted", "do_not_preempt", "Evictable", "do_not_stop", "Movable", "elapsd_s"]
+)
 def test_a_column_that_would_change_the_plan_is_not_ignored(defrag, header):
     with pytest.raises(InputError, match=f"column '{header}'"):
         defrag(f"job,node,{header}\n1,a1,1\n2,b1,0\n")

@@ -17,6 +17,7 @@ def sheet(tmp_path):
     [
         ("NIC GBps", "50"),
         ("nic_GBps", "50"),
+        ("NIC GByte/s", "50"),
         ("NIC GB/s", "50"),
         ("NIC (GB/s)", "50"),
         ("nic_gbps (GB/s)", "50"),

@@ -45,7 +45,10 @@ TIMES = ("elapsed_s", "time_limit_s", "checkpoint_age_s", "interval_s", "restart
 JOB_DETAILS = ("partition", "user", *TIMES, "checkpoints", "protected", "preemptible", "requeue")
 
 _OWN_PREFIX = "run_"  # as in a sheet of scenarios
-_ON_STOPPING = re.compile(r"pre_?empt|protect|evict|interrupt|kill|requeu|exempt|critical|pinned")
+_ON_STOPPING = re.compile(
+    r"pre_?empt|protect|evict|interrupt|kill|requeu|exempt|critical|pinned|^(keep|locked)$"
+    r"|(stopp|move?|restart|resum)able|(can|may|not|never|to)_(stop|move|touch)"
+)
 _NOTHING = ("", "-", "<none>", "none", "n/a", "(null)")
 _NEVER = {"interval_s": 0.0, "checkpoint_age_s": math.inf}
 _WHOLE_WITH_POINT = re.compile(r"([0-9]+)\.0")  # how pandas saves job ids beside blank cells

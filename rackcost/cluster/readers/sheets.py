@@ -23,6 +23,7 @@ LONGEST_S = 1e9  # thirty years
 
 # What stands in for a blank: only signs, a spreadsheet's error, or a word for nothing.
 _NO_JOB = re.compile(r"(?i)\W*|#[a-z/ ]+0?[!?]?|\W?(n\.?a|nan|null|nil|no( job)?|idle|free)\W?")
+_NO_NUMBER = re.compile(r"0+|-[0-9]+")
 _NO = ("", "0", "no", "false")
 _SAYS_NO_JOB = re.compile(r"(?i)idle|free|avail")  # unlike "up" or "ready", which allow one
 
@@ -90,12 +91,18 @@ def _job_ids(table: Table) -> list[str]:
     """Each row's cell of jobs, blank if it only holds a placeholder."""
     ids = []
     texts = map(table.texts, ("id", "state", "job_state", "elapsed_s"))
+    odd = _word_among_numbers(table.texts("id")) if "rack" in table.positions else ""
     for job, state, job_state, elapsed, where in zip(*texts, table.wheres, strict=True):
-        if job == "0" and state:
-            job = job if parse_state(state, where).is_busy else ""
-        elif job == "0" and "rack" in table.positions and elapsed in ("", "0"):
-            raise InputError(f"{where}: job 0 may mean no job: leave it blank, or give a state")
         job = "" if _NO_JOB.fullmatch(job) else job
+        is_busy = bool(job and state) and parse_state(state, where).is_busy
+        if _NO_NUMBER.fullmatch(job) and state and not is_busy:
+            job = ""
+        may_be_none = job and (job == odd or _NO_NUMBER.fullmatch(job))
+        is_bare = not is_busy and not _SAYS_NO_JOB.match(state) and elapsed in ("", "0")
+        if may_be_none and is_bare and "rack" in table.positions:
+            raise InputError(
+                f"{where}: job {quote(job)} may mean no job: blank it, or give the state alloc"
+            )
         if job and _SAYS_NO_JOB.match(state):
             raise InputError(
                 f"{where}: the state is {quote(state)}, but the job is {quote(job)}: leave the "
@@ -105,6 +112,13 @@ def _job_ids(table: Table) -> list[str]:
             raise InputError(f"{where}: this job runs, but has no id: fill it in")
         ids.append(job)
     return ids
+
+
+def _word_among_numbers(ids: list[str]) -> str:
+    """The one id without a digit, such as "vacant", where the others are numbers."""
+    words = {job for job in ids if not job[:1].isdigit() and not _NO_JOB.fullmatch(job)}
+    is_odd = len(words) == 1 and any(job[:1].isdigit() for job in ids)
+    return next((word for word in words if is_odd and not re.search(r"\d", word)), "")
 
 
 def _waiting(table: Table) -> list[int]:

@@ -26,6 +26,8 @@ HOW_TO_GET = {
 
 _FLAGS = {"racks": "--topology", "states": "--node-states", "jobs": "--jobs"}
 _WORKBOOK_START = b"PK\x03\x04"
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
+_WORD = re.compile(r"\d+|[^\W\d_]+")
 _COMPONENT = re.compile(r"([0-9]+)\+[0-9]+")  # of a heterogeneous job
 _DECORATION = re.compile(r"^```.*|\x1b\[[0-9;]*[mK]", re.M)  # a chat's fences, and grep's colours
 # The start of a JSON object, perhaps after a prompt or a comment.
@@ -139,9 +141,16 @@ def _read_json(text: str, name: str, kubectl: KubectlReader) -> SchedulerFile:
 
 
 def _check_spelling(kind: str, names: Iterable[str]) -> None:
+    """One name in two letter cases, a node with and without its domain, rack-1 and rack_01."""
     first: dict[str, str] = {}
-    for name in names:
-        if (other := first.setdefault("".join(name.casefold().split()), name)) != name:
+    known = dict.fromkeys(names)
+    for name in known:
+        short = name.partition(".")[0]
+        bare = short if kind == "node" and short in known else name
+        # A scheduler's job ids and hosts are exact, and may differ in signs alone.
+        words = _WORD.findall(_PADDING.sub(" ", bare)) if kind == "rack" else []
+        key = " ".join(words) or "".join(bare.split())
+        if (other := first.setdefault(key.casefold(), name)) != name:
             raise InputError(
                 f"{quote(other)} and {quote(name)} may be one {kind}, in two spellings: "
                 "write it the same way everywhere"
@@ -197,7 +206,8 @@ def _jobs_in_racks(
         if strays and not (len(strays) == len(job.nodes) and all(n in listed for n in strays)):
             raise InputError(
                 f"{job.where}: job {quote(job.id)} runs on {quote(strays[0])}, which is in no "
-                "rack: capture the files on the same cluster, uncut, or drop that job"
+                "rack: capture the files on the same cluster, uncut. For a job wholly outside the "
+                "racks, give --node-states that lists its nodes"
             )
         whole = found[1] if (found := _COMPONENT.fullmatch(job.id)) else job.id
         parts.setdefault(whole, []).append(job._replace(nodes=()) if strays else job)

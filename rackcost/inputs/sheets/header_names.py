@@ -11,7 +11,7 @@ from rackcost.inputs.quantities import Unit, parse_quantity
 _TIME_ENDINGS = ("s", "hours", "days")
 _RATE_ENDING = re.compile(r"_(?:gbps|gb_s)$")
 # In a rate, only the case of the b tells bits from bytes. GBPS and Gb_S have lost theirs.
-_RATE_IN_HEADER = re.compile(r"(.*?)[\s_(\[-]*([MGT][Bb])(?:ps|[/_ ]s)[)\]]?")
+_RATE_IN_HEADER = re.compile(r"(.*?)[\s_(\[-]*([MGT])([Bb])(its?|ytes?)?(?:ps|[/_ ]s)[)\]]?")
 _MULTIPLES = {"thousands": "k", "millions": "M", "billions": "B", "trillions": "T"}
 # Words in brackets that only repeat what an option's bare number means.
 _REDUNDANT_UNITS = {
@@ -75,7 +75,8 @@ class Vocabulary:
             return "", ""
         rate = _RATE_IN_HEADER.fullmatch(header.strip()) if self._rates else None
         if rate and (name := self._rates.get(squashed(rate[1]))):
-            return name, f"{rate[2]}/s"
+            letter = {"i": "b", "y": "B"}[rate[4][0]] if rate[4] else rate[3]
+            return name, f"{rate[2]}{letter}/s"
         stem, unit = split_unit(header)
         if name := self._names.get(squashed(header)) or self._names.get(squashed(stem)):
             return name, unit
