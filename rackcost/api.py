@@ -9,7 +9,7 @@ multiply. Notes are in ``frame.attrs["notes"]``. A row that cannot run has the r
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any, Never, SupportsFloat, TypeAlias
 
 from pandas import DataFrame
 
@@ -19,13 +19,14 @@ from rackcost.output.frames import answer_frame, as_sheet
 
 Path: TypeAlias = str | PathLike[str]
 Paths: TypeAlias = Path | Iterable[Path]
-Numbers: TypeAlias = float | str | Iterable[float | str]
-Names: TypeAlias = Path | float | Iterable[Path | float]
+Numbers: TypeAlias = SupportsFloat | str | Iterable[SupportsFloat | str]
+Names: TypeAlias = Path | SupportsFloat | Iterable[Path | SupportsFloat]
 Switch: TypeAlias = bool | str | Iterable[bool]
 
 
 def _answer(command: str, arguments: dict[str, Any]) -> DataFrame:
-    given = {**arguments.pop("aliases"), **arguments}
+    """``unknown`` gets this far so that the error can suggest the keyword that was meant."""
+    given = {**arguments.pop("unknown"), **arguments}
     options = {name: value for name, value in given.items() if value is not None}
     scenarios, data, table = (options.pop(name, None) for name in ("scenarios", "data", "table"))
     call = COMMANDS[command].call(options, as_sheet(scenarios), open_catalog(data))
@@ -98,9 +99,10 @@ def step_time(
     shard_gpus: Numbers | None = None,
     memory_margin: Numbers | None = None,
     filled_in: Names | None = None,
+    segment: Names | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Training step time and memory, packed beside scattered, in dollars a day.
 
@@ -257,9 +259,10 @@ def serve(
     correlation: Numbers | None = None,
     price: Numbers | None = None,
     placement: Names | None = None,
+    segment: Names | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Inference tokens a GPU and their price, at the speed that users need.
 
@@ -386,8 +389,9 @@ def collective(
     gpus_per_domain: Numbers | None = None,
     placement: Names | None = None,
     timed_with: Names | None = None,
+    segment: Names | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Time and bandwidth of one collective, inside and across NVLink domains.
 
@@ -439,7 +443,7 @@ def failures(
     window_days: Numbers | None = None,
     filled_in: Names | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """How often a node, a rack, a job or a fleet loses a node.
 
@@ -487,7 +491,7 @@ def spares(
     gpus: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Usable capacity for each slice size, and how many racks to buy.
 
@@ -574,7 +578,7 @@ def checkpoint(
     price: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """The best checkpoint interval, its goodput and the dollars lost.
 
@@ -727,9 +731,10 @@ def cost(
     wait_s: Numbers | None = None,
     interval_s: Numbers | None = None,
     soft_mtbf_days: Numbers | None = None,
+    segment: Names | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """The day's ledger: where each dollar goes, and which to win back first.
 
@@ -956,9 +961,10 @@ def plan(
     wait_s: Numbers | None = None,
     interval_s: Numbers | None = None,
     soft_mtbf_days: Numbers | None = None,
+    segment: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Layout, slice, spares and checkpoints chosen together, for the cheapest token.
 
@@ -1106,9 +1112,10 @@ def fragmentation(
     scheduler: Names | None = None,
     waiting_slices: Numbers | None = None,
     price: Numbers | None = None,
+    segment: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Free nodes that form no whole slice: as a what-if, or from a snapshot.
 
@@ -1158,9 +1165,10 @@ def defrag(
     throughput_loss: Numbers | None = None,
     events_per_week: Numbers | None = None,
     price: Numbers | None = None,
+    segment: Numbers | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """The cheapest jobs to preempt so that whole slices come free.
 
@@ -1256,9 +1264,10 @@ def diagnose(
     memory_margin: Numbers | None = None,
     filled_in: Names | None = None,
     measured_step_time_s: Numbers | None = None,
+    segment: Names | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Whether a training run is as fast as it should be, and what to change, from its log.
 
@@ -1371,7 +1380,7 @@ def calibrate_nccl(
     name: Path | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Fit your fabric's latency and efficiency to nccl-tests logs.
 
@@ -1455,9 +1464,10 @@ def calibrate_runs(
     shard_gpus: Numbers | None = None,
     memory_margin: Numbers | None = None,
     filled_in: Names | None = None,
+    segment: Names | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Fit a training stack of your own to your measured runs.
 
@@ -1567,7 +1577,7 @@ def calibrate_outages(
     name: Path | None = None,
     table: str | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Fit MTBF, repair time and correlation to your outage log.
 
@@ -1599,7 +1609,7 @@ def validate(
     *,
     rows: Switch | None = None,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Error against published measurements, fitted and held out.
 
@@ -1615,7 +1625,7 @@ def audit(
     scenarios: DataFrame | Path | None = None,
     *,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """The claims in circulation about NVL72, recomputed.
 
@@ -1629,7 +1639,7 @@ def show_systems(
     names: Paths | None = None,
     *,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """The systems in the catalog, with their chips and links.
 
@@ -1644,7 +1654,7 @@ def show_models(
     names: Paths | None = None,
     *,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """The models in the catalog, or a config.json, with parameter counts.
 
@@ -1659,7 +1669,7 @@ def show_prices(
     names: Paths | None = None,
     *,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """Prices for a GPU-hour, with provider, date and source.
 
@@ -1674,7 +1684,7 @@ def show_stacks(
     names: Paths | None = None,
     *,
     data: Path | None = None,
-    **aliases: Any,
+    **unknown: Never,
 ) -> DataFrame:
     """The training software stacks that the step was fitted for.
 
