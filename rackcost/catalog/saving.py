@@ -43,7 +43,7 @@ def save_system(
     Nothing is written unless the folder loads with the new row in it.
     """
     usable_name(name)
-    with _locked(folder):
+    with locked(folder):
         sheets = read_sheets(folder)
         path, new = _with_system(folder, sheets, name, base, values, source, catalog, note)
         _replace(path, new)
@@ -56,7 +56,7 @@ def save_stack(folder: str, name: str, base: str, values: Mapping[str, str | flo
     if name.lower() in Catalog().stacks:
         raise InputError(f"{quote(name)} is a built-in stack: choose another name")
     table = FORMATS["stacks"]
-    with _locked(folder):
+    with locked(folder):
         sheets = read_sheets(folder)
         path, old, row = _table_with(folder, sheets, "stacks", name)
         cells = {"name": name, "base": base} | {k: v if v == v else "" for k, v in values.items()}
@@ -92,7 +92,7 @@ def _replace(path: str, content: bytes) -> None:
 
 
 @contextmanager
-def _locked(folder: str) -> Iterator[None]:
+def locked(folder: str) -> Iterator[None]:
     """Without this, one of two saves at once would be lost."""
     from filelock import SoftFileLock, Timeout
 

@@ -67,6 +67,8 @@ class Calculator(NamedTuple):
     # Blocks of scenarios to blocks of output rows, where each may have very many. Pages, pictures
     # and second tables get the scenarios.
     itemize: Callable[[Iterable[Rows]], Iterable[Rows]] | None = None
+    # From the first scenario and the declared output, where an option's value decides the columns.
+    pick_columns: Callable[[Rows, list[Column]], list[Column]] | None = None
 
     def result(self, rows: Rows) -> Result[Any]:
         found = quietly(self.compute, rows.with_defaults(self.options))

@@ -54,6 +54,10 @@ class Call:
         self.context.supplied, self.context.typed = self.scenarios.supplied, self.scenarios.typed
         self.context.swept, self.context.from_sheet = self.scenarios.swept, bool(self.sheet)
         self.columns = calculator.columns(self.context.supplied, advice.columns)
+        if calculator.pick_columns:
+            first = np.zeros(1, np.intp)
+            scenario = Rows(self.context, first, self.scenarios.block(first))
+            self.columns = calculator.pick_columns(scenario, self.columns)
         self.details: Any = None
         self.refused_rows = 0
         self.first_refusal = ""

@@ -31,11 +31,12 @@ def read_text(path: str) -> str:
     return decode(read_bytes(path), shown_name(path))
 
 
-def read_bytes(path: str) -> bytes:
+def read_bytes(path: str, most_bytes: int | None = None) -> bytes:
     """A file's bytes. One that is too large is refused unread; a pipe, at the limit."""
+    most = most_bytes or MOST_BYTES
     with _reading(shown_name(path)):
-        data = _read_standard_input() if path == "-" else _read_file(path)
-    _check_size(len(data), shown_name(path))
+        data = _read_standard_input(most) if path == "-" else _read_file(path, most)
+    _check_size(len(data), shown_name(path), most)
     return data
 
 
@@ -132,22 +133,21 @@ def _check_piped() -> None:
         raise InputError("- means standard input, but nothing is piped in: pipe, or name a file")
 
 
-def _read_standard_input() -> bytes:
+def _read_standard_input(most: int) -> bytes:
     _check_piped()
-    data: bytes | str = getattr(sys.stdin, "buffer", sys.stdin).read(MOST_BYTES + 1)
+    data: bytes | str = getattr(sys.stdin, "buffer", sys.stdin).read(most + 1)
     return data.encode() if isinstance(data, str) else data
 
 
-def _read_file(path: str) -> bytes:
+def _read_file(path: str, most: int) -> bytes:
     with open(real_path(path), "rb") as file:
         size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-        _check_size(size, path)
-        return file.read(size or MOST_BYTES + 1)
+        _check_size(size, path, most)
+        return file.read(size or most + 1)
 
 
-def _check_size(size: int, name: str) -> None:
-    if size > MOST_BYTES:
+def _check_size(size: int, name: str, most: int) -> None:
+    if size > most:
         raise InputError(
-            f"{name} is over the limit of {MOST_BYTES // 2**20} MiB: split it, or drop what is "
-            "not needed"
+            f"{name} is over the limit of {most // 2**20} MiB: split it, or drop what is not needed"
         )

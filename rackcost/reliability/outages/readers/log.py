@@ -28,6 +28,10 @@ _CLOCK_NAMES = {
 }
 
 
+class NoOutages(InputError):
+    """The log was read, and no node was down in it."""
+
+
 class Record(NamedTuple):
     """One spell that a log reports. Times are in days; one that the log lacks is infinite."""
 
@@ -95,7 +99,7 @@ def read_outages(paths: Sequence[str], order: str, note: Callable[[str], None]) 
                     "outages: give a shorter period"
                 )
     if not (records and times.clock):
-        raise InputError(
+        raise NoOutages(
             f"{tables[0].sheet.name} holds no outage of a node: give a longer period, "
             f"as in {COMMAND}"
         )
