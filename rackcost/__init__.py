@@ -26,6 +26,7 @@ __all__ = [
     "diagnose",
     "failures",
     "fragmentation",
+    "history",
     "plan",
     "serve",
     "show_models",

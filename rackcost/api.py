@@ -1132,8 +1132,9 @@ def fragmentation(
         occupancy: Share of the nodes that do work, in the what-if. Default: 80% is a round figure
             for a busy cluster; give your own.
         job_mix: Job sizes in the what-if: acme_seren, acme_kalos, helios, philly or microsoft_itp;
-            a sheet of nodes and share_of_gpu_time; or the nodes of every job. Default: acme_seren
-            is an LLM laboratory's trace (github.com/InternLM/AcmeTrace).
+            a sheet of nodes and share_of_gpu_time; or the nodes of every job. Default: the mix that
+            was saved under the system's name; else acme_seren, an LLM laboratory's trace
+            (github.com/InternLM/AcmeTrace).
         slice: Nodes that a job needs together in one rack: Slurm's --segment. Default: the largest
             power of two that a rack holds. Also segment.
         scheduler: In the what-if: blind takes any free nodes, and packing takes the fullest rack
@@ -1365,6 +1366,111 @@ def diagnose(
         data: A folder of your own tables.
     """
     return _answer("diagnose", locals())
+
+
+def history(
+    scenarios: DataFrame | Path | None = None,
+    *,
+    jobs: Path | None = None,
+    topology: Path | None = None,
+    events: Path | None = None,
+    start: Path | None = None,
+    end: Path | None = None,
+    by: Names | None = None,
+    timezone: Names | None = None,
+    save: Path | None = None,
+    name: Path | None = None,
+    system: Names | None = None,
+    price: Numbers | None = None,
+    slice: Numbers | None = None,
+    rack_label: Path | None = None,
+    planned: Path | None = None,
+    date_order: Names | None = None,
+    throughput_loss: Numbers | None = None,
+    interval_s: Numbers | None = None,
+    checkpoint_s: Numbers | None = None,
+    restart_s: Numbers | None = None,
+    backfill: Numbers | None = None,
+    model: Names | None = None,
+    precision: Names | None = None,
+    seq_len: Numbers | None = None,
+    global_batch: Numbers | None = None,
+    mtp_layers: Numbers | None = None,
+    imbalance: Numbers | None = None,
+    stack: Names | None = None,
+    tp: Numbers | None = None,
+    cp: Numbers | None = None,
+    pp: Numbers | None = None,
+    ep: Numbers | None = None,
+    etp: Numbers | None = None,
+    vpp: Numbers | None = None,
+    micro_batch: Numbers | None = None,
+    segment: Numbers | None = None,
+    table: str | None = None,
+    data: Path | None = None,
+    **unknown: Never,
+) -> DataFrame:
+    """Where last month's GPU-hours went, from Slurm's accounting.
+
+    Args:
+        jobs: Slurm's accounting, as text or JSON. The end of --help has the sacct command.
+            Required.
+        topology: The racks: `scontrol show topology`, topology.conf, topology.yaml, `kubectl get
+            nodes -o json`, or a sheet of node, rack, state and job.
+        events: When nodes were down: `sacctmgr -P show event Event=Node Start=DATE`, or another
+            outage log. It needs topology.
+        start: When the period begins: sacct's DATE. Default: the first run's start.
+        end: When it ends; a date alone is the midnight that begins it. Default: the last time in
+            the file.
+        by: What a row adds up. One of outcome, account, user, partition, job, week. Default:
+            outcome.
+        timezone: The cluster's time zone, for Unix times such as those of sacct --json. Default:
+            UTC.
+        save: Save the failure rates and the job mix in this folder.
+        name: Their name, as a system and as a job mix.
+        system: The hardware, from `rackcost show systems`. Default: gb200-nvl72.
+        price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
+        slice: The slice that a waiting job wants, if it asked for no segment. Default: the largest
+            power of two that a rack holds. Also segment.
+        rack_label: The Kubernetes label, or the sheet's column, whose value is a node's rack.
+            Default: NVIDIA's, CoreWeave's, Topograph's or AWS's label.
+        planned: Words that mark a reason or state as planned, with commas between; none counts all.
+            Default: maint,planned,scheduled,upgrade,reboot asap,reboot requested,powered
+            down,future.
+        date_order: How to read a date such as 01/02/2026, where the log does not show it. One of
+            dmy, mdy, ymd.
+        throughput_loss: What a split run loses of its speed, for an estimate of the tax. Or give
+            model.
+        interval_s: Time between checkpoints, for the work lost; 0 if jobs never save. Default:
+            3600.
+        checkpoint_s: Time to write one checkpoint. Default: 60.
+        restart_s: Time from a failure until training runs again, with a healthy node at hand.
+            Default: 600.
+        backfill: Share of the idle nodes' cost that preemptible work wins back. Default: 0.
+        model: A name from `rackcost show models`, a Hugging Face config.json or its folder, or a
+            hub id.
+        precision: The format of the matrix multiplies. One of bf16, fp8, mxfp8, nvfp4. Default: as
+            in `step-time`.
+        seq_len: Tokens in a sequence; 8k is 8,192. Default: as in `step-time`.
+        global_batch: Sequences in a step. Default: as in `step-time`.
+        mtp_layers: Multi-token prediction layers. Default: as in `step-time`.
+        imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
+            Default: as in `step-time`.
+        stack: The training software, from `rackcost show stacks`. Default: as in `step-time`.
+        tp: Tensor parallelism. Default: as in `step-time`.
+        cp: Context parallelism. Default: as in `step-time`.
+        pp: Pipeline stages. Default: as in `step-time`.
+        ep: Expert parallelism. Default: as in `step-time`.
+        etp: Tensor parallelism inside each expert. Default: as in `step-time`.
+        vpp: Interleaved chunks in each pipeline stage. Default: as in `step-time`.
+        micro_batch: Sequences in a micro-batch. Default: as in `step-time`.
+        table: A second table in place of the answers. "summary": The period's totals. "advice": The
+            changes that would have saved most. "splits": Each split run. "nodes": Each node that
+            failed. "waits": Each wait for whole slices. "rates": The fitted failure rates. "mix":
+            The job mix. "timeline": GPU-hours by outcome over time.
+        data: A folder of your own tables.
+    """
+    return _answer("history", locals())
 
 
 def calibrate_nccl(

@@ -163,6 +163,16 @@ _COMMANDS = (
         advice_path="diagnosis.advice",
     ),
     Command(
+        "history",
+        "cluster.history",
+        _CLUSTER,
+        "Where last month's GPU-hours went, from Slurm's accounting.",
+        "rackcost history --jobs builtin:examples/sacct.txt --topology "
+        "builtin:examples/topology.txt --events builtin:examples/events.txt",
+        "the fleet's hours by outcome over time",
+        advice_path="cluster.history.advice",
+    ),
+    Command(
         "calibrate nccl",
         "network.nccl",
         _CLUSTER,

@@ -56,6 +56,10 @@ def typer_command(command: Command) -> Any:
         return short.get(flag, flag) + equals + value if equals else word
 
     class Parser(TyperCommand):
+        def format_help(self, ctx: Any, formatter: Any) -> None:
+            super().format_help(ctx, formatter)
+            formatter.write(calculator.to_paste)
+
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
             try:
                 return super().parse_args(ctx, list(map(respelt, joined(args))))

@@ -63,6 +63,7 @@ class Calculator(NamedTuple):
     compute: Callable[[Rows], Rows | Result[Any]]  # with details, it must get a single block
     positional: str = ""  # the "texts" option that takes the command line's bare words
     takes_sheet: bool = True
+    to_paste: str = ""  # ends --help unwrapped: the commands that write its input
     block_rows: int = 16_384  # small enough for the formulas' arrays to stay in the CPU's cache
     # Blocks of scenarios to blocks of output rows, where each may have very many. Pages, pictures
     # and second tables get the scenarios.

@@ -176,7 +176,7 @@ def intervals(periods: Totals, fleet_nodes: float) -> Fit:
     scatter = error * stdtrit(PERIODS - 1, _TAILS)
     exact = np.log(
         [
-            failures / gammaincinv(failures + np.array([1, 0]), _TAILS[::-1]),
+            mtbf_interval(float(failures), float(failures)),
             repairs / gammaincinv(repairs, _TAILS[::-1]),
             fdtri(2 * failures, 2 * repairs, _TAILS),
             np.ones(2),
@@ -224,3 +224,27 @@ def replayed_usable_fraction(line: Timeline, rack_nodes: int, slice_nodes: int) 
     chances = np.exp(ways - log_choose(nodes, rack_nodes))
     usable = chances @ ((rack_nodes - lost) // slice_nodes) * slice_nodes / rack_nodes
     return float(np.average(usable, weights=node_days))
+
+
+def mtbf_interval(up_days: float, failures: float) -> Floats:
+    """The exact [low, high] of up time / failures, for a Poisson count (Garwood, 1936).
+
+    >>> mtbf_interval(10_000, 100).round(1).tolist()
+    [82.2, 122.9]
+    """
+    from scipy.special import gammaincinv
+
+    return np.asarray(up_days / gammaincinv(failures + np.array([1, 0]), _TAILS[::-1]))
+
+
+def chance_of_repeats(node_failures: Ints, all_failures: float, nodes: float) -> Floats:
+    """The chance that some node fails this often if all are alike: at most N x P(X >= k), with
+    X ~ Binomial(all failures, 1 / N).
+
+    >>> chance_of_repeats(np.array([1, 2]), 2, 100).round(6).tolist()
+    [1.0, 0.01]
+    """
+    from scipy.special import bdtrc
+
+    at_least = bdtrc(node_failures - 1, int(all_failures), 1 / nodes)
+    return np.asarray(np.minimum(nodes * at_least, 1))

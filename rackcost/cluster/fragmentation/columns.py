@@ -26,7 +26,8 @@ class WhatIf(Columns):
         "name",
         "Job sizes in the what-if: acme_seren, acme_kalos, helios, philly or "
         "microsoft_itp; a sheet of nodes and share_of_gpu_time; or the nodes of every job.",
-        why_default="acme_seren is an LLM laboratory's trace (github.com/InternLM/AcmeTrace)",
+        why_default="the mix that was saved under the system's name; else acme_seren, an LLM "
+        "laboratory's trace (github.com/InternLM/AcmeTrace)",
     )
 
 

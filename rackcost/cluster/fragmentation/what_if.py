@@ -15,7 +15,7 @@ from rackcost.cluster.fragmentation.columns import (
     Terms,
     WhatIf,
 )
-from rackcost.cluster.readers.job_mixes import SizeBin, find_mix
+from rackcost.cluster.readers.job_mixes import SizeBin, find_mix, read_mixes
 from rackcost.cluster.snapshot import distinct, with_slice
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
@@ -29,13 +29,17 @@ _DECIMALS = 9  # so that an exact count does not show as 11.999...
 
 def what_if(rows: Rows) -> Rows:
     # These defaults are not declared, because a snapshot has no use for them.
-    rows.fill({WhatIf.racks: 128.0, WhatIf.occupancy: 0.8, WhatIf.job_mix: "acme_seren"})
+    rows.fill({WhatIf.racks: 128.0, WhatIf.occupancy: 0.8})
+    own_table = rows.catalog.user_table("job_mix")
+    if rows.blank(WhatIf.job_mix).any():  # `history --save` gives a system and its mix one name
+        saved = read_mixes(own_table) if own_table else {}
+        usual = rows[Hardware.system].map(lambda n: n if n.lower() in saved else "acme_seren")
+        rows.fill({WhatIf.job_mix: usual})
     rows = with_slice(rows, rows[Hardware.nodes_per_domain])
     rows.note(
         "Where the node is the NVLink domain, every free node is a whole slice.",
         rows[Hardware.nodes_per_domain] == 1,
     )
-    own_table = rows.catalog.user_table("job_mix")
     rows, mixes = rows.look_up(WhatIf.job_mix, lambda name: find_mix(name, own_table))
     if rows.blank(SCHEDULER).all() and not rows.context.from_sheet:
         both = Labels(np.tile([0, 1], rows.size), (BLIND, PACKING))

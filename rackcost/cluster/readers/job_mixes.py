@@ -12,13 +12,21 @@ from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
 from rackcost.inputs.sheets.cells import parse_column
 from rackcost.inputs.sheets.header_names import Vocabulary
-from rackcost.inputs.sheets.sheet import Sheet, read_sheet
+from rackcost.inputs.sheets.sheet import Sheet, parse_sheet, read_sheet
 
 _SIZE_HEADERS = ("nodes_or_gpus", "nodes", "gpus")
 _SHARE_HEADERS = ("share_of_gpu_time", "share")
 _SHARE = Option("share", "", name="share_of_gpu_time", high=100, aliases=_SHARE_HEADERS[1:])
 _JOB_NODES = Option("count", name="job_mix", low=1, high=1_000_000)
 _KNOWN = frozenset(("trace", "unit", *_SIZE_HEADERS, *_SHARE_HEADERS))
+_SAVED = (
+    Option("text", name="trace"),
+    Option("count", name=_SIZE_HEADERS[0], aliases=_SIZE_HEADERS[1:]),
+    Option("text", name="unit"),
+    _SHARE,
+    Option("text", name="source"),
+)
+_NEW_FILE = ",".join(column.name for column in _SAVED).encode() + b"\n"
 _BIN = re.compile(r"(?:[0-9]{1,8} *[-\u2013] *)?([0-9]{1,8})(?:[.,]0{1,2})?\+?")
 _TOTALS = ("all", "total")
 _SHARE_TOLERANCE = 0.03  # published shares are rounded
@@ -109,3 +117,21 @@ def _texts(sheet: Sheet, names: list[str], header: str) -> list[str]:
         return [""] * len(sheet.row_numbers)
     cells = sheet.columns[names.index(header)].tolist()
     return ["" if cell is None or cell != cell else plain(cell).strip().lower() for cell in cells]
+
+
+def with_mix(data: bytes, path: str, name: str, shares: dict[float, float], source: str) -> bytes:
+    """A CSV of mixes, or b"", with ``shares`` by nodes in place of any mix of that name."""
+    from rackcost.inputs.sheets.row_editing import with_row, without_rows
+
+    data, stale = data or _NEW_FILE, []
+    if data != _NEW_FILE:
+        sheet = parse_sheet(data, path, _KNOWN)
+        traces = _texts(sheet, [Vocabulary(_KNOWN).find(h)[0] for h in sheet.headers], "trace")
+        stale = sheet.row_numbers[[(t or "mine") == name.lower() for t in traces]].tolist()
+    for nodes, share in shares.items():  # after the last row, so the stale ones do not move
+        cells: tuple[str | float, ...] = (name, nodes, "nodes", share, source)
+        named = {column.name: cell for column, cell in zip(_SAVED, cells, strict=True)}
+        data = with_row(data, path, _SAVED, None, named)
+    data = without_rows(data, path, _SAVED, stale)
+    _mixes(parse_sheet(data, path, _KNOWN))
+    return data

@@ -18,7 +18,8 @@ HIDES_REQUEUE = (
     "--no-requeue. Before you preempt, capture the jobs with " + SQUEUE_COMMAND + "."
 )
 SACCT_REFUSAL = (
-    "{name} is sacct output, a history of jobs: give those that run now, from " + SQUEUE_COMMAND
+    "{name} is sacct output, a history of jobs, which `rackcost history` reads: here give those "
+    "that run now, from " + SQUEUE_COMMAND
 )
 
 WAITING = ("pd", "pending", "queued", "waiting", "expediting")

@@ -60,6 +60,20 @@ def with_row(
     return _encoded_like(data, "".join(lines), name)
 
 
+def without_rows(
+    data: bytes, name: str, columns: Sequence[Option], numbers: Sequence[int]
+) -> bytes:
+    r"""The file less these rows.
+
+    >>> without_rows(b"name\r\na\r\nb\r\n", "t.csv", [Option("text", name="name")], [2])
+    b'name\r\nb\r\n'
+    """
+    text = decode(data, name)
+    delimiter = find_delimiter(text, Vocabulary(column.name for column in columns))
+    lines = enumerate((line for _, line in records(text, name, delimiter)), 1)
+    return _encoded_like(data, "".join(line for at, line in lines if at not in numbers), name)
+
+
 def _spelt(cell: str | float, option: Option, header: str, decimal: str) -> str:
     if isinstance(cell, str):
         return guard(cell)

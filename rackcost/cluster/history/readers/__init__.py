@@ -1,0 +1,1 @@
+"""The forms of sacct's output, and the node lists in it."""
