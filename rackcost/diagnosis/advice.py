@@ -55,6 +55,7 @@ _RECOMPUTE = (Parallel.recompute, Parallel.recompute_layers)
 _CHANGEABLE = (*DEGREE_OPTIONS, *_RECOMPUTE, Habits.dispatcher, *changes.MEGATRON_ONLY)
 # DeepEP and HybridEP are written for NVIDIA's GPUs from Hopper on.
 _DISPATCHERS_OF = dict.fromkeys(("hopper", "blackwell", "rubin"), DISPATCHERS)
+_MOST_STEPS_IN_A_WORKBOOK = 20_000  # unless they are asked for
 _LARGEST_MICRO_BATCH = 1024
 _IN_BLOCK_ORDER = "TopologyParam=BlockAsNodeRank in slurm.conf (Slurm 25.11)"
 _Change = Mapping[Option, Any]  # None leaves an input to the search
@@ -70,8 +71,9 @@ class Finding(NamedTuple):
 
 def _findings(diagnosis: Diagnosis) -> Rows:
     rows = diagnosis.answer
+    overlaps = [each for each in _overlaps(diagnosis) if each.saves_share >= WORTH_CHANGING]
     tried = (_best(rows, name, trials) for name, trials in _trials(rows))
-    found = [*filter(None, tried), *_overlaps(diagnosis), *_from_the_steps(rows)]
+    found = [*filter(None, tried), *overlaps, *_from_the_steps(rows, bool(overlaps))]
     found = [each for each in found if each.saves_share >= WORTH_CHANGING]
     found += _placement(diagnosis)
     table = Rows(rows.context, np.zeros(len(found), np.intp), {})
@@ -158,7 +160,8 @@ def _with(rows: Rows, change: _Change) -> Rows:
 def _best(rows: Rows, name: str, trials: Sequence[_Change]) -> Finding | None:
     """The fastest that leaves the margin, or that needs no more memory than the run does."""
     old, margin = _with(rows, {}).row(), _margin(rows)
-    most_gib = max(old[Memory.usable_gib] * (1 - margin), old[StepTime.memory_gib])
+    has_run = not rows.blank(MEASURED_STEP_S)[0] or old[StepTime.fits] == 1
+    most_gib = max(old[Memory.usable_gib] * (1 - margin), has_run * old[StepTime.memory_gib])
     answered = (_with(rows, {**change, MEMORY_MARGIN: margin}) for change in trials)
     fitting = [
         each.row()
@@ -249,18 +252,19 @@ def _placement(diagnosis: Diagnosis) -> Iterator[Finding]:
         yield Finding("segment", share, change, why, row[Advised.advice_saves_usd_per_day])
 
 
-def _from_the_steps(rows: Rows) -> Iterator[Finding]:
+def _from_the_steps(rows: Rows, lacks_overlap: bool) -> Iterator[Finding]:
     row = rows.row()
     if row[Verdict.verdict] == SLOW:
         routing = ", uneven routing (--imbalance)" * (
             Training.imbalance.name in row[Measured.assumed]
         )
+        first = "give the layout that ran, then " * row.has(Search.searched)
         yield Finding(
             "unexplained",
             1 - row[StepTime.step_time_s] / row[MEASURED_STEP_S],
-            f"profile a step: look at data loading, a slow node{routing} and the kernels",
-            "Nothing that rackcost prices accounts for it. If it is usual for your cluster, "
-            "`rackcost calibrate runs` learns it.",
+            f"{first}profile a step: look at data loading, a slow node{routing} and the kernels",
+            f"Nothing that rackcost prices accounts for it{', but for overlap' * lacks_overlap}. "
+            "If it is usual for your cluster, `rackcost calibrate runs` learns it.",
         )
     if row[Measured.slow_steps] > 0:
         yield Finding(
@@ -278,7 +282,14 @@ ADVICE = Advice(
             "findings", "What to change, by dollars a day.", Findings, _findings, from_details=True
         ),
         SecondTable(
-            "steps", "Each step in the log.", Logged, lambda found: found.steps, from_details=True
+            "steps",
+            "Each step in the log.",
+            Logged,
+            lambda found: found.steps,
+            in_workbook=lambda rows: bool(
+                rows[Measured.measured_steps][0] <= _MOST_STEPS_IN_A_WORKBOOK
+            ),
+            from_details=True,
         ),
     )
 )

@@ -29,7 +29,7 @@ from rackcost.diagnosis.readers.run import combine
 from rackcost.engine.calculator import Calculator, Result
 from rackcost.engine.hardware import Hardware, with_system
 from rackcost.engine.models import MODEL, shape_of
-from rackcost.engine.rows import STATUS, Rows
+from rackcost.engine.rows import STATUS, NoRowsLeft, Rows
 from rackcost.errors import InputError
 from rackcost.formulas import dollars
 from rackcost.inputs.options import Option
@@ -45,6 +45,13 @@ _SUSPECT_RATIO = 3.0  # sites differ by up to a factor of two; more is usually a
 
 
 def _compute(call: Rows) -> Result[Diagnosis]:
+    try:
+        return _diagnosed(call)
+    except NoRowsLeft:  # there is one row, so its refusal is the call's
+        raise InputError(call.context.refused[-1].row()[STATUS]) from None
+
+
+def _diagnosed(call: Rows) -> Result[Diagnosis]:
     if call.blank(FILES)[0]:
         raise InputError("no file is named: write `rackcost diagnose train.log`")
     if call.size > 1:

@@ -91,7 +91,7 @@ def _with_model(call: Rows, run: Run, read: _Inputs, typed: _Inputs) -> _Inputs:
         return rest
     if all(name in sizes for name in _LEAST_SHAPE):
         known = [m for m in call.catalog.models.values() if _agrees(m, sizes, _SAME_MODEL)]
-        known.sort(key=lambda model: not _agrees(model, sizes, ("vocab",)))
+        known.sort(key=lambda m: (m.name != read.get("model"), not _agrees(m, sizes, ("vocab",))))
         if known:
             return rest | sizes | {"model": known[0].name}
         if megatron.is_hybrid(run.settings):

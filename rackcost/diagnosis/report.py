@@ -79,7 +79,11 @@ def _side_by_side(row: Row) -> Grid:
 def _verdict(row: Row) -> str:
     verdict = row[Verdict.verdict]
     if verdict == NOT_MEASURED:
-        return (
+        short = f"{number(row[StepTime.memory_shortfall_gib])} GiB"
+        misfit = (
+            f"It does not fit, by {short}: `rackcost step-time` searches for a layout that does.\n"
+        )
+        return misfit * (row[StepTime.fits] == 0) + (
             "No step is timed here. Add the log of the rank that prints steps, which in Megatron "
             "is the last, or give --measured-step-time-s."
         )
@@ -140,7 +144,7 @@ def _steps(row: Row) -> str:
 
 def _findings(findings: Rows) -> list[Block]:
     if not findings.size:
-        return ["No change that rackcost can price is worth making."]
+        return ["No change that rackcost can price would save 2%."]
     lines = []
     for at in range(findings.size):
         row = findings.row(at)

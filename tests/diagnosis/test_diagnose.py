@@ -99,6 +99,13 @@ def test_a_typed_flag_wins_and_the_rest_is_assumed_or_asked_for(refused):
     assert "one run" in refused("diagnose train.log --ep 8,16")
 
 
+def test_a_job_that_cannot_run_or_cannot_fit(cli, refused):
+    write()
+    assert "does not divide 100 GPUs" in refused("diagnose train.log --gpus 100")
+    assert "not a known system" in refused("diagnose train.log --system nope")
+    assert "It does not fit" in cli("diagnose train.log --seq-len 512k --global-batch 256").words
+
+
 def test_torchtitans_rate_is_for_one_gpu():
     with open("train.log", "w") as file:
         file.write("step: 500  loss: 1.0  memory: 60.00GiB(70%)  tps: 8,192  mfu: 1%\nx\n")

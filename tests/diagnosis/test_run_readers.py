@@ -261,6 +261,24 @@ def test_nemo_2_counts_by_global_step(read):
     assert (stated(run, "global_batch"), steady(run)) == ([512], [4.1, 4.2])
 
 
+def test_nemos_layout_from_its_groups_of_ranks(read):
+    line = (
+        "[NeMo I 2025-05-22 20:31:49 megatron_init:332] Rank 0 has {} parallel group: {}\n".format
+    )
+    groups = (
+        line("tensor model", [0, 1, 2, 3]) + line("context", [0]) + line("pipeline model", [0, 8])
+    )
+    run = read(groups + "| global_step: 9 | train_step_timing in s: 4.1 | x\n")
+    assert stated(run, "tp cp pp ep") == [4, 1, 2, None]
+
+
+def test_what_is_printed_later_overrules_what_was_asked_for(read):
+    asked = "python x.py --tensor-model-parallel-size 8 --fp8-format hybrid\nloading the model:\n"
+    assert stated(read(asked + dump()), "tp precision kv_heads") == [2, "bf16", 16]
+    run = read("mixed_precision: bf16_mixed\nfrom here\n" + BRIDGE + "WARNING: x: y\n")
+    assert stated(run, "precision") == ["mxfp8"]
+
+
 def test_torchtitans_toml_and_its_defaults(read):
     run = read(TITAN_TOML, name=".toml", gpus=64)
     assert stated(run, "model seq_len global_batch shard_gpus") == ["llama3-8b", 8192, 64, 16]

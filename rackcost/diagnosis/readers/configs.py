@@ -109,7 +109,7 @@ def printed_section(prefix: str, section: str, following: str) -> Pairs:
                 found[last], item_indent = [], len(item[1])
             if len(item[1]) == item_indent:
                 found[last].append((item[2] or item[3] or "").strip("'\""))
-    yield from found.items()
+    yield from found.items() if len(found) > 1 else ()  # or it was a sentence that ends so
 
 
 def command_line(line: str) -> Pairs:

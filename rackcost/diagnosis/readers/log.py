@@ -49,10 +49,13 @@ _FACTS = {
     "| consumed tokens: ": r"samples: +(?P<samples>\d+) \| consumed tokens: +(?P<tokens>\d+) ",
     "mixed_precision: ": r"(?<![\w.])mixed_precision: (?P<mixed_precision>\w+)",
     "processes registered. ": r"(?P<start>Starting) with (?P<gpus>\d+) processes",
+    " parallel group: [": r"has (?:tensor model parallel group: (?P<tp_group>.*)"
+    r"|pipeline model parallel group: (?P<pp_group>.*)|context parallel group: (?P<cp_group>.*)"
+    r"|expert model parallel group: (?P<ep_group>.*))",
     "| global_batch_size: ": r"global_batch_size: (?P<global_batch>\d+) ",
     "| peak_memory_usage: ": r"peak_memory_usage: (?P<reserved_bytes>\d+) ",
     "INFO - Building ": r"Building (?:\d-D )?device mesh with (?P<mesh>.*)"
-    r"|Building (?P<model>[\w.]+ (?:\d[\w.-]*|debug\w*))(?: with (?P<model_args>.*))?$",
+    r"|Building (?P<model>[\w.]+ (?:\d[\w.-]*|debug\w*))(?: with (?P<model_args>.*))? ?$",
     "initialized with local batch size": r"local batch size (?P<local_batch>\d+)"
     r"(?:.*global batch size (?P<global_batch>\d+))?(?:.*sequence length (?P<seq_len>\d+))?",
     "Training starts at step": r"(?P<start>starts)(?:.*local batch size (?P<local_batch>\d+)"
@@ -66,6 +69,7 @@ _FACTS = {
     "GPU 0: NVIDIA ": r"GPU 0: (?P<gpu>[^(]*)",
     "_NODELIST": r"SLURM_(?:JOB_)?NODELIST ?[=:] ?'?(?P<nodelist>[\w.,\[\]-]+)",
 }
+_CONFIG_KEYS = {"mixed_precision": "mixed_precision"}  # a later section of that name replaces it
 _COMMANDS = ("torchtitan.train ", "torchtitan/train.py ", "-parallel-size", "_parallel_size=")
 
 
@@ -150,7 +154,7 @@ def read_file(path: str) -> RunFile:
     config = configs.read_config(head, file.name) if len(head) <= _LARGEST_CONFIG else {}
     if config.keys() & set(configs.SECTIONS) or "num_layers" in config:
         file.values, file.is_config = config, True
-    elif _SCRIPT.search(head):
+    elif _SCRIPT.search(head) and "model.num_layers" not in file.values:
         raise _script(file.name)
     return file
 
@@ -200,7 +204,8 @@ def _facts(text: str) -> Iterator[tuple[int, Pairs]]:
     for trigger, pattern in _FACTS.items():
         for place, line in _latest(text, trigger):
             if found := re.search(pattern, line[:2000].rstrip() + " " * ("|" in line)):
-                yield place, ((f"log.{k}", v) for k, v in found.groupdict().items() if v)
+                stated = found.groupdict().items()
+                yield place, ((_CONFIG_KEYS.get(k, f"log.{k}"), v) for k, v in stated if v)
     for trigger in _COMMANDS:
         for place, line in _latest(text, trigger, 2):
             if re.search(r"\.py |torchtitan", line) and "$" not in line:

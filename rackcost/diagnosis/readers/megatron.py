@@ -58,7 +58,7 @@ def is_hybrid(settings: Settings) -> bool:
 def _shape(settings: Settings) -> _Inputs:
     number = settings.number
     layers, heads = number("num_layers", "encoder_num_layers"), number("num_attention_heads")
-    is_flags = not settings.has("model", "model.num_layers")  # where a switch left out is off
+    is_flags = framework(settings.values) == MEGATRON  # where a switch left out is off
     is_grouped = settings.switch("group_query_attention") or not is_flags
     gated = settings.any_on("swiglu", "gated_linear_unit", "quick_geglu")
     if gated is None and settings.has("activation"):
@@ -130,7 +130,10 @@ def _marked(pattern: str, layers: float, mark: str) -> float:
 
 def _job(settings: Settings, typed: dict[str, float], is_whole: bool, is_moe: bool) -> _Inputs:
     number, unset = settings.number, 1.0 if is_whole else None
-    degrees = {name: first(number(*keys), unset) for name, keys in _DEGREES.items()}
+    degrees = {
+        name: first(number(*keys), _group_size(settings, name), unset)
+        for name, keys in _DEGREES.items()
+    }
     tp, pp, cp, _ = (typed.get(name, degree or 1.0) for name, degree in degrees.items())
     micro_batch, batch = number("micro_batch_size"), number("log.global_batch", "global_batch_size")
     gpus = first(number("world_size", "log.gpus"), _launched_gpus(settings))
@@ -155,6 +158,12 @@ def _job(settings: Settings, typed: dict[str, float], is_whole: bool, is_moe: bo
         "shard_gpus": copies / instances if instances > 1 and copies >= 1 else None,
         "rank_order": "tp-cp-ep-pp-dp" if settings.switch("use_tp_pp_dp_mapping") else None,
     }
+
+
+def _group_size(settings: Settings, name: str) -> float | None:
+    """NeMo lists the ranks of each group, even where it prints no config."""
+    ranks = re.match(r"\[[\d, ]+\]", settings.text(f"log.{name}_group"))
+    return ranks[0].count(",") + 1.0 if ranks else None
 
 
 def _launched_gpus(settings: Settings) -> float | None:
@@ -191,7 +200,7 @@ def _sharding(settings: Settings) -> str | None:
     optimizer, shards = settings.text("optim.name"), settings.switch("use_distributed_optimizer")
     if shards or "distributed" in optimizer or zero.startswith(("1", "2")):
         return "zero1"
-    return "ddp" if optimizer or shards is False or not settings.has("model") else None
+    return "ddp" if optimizer or shards is False or framework(settings.values) == MEGATRON else None
 
 
 def _recompute(settings: Settings, vpp: float) -> _Inputs:
@@ -211,22 +220,27 @@ def _recompute(settings: Settings, vpp: float) -> _Inputs:
 
 def _precision(settings: Settings) -> Value | None:
     """Recipes and fp8_* keys are there even when it is off. Bridge's mixed_precision wins."""
-    if named := settings.text("log.mixed_precision", "mixed_precision"):
+    if named := settings.text("mixed_precision"):
         return next((name for name in ("nvfp4", "mxfp8", "fp8") if name in named), "bf16")
     for section in ("mixed_precision.", "trainer.plugins.", ""):
         if not section or settings.has(f"{section}fp8", f"{section}bf16"):
-            if settings.text(f"{section}fp4", f"{section}fp4_format") not in ("", "false"):
+            if _is_set(settings, f"{section}fp4"):
                 return "nvfp4"
-            if settings.text(f"{section}fp8", f"{section}fp8_format") not in ("", "false"):
+            if _is_set(settings, f"{section}fp8"):
                 return "mxfp8" if settings.text(f"{section}fp8_recipe") == "mxfp8" else "fp8"
             if section:
                 return "bf16"
     if settings.any_on("bf16", "fp16") or "16" in settings.text("trainer.precision"):
         return "bf16"
-    if settings.has("bf16") and settings.has("fp16") and not settings.has("model"):
+    if settings.has("bf16") and settings.has("fp16") and framework(settings.values) == MEGATRON:
         settings.unreadable["the precision"] = "fp32"
         return math.nan
     return None
+
+
+def _is_set(settings: Settings, key: str) -> bool:
+    """On a command line, which the printed arguments overrule, it is --fp8-format."""
+    return settings.text(key if settings.has(key) else f"{key}_format") not in ("", "false")
 
 
 def _switches(settings: Settings) -> _Inputs:

@@ -34,7 +34,7 @@ MEGATRON_LINE = StepLine(
 TORCHTITAN_LINE = StepLine(
     "GiB(",
     re.compile(
-        r"step:(?<!validate step:) *(\d{1,12}) +loss:(?:[^:\n]*+:){0,4}?[^:\n]*memory: *"
+        r"step:(?<!validate step:) *(\d{1,12}) +loss: *+\S++ ++(?:\S++ ++){0,8}?memory: *"
         r"(\d{1,6}\.\d+)GiB\S* +[tw]ps: *(\d{1,3}(?:,\d{3}){1,3}|\d{1,12}(?:\.\d+)?)\s"
     ),
 )

@@ -89,7 +89,7 @@ def _model(settings: Settings) -> _Inputs:
     """The name is as the catalog would have it, if it has that model."""
     parts = [settings.text(f"model.{key}", f"model_spec.{key}") for key in ("name", "flavor")]
     named = settings.text("log.model") or " ".join(parts).strip() or settings.text("config")
-    name = re.sub(r"[ _]", "-", named)
+    name = re.sub(r"-(flex|varlen).*", "", re.sub(r"[ _]", "-", named))  # kinds of attention kernel
     arguments = settings.text("log.model_args")
 
     def stated(keys: str) -> float | None:
@@ -104,6 +104,8 @@ def _model(settings: Settings) -> _Inputs:
     elif (multiple := stated("multiple_of")) and (hidden := stated("dim")):
         width = int((stated("ffn_dim_multiplier") or 1) * int(8 * hidden / 3))
         shape["ffn"] = multiple * math.ceil(width / multiple)
+    if shape.get("hidden") and "experts" not in shape:
+        shape["experts"] = 0.0
     return shape | {"model": _MODELS.get(name, name) or None}
 
 
