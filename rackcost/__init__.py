@@ -25,6 +25,7 @@ __all__ = [
     "defrag",
     "diagnose",
     "failures",
+    "fleet",
     "fragmentation",
     "history",
     "plan",

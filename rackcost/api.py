@@ -1097,6 +1097,248 @@ def plan(
     return _answer("plan", locals())
 
 
+def fleet(
+    scenarios: DataFrame | Path | None = None,
+    *,
+    system: Names | None = None,
+    gpus: Numbers | None = None,
+    racks: Numbers | None = None,
+    power_mw: Numbers | None = None,
+    budget_usd: Numbers | None = None,
+    capex_usd_per_gpu: Numbers | None = None,
+    kw_per_gpu: Numbers | None = None,
+    years: Numbers | None = None,
+    cost_of_capital: Numbers | None = None,
+    residual_value: Numbers | None = None,
+    usd_per_kwh: Numbers | None = None,
+    pue: Numbers | None = None,
+    load_factor: Numbers | None = None,
+    colocation_usd_per_kw_month: Numbers | None = None,
+    support_usd_per_gpu_month: Numbers | None = None,
+    price: Numbers | None = None,
+    billed_hours: Names | None = None,
+    provider_pays: Names | None = None,
+    rent_decline: Numbers | None = None,
+    model: Names | None = None,
+    layers: Numbers | None = None,
+    hidden: Numbers | None = None,
+    heads: Numbers | None = None,
+    kv_heads: Numbers | None = None,
+    head_dim: Numbers | None = None,
+    ffn: Numbers | None = None,
+    gated: Numbers | None = None,
+    vocab: Numbers | None = None,
+    tied: Numbers | None = None,
+    experts: Numbers | None = None,
+    top_k: Numbers | None = None,
+    expert_ffn: Numbers | None = None,
+    shared_experts: Numbers | None = None,
+    dense_layers: Numbers | None = None,
+    q_lora_rank: Numbers | None = None,
+    kv_lora_rank: Numbers | None = None,
+    rope_head_dim: Numbers | None = None,
+    sliding_window: Numbers | None = None,
+    sliding_layers: Numbers | None = None,
+    utilization: Numbers | None = None,
+    workload: Names | None = None,
+    job_gpus: Numbers | None = None,
+    slice: Numbers | None = None,
+    precision: Names | None = None,
+    nic_gbps: Numbers | None = None,
+    oversubscription: Numbers | None = None,
+    seq_len: Numbers | None = None,
+    global_batch: Numbers | None = None,
+    mtp_layers: Numbers | None = None,
+    imbalance: Numbers | None = None,
+    stack: Names | None = None,
+    sequence_parallel: Switch | None = None,
+    flash_attention: Switch | None = None,
+    grad_precision: Names | None = None,
+    dispatcher: Names | None = None,
+    ep_overlap: Switch | None = None,
+    cuda_graphs: Switch | None = None,
+    cluster: Names | None = None,
+    engine: Names | None = None,
+    kv_precision: Names | None = None,
+    input_len: Numbers | None = None,
+    output_len: Numbers | None = None,
+    mtp: Numbers | None = None,
+    draft_acceptance: Numbers | None = None,
+    memory_fraction: Numbers | None = None,
+    min_tokens_per_s_per_user: Numbers | None = None,
+    max_ttft_s: Numbers | None = None,
+    prefix_hit: Numbers | None = None,
+    node_mtbf_days: Numbers | None = None,
+    repair_days: Numbers | None = None,
+    unavailability: Numbers | None = None,
+    correlation: Numbers | None = None,
+    rack_mtbf_days: Numbers | None = None,
+    rack_repair_days: Numbers | None = None,
+    soft_mtbf_days: Numbers | None = None,
+    checkpoint_s: Numbers | None = None,
+    storage_gb_s: Numbers | None = None,
+    async_stall_s: Numbers | None = None,
+    restart_s: Numbers | None = None,
+    wait_s: Numbers | None = None,
+    interval_s: Numbers | None = None,
+    filled_in: Names | None = None,
+    utilisation: Numbers | None = None,
+    table: str | None = None,
+    data: Path | None = None,
+    **unknown: Never,
+) -> DataFrame:
+    """What to buy under a power cap or a budget, and whether to rent instead.
+
+    Args:
+        scenarios: A DataFrame or a sheet's path, with a scenario a row. A keyword wins over a cell.
+        system: The hardware, from `rackcost show systems`. Default: gb200-nvl72.
+        gpus: GPUs, rounded up to whole racks or nodes.
+        racks: Racks; nodes where the NVLink domain is one node. In a list of systems it counts the
+            largest racks, and the others get as many GPUs.
+        power_mw: A cap in megawatts at the meter, cooling included.
+        budget_usd: A cap on the capital, such as 500M.
+        capex_usd_per_gpu: Your quote for one GPU with its share of server, network and storage, but
+            no building. Default: the system's row of the ownership table; the shipped one is
+            derived or second-hand.
+        kw_per_gpu: Provisioned IT power for one GPU, with network and storage, before PUE. Default:
+            the system's row of the ownership table; the shipped one is derived or second-hand.
+        years: The life over which the capital is repaid. Default: 6, as in SemiAnalysis's cloud TCO
+            model; Epoch and Lenovo take 5, and Nebius 4.
+        cost_of_capital: The yearly rate for interest, and for discounting. Default: 10.25%, three
+            parts debt at 7% to one of equity at 20%, as in SemiAnalysis's cloud TCO model.
+        residual_value: Share of the capital that a sale brings back at the end of the life.
+            Default: none, as in SemiAnalysis's cloud TCO model.
+        usd_per_kwh: The price of electricity. Default: 0.087, as in SemiAnalysis's cloud TCO model;
+            others report 0.04 to 0.12.
+        pue: Power at the meter over IT power, so at least 1. Default: 1.35, as in SemiAnalysis's
+            cloud TCO model; Lenovo and Epoch give 1.1 to 1.6.
+        load_factor: Mean over provisioned power. It scales the electricity only. Default: 80%, as
+            in SemiAnalysis's cloud TCO model.
+        colocation_usd_per_kw_month: Rent for the building, for a provisioned kW of IT power.
+            Default: 150, as in SemiAnalysis's cloud TCO model; CBRE's world mean was 217 in 2025.
+        support_usd_per_gpu_month: Staff and maintenance. Default: 21.25, as in SemiAnalysis's cloud
+            TCO model; Lenovo takes 12% of the capital a year.
+        price: The rent: USD for a GPU-hour, or a name from `rackcost show prices`. Default:
+            reserved, or a listed on-demand price if that costs less for the hours used.
+        billed_hours: The hours that the rent is paid for. One of all, used. Default: all for a
+            reserved price; used for an on-demand price or a number.
+        provider_pays: What the provider does not bill: nothing, broken nodes, or spares and broken
+            nodes. One of nothing, broken, spares. Default: nothing.
+        rent_decline: How much the rent falls in a year. Default: 0.
+        model: A name from `rackcost show models`, a Hugging Face config.json or its folder, or a
+            hub id.
+        layers: Transformer layers.
+        hidden: Hidden size.
+        heads: Attention heads.
+        kv_heads: Key-value heads. Without a model: as many as heads.
+        head_dim: Size of a head, less MLA's rope part. Without a model: hidden / heads.
+        ffn: Width of a dense MLP. Without a model: 4 x hidden, or 8/3 x if gated.
+        gated: 1 for a gated MLP (SwiGLU), 0 for a plain one. Without a model: 1.
+        vocab: Vocabulary size. Without a model: 128256.
+        tied: 1 if the output head shares the input embedding.
+        experts: Routed experts in a MoE layer; 0 for a dense model.
+        top_k: Routed experts that a token uses.
+        expert_ffn: Width of one expert. If unknown: that of the dense MLP.
+        shared_experts: Shared experts, in widths of a routed one.
+        dense_layers: Layers of a MoE model that have a dense MLP.
+        q_lora_rank: MLA's query rank; 0 for none.
+        kv_lora_rank: MLA's key-value rank; 0 for GQA.
+        rope_head_dim: MLA's rope dimension.
+        sliding_window: Tokens in a sliding window; 0 for none.
+        sliding_layers: Layers that use the window. If unknown: all.
+        utilization: Share of the hours in which the fleet has work. Default: 1. Also utilisation.
+        workload: With a model: each system's best plan from plan, or its best replica from serve.
+            One of train, serve. Default: train.
+        job_gpus: The GPUs of one training job. The fleet is filled with such jobs. Default: 2,048;
+            on a small fleet, one job that takes what it can.
+        slice: Nodes that a training job takes in each rack. Default: that of the best plan; without
+            a model, the one that `spares` recommends.
+        precision: As plan or serve takes it. One of bf16, fp8, mxfp8, nvfp4, fp4, int4. Default:
+            bf16, or for serving the format of a quantised checkpoint.
+        nic_gbps: The network rate of one GPU, in gigabits a second and one direction, in place of
+            the system's own. Default: the system's own NIC.
+        oversubscription: How many times the spine is slower than the NICs. It slows all traffic
+            between racks; with 8-GPU nodes, only that of a scattered job, since packed nodes share
+            their leaf switches. Default: 1.
+        seq_len: Tokens in a sequence; 8k is 8,192. Default: the model's published recipe, or else
+            4096.
+        global_batch: Sequences in a step. Default: the model's published recipe, raised to one a
+            GPU; or else 4 a GPU.
+        mtp_layers: Multi-token prediction layers. Default: 0.
+        imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
+            Default: 1.
+        stack: The training software, from `rackcost show stacks`. Default: megatron-26.06.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
+            habit.
+        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
+            Default: the stack's habit.
+        dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
+            of alltoall, deepep, hybridep. Default: the stack's habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
+            habit.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
+            habit.
+        cluster: What a request gets. busy: only the guarantee, each slice in a rack of its own.
+            idle: the healthy nodes in order, so slices share racks and the step is a mean over
+            where they end. One of busy, idle. Default: idle with racks, else busy.
+        engine: The inference engine; other gets the constants pooled over all three. One of trtllm,
+            vllm, sglang, other. Default: trtllm on NVIDIA's chips and sglang on AMD's, as in most
+            published runs.
+        kv_precision: Format of the KV cache. One of bf16, fp8, fp4. Default: fp8 beside fp8 or fp4
+            weights, as in most published runs; else bf16.
+        input_len: Mean tokens in a prompt, with any cached prefix. Default: 1024.
+        output_len: Mean tokens in an answer. Default: 1024.
+        mtp: Draft tokens a step, from a one-layer drafter such as MTP or EAGLE; 0 for none.
+            Default: 0.
+        draft_acceptance: Chance that a draft is kept if those before it were. Without it:
+            DeepSeek-R1's, fitted.
+        memory_fraction: The engine's own setting. In vllm and other it is the share of a GPU for
+            weights, activations, graphs and cache; in sglang for weights and cache; in trtllm it is
+            the cache's share of what is free. Default: the engine's own: 0.9, or 0.88 in sglang.
+        min_tokens_per_s_per_user: The speed that users need. Default: 50.
+        max_ttft_s: Limit on the time to the first token, with no queue.
+        prefix_hit: Share of the input tokens that come from the prefix cache. They need no prefill,
+            but are still held, read and sent. Default: 0.
+        node_mtbf_days: Mean days between failures of one node of this system, or the name of a
+            measured cluster (llama3, rsc1), which is scaled to this node. Default: the system's own
+            if it was calibrated; else 490 days for 4 GPUs, scaled to the node. That figure is
+            widely quoted but unsourced; Llama 3's run gives 528.
+        repair_days: Mean days until a failed node is back. Use the mean: the median is far shorter.
+            Default: from the unavailability if that is given, or the system's own; else 10 days,
+            which gives the 2% of nodes down that is reported for NVL72.
+        unavailability: Share of the time that a node is down. Any two of MTBF, repair time and this
+            give the third. Default: repair / (MTBF + repair).
+        correlation: Correlation between any two nodes of the fleet being down, so that failures
+            come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
+            calibrated; else independent failures.
+        rack_mtbf_days: Mean days between faults that take a whole rack (switch tray, cooling). Off
+            if left out.
+        rack_repair_days: Mean days until a rack is back from a whole-rack fault. Default: 1 day, an
+            assumption: no measurement was found.
+        soft_mtbf_days: Mean days between one node's interruptions that need a restart but no repair
+            (hangs, software, link flaps). They come on top of node_mtbf_days. Off if left out.
+        checkpoint_s: Time to write one checkpoint. Default: from the model's state if storage_gb_s
+            is given; else 60 s, between one provider's 17 s for an asynchronous save and 129 s for
+            a synchronous one.
+        storage_gb_s: The whole job's write rate to storage: with model, it gives the write time.
+        async_stall_s: Makes saves asynchronous: training stops for this long, and the write goes on
+            behind it.
+        restart_s: Time from a failure until training runs again, with a healthy node at hand.
+            Default: 600.
+        wait_s: Mean wait for a free node or slice after each failure, before the restart. Default:
+            0.
+        interval_s: Training time between checkpoints. The best if left out.
+        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
+            A cell that still holds the value listed here is worked out again. Empty it to pin them
+            all.
+        table: A second table in place of the answers. "cash-flow": Owned and rented, year by year.
+            "sensitivity": The value of each input that reverses the advice.
+        data: A folder of your own tables.
+    """
+    return _answer("fleet", locals())
+
+
 def fragmentation(
     scenarios: DataFrame | Path | None = None,
     *,

@@ -26,6 +26,7 @@ class Command(NamedTuple):
     example: str
     picture: str = ""
     advice_path: str = ""  # "module" or "module:NAME", under rackcost
+    has_summary: bool = False  # its workbook opens with a sheet from its module ``summary``
 
     def module(self, name: str) -> Any:
         """Its ``calculator``, ``report``, ``explain`` or ``plot``."""
@@ -134,6 +135,17 @@ _COMMANDS = (
         "rackcost plan --model deepseek-v3 --racks 32 --tokens 15T",
         "dollars a billion tokens for each choice",
         advice_path="planning.plan.advice",
+    ),
+    Command(
+        "fleet",
+        "planning.fleet",
+        _DECIDE,
+        "What to buy under a power cap or a budget, and whether to rent instead.",
+        "rackcost fleet --system gb200-nvl72,gb300-nvl72,dgx-b200 --power-mw 20"
+        " --model deepseek-v3",
+        "cumulative cost, owned against rented",
+        advice_path="planning.fleet.advice",
+        has_summary=True,
     ),
     Command(
         "fragmentation",

@@ -42,6 +42,11 @@ COMMANDS = (
         "--min-tokens-per-s-per-user 50 --max-ttft-p99-s 5",
     ),
     ("plan, 128 racks", 5, "plan --model deepseek-v3 --racks 128 --tokens 15T"),
+    (
+        "fleet, three systems with a model",
+        10,
+        "fleet --system gb200-nvl72,gb300-nvl72,dgx-b200 --power-mw 20 --model deepseek-v3",
+    ),
 )
 SWEEP = (
     "step-time --model llama3-70b --gpus 64 --tp 4 --cp 1 --pp 4 --vpp 5 --micro-batch 1 "

@@ -10,6 +10,7 @@ from rackcost.catalog.records import RECORDS, Price
 from rackcost.shipped import DATA_DIR
 
 TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json")  # that a user's own table may have
+OWNERSHIP = "ownership"  # a table that only `fleet` reads
 
 
 def data_path(table: str) -> str:

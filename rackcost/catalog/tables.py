@@ -8,7 +8,7 @@ from copy import copy
 from typing import Any
 
 from rackcost.catalog.constants import Constants, fitted_constants
-from rackcost.catalog.files import TABLE_EXTENSIONS, builtin_records
+from rackcost.catalog.files import OWNERSHIP, TABLE_EXTENSIONS, builtin_records
 from rackcost.catalog.records import RECORDS, Accelerator, Model, Price, Stack, System, find
 from rackcost.errors import InputError, listing
 
@@ -26,7 +26,7 @@ class Catalog:
         self.models: dict[str, Model] = tables["models"]
         self.stacks: dict[str, Stack] = tables["stacks"]
         self.notes: list[str] = []  # on how the user's tables were read
-        self._folder = folder
+        self.folder = folder
         self._constants: Mapping[str, Constants] = {}
 
     def system(self, name: str) -> System:
@@ -41,23 +41,27 @@ class Catalog:
     def chip(self, system: System) -> Accelerator:
         return self.accelerators[system.accelerator.lower()]
 
-    def prices_of(self, system: System) -> dict[str, Price]:
-        """A system's prices by name, with those of the systems that it inherits from."""
+    def lineage(self, system: System) -> list[str]:
+        """Its own key, then those of the systems that it inherits from."""
         lineage = [system.name.lower()]
         while (base := self.systems[lineage[-1]].base.lower()) and base not in lineage:
             lineage.append(base)
+        return lineage
+
+    def prices_of(self, system: System) -> dict[str, Price]:
+        """A system's prices by name, with those of the systems that it inherits from."""
         return {
             name: price
-            for owner in reversed(lineage)
+            for owner in reversed(self.lineage(system))
             for (priced, name), price in self.prices.items()
             if priced == owner
         }
 
     def user_table(self, table: str) -> str:
         """The path of the user's own file for a table, or "" if there is none."""
-        names = sorted(os.listdir(self._folder)) if self._folder else []
+        names = sorted(os.listdir(self.folder)) if self.folder else []
         files = [f"{table}{extension}" for extension in TABLE_EXTENSIONS]
-        return next((os.path.join(self._folder, n) for n in names if n.lower() in files), "")
+        return next((os.path.join(self.folder, n) for n in names if n.lower() in files), "")
 
     def constants(self, study: str) -> Constants:
         return self._constants.get(study) or fitted_constants(study)
@@ -78,7 +82,8 @@ def open_catalog(folder: str | os.PathLike[str] | None = None) -> Catalog:
     from rackcost.catalog.user.records import records_of
     from rackcost.catalog.user.rows import read_sheets, table_files
 
-    if not table_files(path) and any(not name.startswith(".") for name in os.listdir(path)):
+    has_table = table_files(path) or table_files(path, (OWNERSHIP,))
+    if not has_table and any(not name.startswith(".") for name in os.listdir(path)):
         tables = listing((f"{table}.csv" for table in FORMATS), "or")
         raise InputError(f"the data folder {path} holds no table: give one with {tables}")
     sheets = read_sheets(path)

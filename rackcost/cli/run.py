@@ -98,7 +98,9 @@ def _write_workbook(
     from rackcost.output.assumptions import assumptions
     from rackcost.output.workbook import write_workbook
 
-    tables = {output.table.capitalize() or "Answers": columns}
+    has_summary = command.has_summary and not output.table
+    summary = command.module("summary").summary(result) if has_summary else None
+    tables = {output.table.capitalize() or ("Scenarios" if summary else "Answers"): columns}
     for table in (
         () if output.table or result.rows.size > MOST_COMPARED_ROWS else call.advice.tables
     ):
@@ -106,7 +108,9 @@ def _write_workbook(
             tables[table.name.capitalize()] = declared_outputs(rows, table.columns)
     shown = [column for table in tables.values() for column in table]
     sections = assumptions(command.name, command.summary, call, result.rows, shown)
-    write_workbook(output.path, call, tables, sections)
+    if summary and summary.sources.lines:
+        sections.insert(-1, summary.sources)  # before the meanings of the columns
+    write_workbook(output.path, call, tables, sections, summary)
 
 
 def _labelled(call: Call, rows: Rows) -> Rows:

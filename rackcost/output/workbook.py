@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from rackcost.inputs.files.typed_cells import Formatted
 from rackcost.inputs.sheets.formats.worksheets import ASSUMPTIONS_TITLE, CREATOR
 from rackcost.output.answers import Output
 from rackcost.output.assumptions import Section
+from rackcost.output.summary import Figures, Summary
 
 _LONGEST_TEXT = 32_767  # what a cell holds
 _DIGITS_SHOWN = 3
@@ -30,18 +32,29 @@ _MOST_DECIMALS = 6
 _EXACT_INTEGERS = 10**15  # a spreadsheet keeps 15 digits
 _NARROWEST, _WIDEST, _FILTER_BUTTON_WIDTH = 8, 50, 4  # in characters
 _ASSUMPTION_WIDTHS = (34, 26, 130)
+_SUMMARY_TITLE = "Summary"
+_LABEL_WIDTH, _CASE_WIDTH, _FEWEST_CASE_COLUMNS = 38, 21, 3
+_COLUMNS_A_PAGE, _MOST_PORTRAIT_CASES = 15, 5
+_LINE_POINTS, _PARAGRAPH_GAP_POINTS = 15, 5
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _TRUE_OR_FALSE = '"TRUE";"TRUE";"FALSE"'  # left alone, LibreOffice may show 1 and 0
 _BOLD = Font(name="Calibri", size=11, bold=True)
+_PLAIN, _TITLE = Font(name="Calibri", size=11), Font(name="Calibri", size=16, bold=True)
 _INPUT_FILL, _ANSWER_FILL = (PatternFill("solid", fgColor=rgb) for rgb in ("EDEDED", "DDEBF7"))
 _OVER_NUMBERS = Alignment(horizontal="right", indent=2)  # clear of the filter button
+_RIGHT = Alignment(horizontal="right", wrap_text=True)
 _WRAPPED = Alignment(horizontal="left", vertical="top", wrap_text=True)
 
 
 def write_workbook(
-    path: str, call: Call, tables: Mapping[str, Sequence[Output]], sections: Sequence[Section]
+    path: str,
+    call: Call,
+    tables: Mapping[str, Sequence[Output]],
+    sections: Sequence[Section],
+    summary: Summary | None = None,
 ) -> None:
-    """A worksheet for each table, by title. The assumptions stay second, as they were released."""
+    """A worksheet for each table, by title. The assumptions stay second, as they were released;
+    in a workbook that opens with a summary they come last."""
     decimal = call.sheet.decimal if call.sheet else "."
     cells = {title: [_plain_cells(c, decimal) for c in table] for title, table in tables.items()}
     answers = {column.name for column in call.answers}
@@ -49,10 +62,17 @@ def write_workbook(
     with replacing(path) as partial:
         book = Workbook(write_only=True)
         book.properties.creator = CREATOR
-        book.properties.keywords = ",".join(list(tables)[1:])  # --from leaves these aside
+        aside = [*list(tables)[1:], *[_SUMMARY_TITLE] * bool(summary)]
+        book.properties.keywords = ",".join(aside)  # --from leaves these aside
+        if summary:
+            _write_summary(_printable(book.create_sheet(_SUMMARY_TITLE)), summary)
         for title, columns in tables.items():
-            _write_answers(book.create_sheet(title), columns, cells[title], answers)
-        _write_assumptions(book.create_sheet(ASSUMPTIONS_TITLE, index=1), sections)
+            sheet = _printable(book.create_sheet(title), math.ceil(len(columns) / _COLUMNS_A_PAGE))
+            if summary:
+                sheet.print_title_rows = "1:1"
+            _write_answers(sheet, columns, cells[title], answers)
+        sheet = book.create_sheet(ASSUMPTIONS_TITLE, index=None if summary else 1)
+        _write_assumptions(_printable(sheet), sections)
         book.save(partial)
 
 
@@ -107,11 +127,70 @@ def _write_answers(
         sheet.append(row)
 
 
+def _printable(sheet: Any, pages_across: int = 1) -> Any:
+    sheet.sheet_properties.pageSetUpPr.fitToPage = True
+    sheet.page_setup.fitToWidth, sheet.page_setup.fitToHeight = pages_across, 0
+    sheet.page_setup.orientation = "landscape"
+    return sheet
+
+
+def _write_summary(sheet: Any, summary: Summary) -> None:
+    cases = max(len(part.cases) for part in summary.parts if isinstance(part, Figures))
+    widths = [_LABEL_WIDTH, *[_CASE_WIDTH] * max(cases, _FEWEST_CASE_COLUMNS)]
+    for at, width in enumerate(widths):
+        sheet.column_dimensions[get_column_letter(at + 1)].width = width
+    sheet.sheet_view.showGridLines = False
+    sheet.page_setup.fitToHeight = 1
+    sheet.page_setup.orientation = "portrait" if cases <= _MOST_PORTRAIT_CASES else "landscape"
+    lines = [[_styled_text(sheet, summary.title, _TITLE)], []]
+
+    def add_paragraph(text: str, font: Font) -> None:
+        """A merged cell does not grow with its text, so its height is set here."""
+        lines.append([_styled_text(sheet, text, font, _WRAPPED)])
+        at, depth = len(lines), len(textwrap.wrap(text, sum(widths)))
+        sheet.row_dimensions[at].height = _LINE_POINTS * depth + _PARAGRAPH_GAP_POINTS
+        sheet.merged_cells.add(f"A{at}:{get_column_letter(len(widths))}{at}")
+
+    for at, text in enumerate(summary.conclusions):
+        add_paragraph(text, _PLAIN if at else _BOLD)
+    for part in summary.parts:
+        if isinstance(part, str):
+            if part:
+                add_paragraph(part, _PLAIN)
+            continue
+        names = [str(case) for case in part.cases] if isinstance(part, Figures) else []
+        header = [_styled_text(sheet, part[0], _BOLD)]
+        header += [_styled_text(sheet, name, _BOLD, _RIGHT) for name in names]
+        header += [_styled_text(sheet, "", _BOLD) for _ in widths[len(header) :]]
+        for cell in header:
+            cell.fill = _ANSWER_FILL
+        lines += [[], header]
+        depth = max([1, *(len(textwrap.wrap(name, _CASE_WIDTH - 2)) for name in names)])
+        sheet.row_dimensions[len(lines)].height = _LINE_POINTS * depth
+        for line in part.lines if isinstance(part, Figures) else ():
+            cells = list(_styled(sheet, _plain_cells(line, "."), _format_of(line)))
+            for cell in filter(None, cells):
+                cell.alignment = _RIGHT
+            lines.append([_text_cell(sheet, line.name), *cells])
+    for cells in lines:
+        sheet.append(cells)
+
+
+def _styled_text(sheet: Any, text: str, font: Font, alignment: Alignment | None = None) -> Any:
+    cell = _text_cell(sheet, text)
+    cell.font, cell.alignment = font, alignment or Alignment()
+    return cell
+
+
 def _write_assumptions(sheet: Any, sections: Sequence[Section]) -> None:
     for at, width in enumerate(_ASSUMPTION_WIDTHS):
         sheet.column_dimensions[get_column_letter(at + 1)].width = width
+    at = 0
     for section in sections:
         for number, line in enumerate([section.header, *section.lines]):
+            wrapped = map(textwrap.wrap, map(str, line), _ASSUMPTION_WIDTHS)
+            at += 1
+            sheet.row_dimensions[at].height = _LINE_POINTS * max(1, *map(len, wrapped))
             cells = [
                 _text_cell(sheet, value) if isinstance(value, str) else WriteOnlyCell(sheet, value)
                 for value in line
@@ -122,6 +201,7 @@ def _write_assumptions(sheet: Any, sections: Sequence[Section]) -> None:
                     cell.font, cell.fill = _BOLD, _INPUT_FILL
             sheet.append(cells)
         sheet.append([])
+        at += 1
 
 
 def _plain_cells(column: Output, decimal: str) -> list[Any]:

@@ -42,7 +42,7 @@ class UserRow(NamedTuple):
         return InputError(f"{place}: {cause}")
 
 
-def table_files(folder: str) -> dict[str, str]:
+def table_files(folder: str, tables: tuple[str, ...] = _TABLES) -> dict[str, str]:
     """The path of each table in the folder. A file that just misses a table's name is refused."""
     try:
         names = sorted(name for name in os.listdir(folder) if not name.startswith((".", "~")))
@@ -54,12 +54,14 @@ def table_files(folder: str) -> dict[str, str]:
     files: dict[str, str] = {}
     for name in names:
         table, extension = os.path.splitext(name.lower())
-        if table in _TABLES and extension in TABLE_EXTENSIONS:
+        if table in tables and extension in TABLE_EXTENSIONS:
             path = os.path.join(folder, name)
             if files.setdefault(table, path) != path:
                 raise InputError(f"{files[table]} and {path} are both the {table}: keep one")
+    # An older folder may hold any file whose name lies near that of a later table.
+    checked = _FIRST_TABLES if tables == _TABLES else tables
     for name in names:
-        meant = next((table for table in _FIRST_TABLES if _nearly_names(name, table)), "")
+        meant = next((table for table in checked if _nearly_names(name, table)), "")
         if meant and meant not in files:
             raise InputError(
                 f"{os.path.join(folder, name)} would not be read: call it {meant}.csv "
@@ -122,8 +124,8 @@ def _positions(sheet: Sheet, table: TableFormat) -> dict[str, int]:
         if len(positions) > 1:
             both = listing(quote(sheet.headers[at]) for at in positions)
             raise InputError(f"{sheet.name}: columns {both} both give {name}: keep one")
-    if "name" not in found:
-        raise InputError(f"{sheet.name} has no column called name: add one to its header")
+    if (key := "name" if "name" in table.names else "system") not in found:
+        raise InputError(f"{sheet.name} has no column called {key}: add one to its header")
     return {name: positions[0] for name, positions in found.items()}
 
 

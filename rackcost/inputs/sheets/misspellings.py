@@ -11,6 +11,7 @@ _EVIDENCE_PREFIXES = ("measured_", "run_")
 # Everyday labels that lie one slip away from some option.
 _LABELS = (
     "case|code|job|label|name|notes?|player|project|ranks?|site|side|stock|time|top|tracks?|type"
+    "|year"
 )
 # What other tools call an option, as squashed patterns.
 _OTHER_NAMES = {

@@ -1,0 +1,1 @@
+"""``fleet``: what to buy, and whether to rent."""
