@@ -12,7 +12,7 @@ import numpy as np
 from rackcost.catalog.tables import Catalog
 from rackcost.engine.context import Context
 from rackcost.errors import InputError
-from rackcost.formulas.arrays import Bools, Floats, Ints, concatenate, is_repeated, resized
+from rackcost.formulas.arrays import Bools, Floats, Ints, concatenate, is_repeated, repeated
 from rackcost.inputs.columns import Column, Values
 from rackcost.inputs.labels import Labels, Value
 from rackcost.inputs.options import Option, is_blank
@@ -94,7 +94,9 @@ class Rows:
             values = Labels.repeat(values, self.size)
         elif not isinstance(values, Labels):
             values = np.asarray(values, float)
-            if values.shape != (self.size,):
+            if not values.ndim:
+                values = repeated(values, self.size)
+            elif values.shape != (self.size,):
                 values = np.broadcast_to(values, self.size)
             if not column.is_numeric:
                 values = Labels.of_numbers(values)
@@ -167,11 +169,15 @@ class Rows:
             if not blank.all():
                 labelled = isinstance(new, Labels)
                 self[column] = old.where(blank, new) if labelled else np.where(blank, new, old)
-            self.columns[_DEFAULTED + name] = (blank | self._defaulted(name)).astype(float)
+            defaulted = blank | self._defaulted(name)
+            flags = repeated(1.0, self.size) if defaulted.all() else defaulted.astype(float)
+            self.columns[_DEFAULTED + name] = flags
         return self
 
     def _defaulted(self, name: str) -> Bools:
-        flags: Any = self.columns.get(_DEFAULTED + name, 0)
+        flags: Any = self.columns.get(_DEFAULTED + name)
+        if flags is None or is_repeated(flags):
+            return np.full(self.size, flags is not None and flags[0] == 1)
         return np.asarray(flags == 1)
 
     def with_defaults(self, options: Iterable[Option]) -> Rows:
@@ -188,6 +194,7 @@ class Rows:
 
     def take(self, index: Ints | Bools) -> Rows:
         """A copy with the rows at ``index``, which may repeat."""
+        index = np.flatnonzero(index) if index.dtype == bool else index
         origin = self.origin[index]
         columns = {name: _take(v, index, len(origin)) for name, v in self.columns.items()}
         return Rows(self.context, origin, columns)
@@ -314,7 +321,7 @@ def _cell(values: Values, index: int) -> Value:
 
 
 def _blanks(is_numeric: bool, size: int) -> Any:
-    return np.broadcast_to(np.nan, size) if is_numeric else Labels.repeat("", size)
+    return repeated(np.nan, size) if is_numeric else Labels.repeat("", size)
 
 
 def _take(values: Values, index: Ints | Bools, size: int) -> Values:
@@ -322,4 +329,4 @@ def _take(values: Values, index: Ints | Bools, size: int) -> Values:
     if isinstance(values, Labels):
         constant = len(values.values) == 1
         return Labels.repeat(values.values[0], size) if constant else values[index]
-    return resized(values, size) if is_repeated(values) else values[index]
+    return repeated(values[0], size) if is_repeated(values) else values[index]

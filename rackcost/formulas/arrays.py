@@ -1,6 +1,6 @@
 """Array types and unit factors. Counts travel as floats too, so that NaN can mean "left out"."""
 
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,9 @@ MICRO = 1e-6
 BITS_PER_BYTE = 8.0
 BF16_BYTES = 2.0
 
+_LARGEST_KEY = 2**62
+
+Array = TypeVar("Array", bound="np.ndarray[Any, Any]")
 Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
@@ -29,16 +32,22 @@ def is_repeated(values: "Floats | Ints") -> bool:
     return len(values) > 0 and values.strides == (0,)
 
 
-def resized(repeated: Any, *shape: int) -> Any:
-    """One repeated value, for another number of rows. It is several times quicker than
-    np.broadcast_to, which counts where a search takes from records of a hundred fields."""
-    return np.ndarray(shape, repeated.dtype, repeated[:1], strides=(0,) * len(shape))
+def unrepeated(values: Array) -> Array:
+    """Just the one value, if it is repeated: enough to test, or to compute with by broadcasting."""
+    return cast(Array, values[:1]) if values.strides == (0,) else values
+
+
+def repeated(value: Any, *shape: int) -> "np.ndarray[Any, Any]":
+    """np.broadcast_to for one number. It is several times quicker, which counts where a search
+    takes from records of a hundred fields."""
+    one: Any = value if isinstance(value, np.generic) else np.asarray(value)[()]
+    return np.ndarray(shape, one.dtype, one, 0, (0,) * len(shape))
 
 
 def concatenate(parts: "list[Floats]") -> Floats:
     """np.concatenate, except that one repeated value stays so."""
     if all(map(is_repeated, parts)) and len({repr(part[0]) for part in parts}) == 1:
-        return np.broadcast_to(parts[0][0], sum(map(len, parts)))
+        return repeated(parts[0][0], sum(map(len, parts)))
     return np.concatenate(parts)
 
 
@@ -49,16 +58,14 @@ def take(record: Record, index: "Ints | Bools") -> Record:
     >>> take(namedtuple("Pair", "a b")(np.array([1, 2]), 5), np.array([1, 1]))
     Pair(a=array([2, 2]), b=5)
     """
+    rows: Any = np.flatnonzero(index) if index.dtype == bool else index
+    return type(record)(*[_taken(field, rows) for field in record])
 
-    def taken(field: Any) -> Any:
-        if isinstance(field, tuple):
-            return take(field, index)
-        if not getattr(field, "ndim", 0):
-            return field
-        return resized(field, *size) if is_repeated(field) else field[index]
 
-    size = (int(np.count_nonzero(index)),) if index.dtype == bool else index.shape
-    return type(record)(*map(taken, record))
+def _taken(field: Any, index: Ints) -> Any:
+    if isinstance(field, np.ndarray) and field.ndim:
+        return repeated(field[0], *index.shape) if is_repeated(field) else field[index]
+    return take(field, index) if isinstance(field, tuple) else field
 
 
 def put(record: Record, index: Ints, rows: Record) -> Record:
@@ -67,6 +74,8 @@ def put(record: Record, index: Ints, rows: Record) -> Record:
     def replaced(field: Any, new: Any) -> Any:
         if isinstance(field, tuple):
             return put(field, index, new)
+        if np.ndim(field) == 1 and is_repeated(field) and np.all(new == field[0]):
+            return field
         copy = np.array(field)
         copy[index] = new
         return copy
@@ -94,6 +103,27 @@ def squeeze(record: Record) -> Record:
         return field[0] if is_repeated(field) or (field == field[0]).all() else field
 
     return type(record)(*map(squeezed, record))
+
+
+def unsqueeze(record: Record, size: int) -> Record:
+    """The reverse: each single number repeated for ``size`` rows."""
+
+    def column(field: Any) -> Any:
+        if isinstance(field, tuple):
+            return unsqueeze(field, size)
+        return field if getattr(field, "ndim", 0) else repeated(field, size)
+
+    return type(record)(*map(column, record))
+
+
+def divides(divisor: Numbers, number: Numbers) -> Bools:
+    """For whole numbers. It is ten times quicker than ``%`` on floats.
+
+    >>> divides(np.array([4.0, 5.0]), 12).tolist()
+    [True, False]
+    """
+    quotient = number / divisor
+    return np.asarray(np.floor(quotient) == quotient)
 
 
 def columns_of(record: tuple[Any, ...]) -> list[Floats]:
@@ -131,18 +161,36 @@ def distinct_rows(*columns: "Floats | Ints") -> tuple[Ints, Ints]:
     ([0, 1], [0, 1, 0])
     """
     size = len(columns[0])
-    varying = [np.fmax(c, -np.inf) if c.dtype.kind == "f" else c for c in columns if _varies(c)]
-    if not varying:
-        return np.zeros(min(size, 1), np.intp), np.zeros(size, np.intp)
-    order = np.lexsort(varying[::-1])
-    starts = np.zeros(size, bool)
-    starts[0] = True
-    for column in varying:
-        ordered = column[order]
-        starts[1:] |= ordered[1:] != ordered[:-1]
-    place = np.empty(size, np.intp)
+    keys, count = np.zeros(size, np.intp), 1
+    # Sorting one whole number is many times quicker than sorting by each column in turn.
+    for column in filter(_varies, columns):
+        digits, base = _as_digits(column)
+        if count * base >= _LARGEST_KEY:
+            first, keys = _distinct_keys(keys)
+            count = len(first)
+        keys, count = keys * base + digits, count * base
+    return _distinct_keys(keys) if count > 1 else (np.zeros(min(size, 1), np.intp), keys)
+
+
+def _as_digits(column: "Floats | Ints") -> tuple[Ints, int]:
+    """Whole numbers from 0 that sort as the column does, with blanks first; and their limit."""
+    low, high = column.min().item(), column.max().item()
+    if high - low < _LARGEST_KEY // len(column) and abs(high) < _LARGEST_KEY:
+        whole = column.astype(np.intp, copy=False)
+        if column.dtype.kind != "f" or (whole == column).all():
+            return whole - int(low), int(high - low) + 1
+    ordered = np.fmax(column, -np.inf) if column.dtype.kind == "f" else column
+    values, digits = np.unique(ordered, return_inverse=True)
+    return digits, len(values)
+
+
+def _distinct_keys(keys: Ints) -> tuple[Ints, Ints]:
+    order = np.argsort(keys)
+    ordered = keys[order]
+    starts = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+    place = np.empty(len(keys), np.intp)
     place[order] = np.cumsum(starts) - 1
-    return order[starts], place
+    return np.minimum.reduceat(order, np.flatnonzero(starts)), place
 
 
 def _varies(column: "Floats | Ints") -> bool:
@@ -155,5 +203,9 @@ def lowest_in_group(group: Ints, *keys: "Floats | Bools") -> Ints:
     >>> lowest_in_group(np.array([0, 0, 1]), np.array([5.0, 3.0, 9.0])).tolist()
     [1, 2]
     """
-    order = np.lexsort((*keys[::-1], group))
-    return order[np.flatnonzero(np.diff(group[order], prepend=-1))]
+    rows = np.argsort(group, kind="stable")
+    for key in keys:
+        values, starts = key[rows], np.flatnonzero(np.diff(group[rows], prepend=-1))
+        lowest = np.repeat(np.fmin.reduceat(values, starts), np.diff(starts, append=len(rows)))
+        rows = rows[(values == lowest) | np.isnan(lowest)]
+    return rows[np.flatnonzero(np.diff(group[rows], prepend=-1))]

@@ -69,6 +69,29 @@ def combine_s(
     return dispatch_s(tokens, slowed, top_k, span, fabric, reach=reach, low_latency=low_latency)
 
 
+def round_trip_s(
+    tokens: Numbers,
+    out_bytes: Numbers,
+    back_bytes: Numbers,
+    top_k: Numbers,
+    span: Span,
+    fabric: Fabric,
+    reach: Numbers = 1.0,
+) -> Floats:
+    """A dispatch and its combine. They take the same routes, so those are worked out once.
+
+    >>> links = Fabric(1e9, 1e9, combine_slowdown=1.2)
+    >>> round(float(round_trip_s(1000, 500, 1000, 1, Span(2, 2, 1), links)), 6)  # 0.25 + 0.6 ms
+    0.00085
+    """
+    copies = _copies(top_k, span, reach)
+    out_s, back_s = (
+        _throughput_route(tokens * token_bytes, copies, span, fabric).time_s()
+        for token_bytes in (out_bytes, back_bytes * fabric.combine_slowdown)
+    )
+    return out_s + back_s
+
+
 def throughput_kernel(
     size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric, reach: Numbers = 1.0
 ) -> Route:
@@ -80,12 +103,22 @@ def throughput_kernel(
     >>> float(route.nic.time_s)  # (1 - 1/2^2) / 50
     0.015
     """
-    received = size_bytes * copies_received(1 / span.gpus, top_k, reach)
-    scale_up = load(received, scale_up_rate(span, fabric), fabric.dispatch_efficiency)
+    return _throughput_route(size_bytes, _copies(top_k, span, reach), span, fabric)
+
+
+def _copies(top_k: Numbers, span: Span, reach: Numbers) -> tuple[Numbers, Numbers]:
+    """That a GPU receives over the scale-up link, and over its NIC."""
+    by_nic = copies_received(span.local_gpus / span.gpus, top_k, reach) if crosses(span) else 0.0
+    return copies_received(1 / span.gpus, top_k, reach), by_nic
+
+
+def _throughput_route(
+    size_bytes: Numbers, copies: tuple[Numbers, Numbers], span: Span, fabric: Fabric
+) -> Route:
+    scale_up = load(size_bytes * copies[0], scale_up_rate(span, fabric), fabric.dispatch_efficiency)
     if not crosses(span):
         return Route(fabric.dispatch_launch_s, scale_up)
-    nic_bytes = size_bytes * copies_received(span.local_gpus / span.gpus, top_k, reach)
-    return _across(fabric.dispatch_launch_s, scale_up, nic_bytes, span, fabric)
+    return _across(fabric.dispatch_launch_s, scale_up, size_bytes * copies[1], span, fabric)
 
 
 def low_latency_kernel(size_bytes: Numbers, top_k: Numbers, span: Span, fabric: Fabric) -> Route:
@@ -124,7 +157,7 @@ def copies_received(share: Floats, top_k: Numbers, reach: Numbers = 1.0) -> Floa
 
 
 def _across(
-    launch_s: Numbers, scale_up: Load, nic_bytes: Floats, span: Span, fabric: Fabric
+    launch_s: Numbers, scale_up: Load, nic_bytes: Numbers, span: Span, fabric: Fabric
 ) -> Route:
     nic = load(nic_bytes, fabric.nic_bytes_s, fabric.dispatch_nic_efficiency)
     return Route(launch_s + (span.domains > 1) * fabric.dispatch_nic_hop_s, scale_up, nic)

@@ -9,7 +9,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats, Ints, lowest_in_group, ragged_range, take
+from rackcost.formulas.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    columns_of,
+    distinct_rows,
+    lowest_in_group,
+    ragged_range,
+    take,
+)
 from rackcost.formulas.layout import ByGroup
 from rackcost.formulas.placement import Arrangement, Group, Span, balanced, best_span, group_span
 
@@ -45,19 +54,25 @@ def rivals(
         gpus[doubtful], node_gpus[doubtful], nodes_per_domain[doubtful], take(groups, doubtful)
     )
     owner = doubtful[which]
+    gains = np.zeros(len(owner), bool)
+    for name, group, bound, span in zip(ByGroup._fields, groups, bounds, spans, strict=True):
+        if len(at := np.flatnonzero(_is_better(name, bound, span)[owner] & ~gains)):
+            new = group_span(gpus[owner[at]], take(group, owner[at]), take(candidates, at))
+            gains[at] = _is_better(name, new, take(span, owner[at]))
+    owner, candidates = owner[gains], take(candidates, gains)
     theirs = ByGroup(*(group_span(gpus[owner], take(g, owner), candidates) for g in groups))
-    kept = np.flatnonzero(_serves_some_group_better(theirs, take(spans, owner)))
-    kept = kept[_undominated(owner[kept], take(theirs, kept))]
+    kept = _undominated(owner, theirs)
     return owner[kept], take(candidates, kept), take(theirs, kept)
 
 
-def _undominated(owner: Ints, spans: ByGroup[Span]) -> Bools:
-    """Drops the rivals that their row's most promising one matches in every group."""
+def _undominated(owner: Ints, spans: ByGroup[Span]) -> Ints:
+    """Drops repeats, and the rivals that their row's most promising one matches in every group."""
     promise = sum(span.domains - span.local_gpus for span in spans[:-1])
     leaders = lowest_in_group(owner, np.asarray(promise))
     leader = leaders[np.searchsorted(owner[leaders], owner)]
-    is_leader: Bools = leader == np.arange(len(owner))
-    return is_leader | _serves_some_group_better(spans, take(spans, leader))
+    is_leader = leader == np.arange(len(owner))
+    kept = np.flatnonzero(is_leader | _serves_some_group_better(spans, take(spans, leader)))
+    return kept[np.sort(distinct_rows(owner[kept], *columns_of(take(spans, kept)))[0])]
 
 
 def pair_up(place: Ints, owner: Ints) -> tuple[Ints, Ints]:
@@ -73,10 +88,13 @@ def pair_up(place: Ints, owner: Ints) -> tuple[Ints, Ints]:
 
 
 def _serves_some_group_better(one: ByGroup[Span], other: ByGroup[Span]) -> Bools:
-    better: Bools = (one.pp.domains == 1) & (other.pp.domains > 1)  # one slow hop sets the pace
-    for mine, theirs in zip(one[:-1], other[:-1], strict=True):
-        better = better | (mine.local_gpus > theirs.local_gpus) | (mine.domains < theirs.domains)
-    return better
+    return np.asarray(np.any(list(map(_is_better, ByGroup._fields, one, other)), axis=0))
+
+
+def _is_better(group: str, one: Span, other: Span) -> Bools:
+    if group == "pp":  # one slow hop sets the pace
+        return np.asarray((one.domains == 1) & (other.domains > 1))
+    return (one.local_gpus > other.local_gpus) | (one.domains < other.domains)
 
 
 def _candidates(

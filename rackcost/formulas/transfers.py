@@ -137,8 +137,7 @@ def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
     )
     top_k, out_bytes = shape.routed_top_k, shape.routed_hidden * np.maximum(job.matmul_bytes, 1)
     span, back_bytes = dispatch_span(job, spans.ep), shape.routed_hidden * BF16_BYTES
-    pair_s = dispatch.dispatch_s(tokens, out_bytes, top_k, span, fabric, reach=reach)
-    pair_s = pair_s + dispatch.combine_s(tokens, back_bytes, top_k, span, fabric, reach=reach)
+    pair_s = dispatch.round_trip_s(tokens, out_bytes, back_bytes, top_k, span, fabric, reach)
     if np.any(plain):
         each_s = collectives.all_to_all_s(tokens * top_k * back_bytes, span, fabric)
         pair_s = np.where(plain, 2 * each_s, pair_s)
@@ -180,6 +179,8 @@ def dp_pass_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) ->
     dense_s = collectives.all_gather_s(
         params.dense * BF16_BYTES, gradient_span(job, layout, spans), fabric
     )
+    if collectives.is_alone(spans.expert_dp):
+        return dense_s
     return dense_s + collectives.all_gather_s(params.expert * BF16_BYTES, spans.expert_dp, fabric)
 
 

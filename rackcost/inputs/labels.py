@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, is_repeated
+from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, repeated, unrepeated
 
 Value: TypeAlias = str | float
 
@@ -34,12 +34,12 @@ class Labels:
 
     @classmethod
     def repeat(cls, value: Value, size: int) -> Labels:
-        return cls(np.broadcast_to(np.intp(0), size), (value,))
+        return cls(repeated(np.intp(0), size), (value,))
 
     @classmethod
     def of_numbers(cls, numbers: Floats) -> Labels:
         """Numbers, for a column that may also hold names."""
-        first, place = distinct_rows(numbers[:1] if is_repeated(numbers) else numbers)
+        first, place = distinct_rows(unrepeated(numbers))
         values = [value if value == value else "" for value in numbers[first].tolist()]
         return cls(np.broadcast_to(place, len(numbers)), values)
 
@@ -50,7 +50,8 @@ class Labels:
         >>> Labels.of_flags({"a": np.array([True, False]), "b": np.array([True, True])}).tolist()
         ['a b', 'b']
         """
-        bits = np.asarray(sum(flagged << bit for bit, flagged in enumerate(flags.values())))
+        kind = np.min_scalar_type(2 ** len(flags) - 1).type
+        bits = np.asarray(sum(flagged * kind(1 << at) for at, flagged in enumerate(flags.values())))
         return cls(bits, range(2 ** len(flags))).map(
             lambda code: " ".join(name for bit, name in enumerate(flags) if code >> bit & 1) or none
         )
@@ -73,6 +74,8 @@ class Labels:
         return len(self.codes)
 
     def __getitem__(self, index: Ints | Bools) -> Labels:
+        if len(self.values) == 1 and index.dtype != bool:
+            return Labels.repeat(self.values[0], len(index))
         return Labels(self.codes[index], self.values)
 
     def at(self, row: int) -> Value:
@@ -85,8 +88,13 @@ class Labels:
         """The same rows, without values that no row uses or that stand twice."""
         if len(self.values) == 1 and len(self.codes):
             return self
-        used = np.flatnonzero(np.bincount(self.codes, minlength=len(self.values)))
+        codes = unrepeated(self.codes)
+        if len(codes) and codes.min() == codes.max():
+            return Labels.repeat(self.at(0), len(self))
+        used = np.flatnonzero(np.bincount(codes, minlength=len(self.values)))
         kept = Labels.of(self.values[code] for code in used.tolist())
+        if len(kept.values) == len(self.values):
+            return self
         recode = np.zeros(len(self.values), np.intp)
         recode[used] = kept.codes
         return Labels(recode[self.codes], kept.values)
@@ -99,7 +107,7 @@ class Labels:
         """A number for each row, from its label. None becomes NaN."""
         used = self.compact()
         found = np.array([function(value) for value in used.values], float)
-        return np.broadcast_to(found[0], len(self)) if len(found) == 1 else found[used.codes]
+        return repeated(found[0], len(self)) if len(found) == 1 else found[used.codes]
 
     def map(self, function: Callable[[Any], Value]) -> Labels:
         """A new label for each row, from its label."""
@@ -111,5 +119,7 @@ class Labels:
         new = other if isinstance(other, Labels) else Labels.repeat(other, len(self))
         if mask.all():
             return new
+        if not mask.any():
+            return self.compact()
         codes = np.where(mask, new.codes + len(self.values), self.codes)
         return Labels(codes, self.values + new.values).compact()

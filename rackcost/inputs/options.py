@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 
 from rackcost.errors import InputError, quote, suggest
-from rackcost.formulas.arrays import Bools, Floats
+from rackcost.formulas.arrays import Bools, Floats, is_repeated
 from rackcost.inputs.columns import Column, Kind, NumberKind, T_co, TextKind, Values
 from rackcost.inputs.labels import Labels, Value
 from rackcost.inputs.quantities import EXAMPLES, Unit, parse_quantity, plain
@@ -140,7 +140,9 @@ def as_flag(name: str) -> str:
 
 
 def is_blank(values: Values) -> Bools:
-    return values.isin("") if isinstance(values, Labels) else np.isnan(values)
+    if isinstance(values, Labels):
+        return values.isin("")
+    return np.full(len(values), np.isnan(values[0])) if is_repeated(values) else np.isnan(values)
 
 
 def _parse_switch(text: str) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from rackcost.errors import InputError, listing, suggest
-from rackcost.formulas.arrays import Ints
+from rackcost.formulas.arrays import Ints, repeated
 from rackcost.inputs.columns import Values
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option, as_flag, is_blank
@@ -73,11 +73,11 @@ class ScenarioTable:
     def block(self, rows: Ints) -> dict[str, Values]:
         """The supplied columns, for these scenarios."""
         sheet_row = self.sheet_row(rows)
-        columns = {name: values[sheet_row] for name, values in self._cells.items()}
+        columns = {name: _cells_at(values, sheet_row) for name, values in self._cells.items()}
         repeats = self._combinations
         for name, values in self._lists.items():
             repeats //= len(values)
-            columns[name] = values[rows // repeats % len(values)]
+            columns[name] = _cells_at(values, rows // repeats % len(values))
         return columns
 
     def _read_cells(self, option: Option, sheet: Sheet, positions: list[int]) -> None:
@@ -100,6 +100,13 @@ class ScenarioTable:
                 merged = np.where(blank, other, merged)  # type: ignore[arg-type]
         self._cells[option.name] = merged
         self.cell_problems = problems | self.cell_problems
+
+
+def _cells_at(values: Values, index: Ints) -> Values:
+    """One value stays one value, which later steps need not go through row by row."""
+    if isinstance(values, Labels):
+        return values[index]
+    return repeated(values[0], len(index)) if len(values) == 1 else values[index]
 
 
 def _by_option(options: Sequence[Option], flags: Mapping[str, object]) -> dict[str, object]:

@@ -10,7 +10,7 @@ import numpy as np
 from rackcost.engine.call import Call
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
-from rackcost.formulas.arrays import Ints
+from rackcost.formulas.arrays import Ints, unrepeated
 from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.sheets.sheet import column_name
@@ -27,17 +27,20 @@ class Output(NamedTuple):
 def outputs(call: Call, rows: Rows, wanted: Sequence[str] = ()) -> list[Output]:
     """The sheet's other columns, the inputs and the answers; or only those ``wanted``."""
     passed = [Output(name, None, cells) for name, cells in call.passed_through(rows)]
+    return chosen([*passed, *own_outputs(call, rows)], wanted)
+
+
+def own_outputs(call: Call, rows: Rows) -> list[Output]:
     ours = declared_outputs(rows, call.columns)
-    return chosen(
-        [*passed, *(c._replace(name=call.renamed.get(c.name, c.name)) for c in ours)], wanted
-    )
+    return [column._replace(name=call.renamed.get(column.name, column.name)) for column in ours]
 
 
 def declared_outputs(rows: Rows, columns: Iterable[Column]) -> list[Output]:
     found = []
     for column in columns:
         values = rows.get(column)
-        if not isinstance(values, Labels) and np.isinf(values).any():  # "never" has no number
+        if not isinstance(values, Labels) and np.isinf(unrepeated(values)).any():
+            # "never" has no number
             values = np.where(np.isinf(values), np.nan, values)
         found.append(Output(column.name, column.output_kind, values))
     return found

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rackcost.engine.call import Call
-from rackcost.engine.rows import join
+from rackcost.engine.rows import Rows
 from rackcost.errors import InputError
+from rackcost.formulas.arrays import Bools, Floats, unrepeated
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.sheets.sheet import Sheet
-from rackcost.output.answers import Output, declared_outputs, outputs
+from rackcost.output.answers import Output, declared_outputs, own_outputs
 
 _BLOCKS_AT_ONCE = 4  # nothing streams here, and larger blocks repeat less of the work on names
 
@@ -25,12 +28,12 @@ def answer_frame(call: Call, scenarios: object, table: str | None) -> pd.DataFra
     )
     if table:
         group = call.second_table(table).columns
-        columns = declared_outputs(call.result(call.all_rows()).table(group), group)
+        rows = call.result(call.all_rows()).table(group)
+        columns = _gathered([declared_outputs(rows, group)], rows.size)
     else:
-        blocks = call.itemized(call.blocks())
-        columns = outputs(call, join([block.only(call.columns) for block in blocks]))
-    frame = pd.DataFrame(dict(enumerate(map(_series, columns))), copy=False)
-    frame.columns = pd.Index([column.name for column in columns])
+        columns = _answers(call)
+    frame = pd.DataFrame({at: values for at, (_, values) in enumerate(columns)}, copy=False)
+    frame.columns = pd.Index([name for name, _ in columns])
     if isinstance(scenarios, pd.DataFrame) and len(frame) == len(scenarios) and not table:
         frame.index = scenarios.index
     frame.attrs["notes"] = list(call.context.notes)
@@ -57,14 +60,66 @@ def as_sheet(scenarios: object) -> Sheet | str | None:
     return Sheet("the DataFrame", headers, columns, np.arange(len(scenarios)))
 
 
-def _series(column: Output) -> Any:
-    values = column.values
-    if isinstance(values, Labels):
-        return pd.Series(list(values.values)).array.take(values.codes)
-    if column.kind not in ("count", "switch"):
-        return np.require(values, requirements="W") if column.kind else values
-    kind, blank = np.int64 if column.kind == "count" else bool, np.isnan(values)
-    if not blank.any():
-        return values.astype(kind)
-    masked = pd.arrays.IntegerArray if column.kind == "count" else pd.arrays.BooleanArray
-    return masked(np.where(blank, 0, values).astype(kind), blank)
+def _answers(call: Call) -> list[tuple[str, Any]]:
+    origins = []
+
+    def blocks() -> Iterator[list[Output]]:
+        for rows in call.itemized(call.blocks()):
+            origins.append(rows.origin)
+            yield own_outputs(call, rows)
+
+    ours = _gathered(blocks(), call.scenarios.size)
+    return [*call.passed_through(Rows(call.context, np.concatenate(origins), {})), *ours]
+
+
+def _gathered(blocks: Iterable[list[Output]], expected_rows: int) -> list[tuple[str, Any]]:
+    """Whole columns, by name. Fresh memory costs more than the formulas do, so each block is
+    written straight to its place, and the numbers share one allocation."""
+    blocks = iter(blocks)
+    first = next(blocks)
+    wide = [not isinstance(c.values, Labels) and c.kind != "switch" for c in first]
+    memory = iter(np.empty((sum(wide), max(expected_rows, len(first[0].values)))))
+    columns: list[_Texts | _Numbers] = [
+        _Texts()
+        if isinstance(column.values, Labels)
+        else _Numbers(column.kind, next(memory) if is_wide else np.empty(expected_rows, bool))
+        for column, is_wide in zip(first, wide, strict=True)
+    ]
+    for block in chain([first], blocks):
+        for column, part in zip(columns, block, strict=True):
+            column.append(part.values)
+    return [(part.name, column.array()) for part, column in zip(first, columns, strict=True)]
+
+
+class _Texts(list[Labels]):
+    def array(self) -> Any:
+        labels = Labels.join(self)
+        values = pd.Series(list(labels.values)).array
+        return values.repeat(len(labels)) if len(values) == 1 else values.take(labels.codes)
+
+
+class _Numbers:
+    """Floats, or counts or switches with a mask for their blanks."""
+
+    def __init__(self, kind: str | None, memory: Floats | Bools) -> None:
+        self._values: Any = memory.view(np.int64) if kind == "count" else memory
+        self._blanks: list[Bools] = []
+        self._size = 0
+
+    def append(self, values: Floats) -> None:
+        start, self._size = self._size, self._size + len(values)
+        if self._size > len(self._values):  # a scenario has several answers
+            self._values = np.resize(self._values, 2 * self._size)
+        cells = unrepeated(values)
+        if self._values.dtype.kind != "f":
+            blank = np.isnan(cells)
+            self._blanks.append(np.broadcast_to(blank, len(values)))
+            cells = np.where(blank, 0, cells) if blank.any() else cells
+        self._values[start : self._size] = cells
+
+    def array(self) -> Any:
+        values = self._values[: self._size]
+        if not self._blanks or not (blank := np.concatenate(self._blanks)).any():
+            return values
+        masked = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
+        return masked(values, blank)

@@ -21,9 +21,10 @@ def _with_ledger(rows: Rows) -> Rows:
 
 
 def _advise(rows: Rows) -> Rows:
-    placed = rows.trial().take(~rows[Placement.placement].isin(PACKED))
-    if placed.size:
-        placed = placed.attempt(lambda some: with_advice(_with_ledger(some)))
+    is_packed = rows[Placement.placement].isin(PACKED)
+    if is_packed.all():
+        return with_nodes_in_racks(rows.set(dict.fromkeys(Advised, np.nan)))
+    placed = rows.trial().take(~is_packed).attempt(lambda some: with_advice(_with_ledger(some)))
     for column in Advised:
         values = np.full(rows.size, np.nan)
         values[placed.origin] = placed.get(column)

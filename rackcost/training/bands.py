@@ -11,7 +11,7 @@ from rackcost.catalog.files import builtin_records
 from rackcost.engine.hardware import Hardware, of_chip, of_system
 from rackcost.engine.models import shape_of
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import Bools, Floats, put, take
+from rackcost.formulas.arrays import Bools, Floats, put, take, unsqueeze
 from rackcost.formulas.attention import layers_of
 from rackcost.formulas.layout import ALLTOALL, DEEPEP
 from rackcost.formulas.transformer import Shape
@@ -57,7 +57,7 @@ def with_model_bands(
         f"or over {MOST_MEASURED_GPUS:,} GPUs.",
         hardware,
     )
-    layers = _has_unmeasured_layers(shape_of(rows))
+    layers = _has_unmeasured_layers(resolved.setup.job.shape)
     rows.note(
         "Extrapolated, so the band is wider: training is not measured for models with linear, "
         "Mamba, sparse or compressed attention, shared KV, or latent or zero-compute experts.",
@@ -76,13 +76,14 @@ def with_model_bands(
     )
     beyond = unmeasured | cut & (rows[StepTime.throughput_loss] == 0)
     power = np.where(beyond, EXTRAPOLATION_WIDENING, 1.0)
-    power = power * _UNFAMILIAR_WIDENING ** (fabric.astype(float) + stack)
+    for unfamiliar in (fabric, stack):
+        power[unfamiliar] *= _UNFAMILIAR_WIDENING
     fast, slow = (
         power + np.minimum(overhead, _MOST_OVERHEAD) / doubles
         for doubles in (_FAST_SIDE_DOUBLES, _SLOW_SIDE_DOUBLES)
     )
     rows.set({StepDetail.band_low_power: fast, StepDetail.band_high_power: slow})
-    usual = _step_band(shape_of(rows).experts > 0)
+    usual = _step_band(resolved.setup.job.shape.experts > 0)
     # The seconds that a placement adds rest on the step's error and on that of the collectives.
     links = _in_quadrature(usual, _collectives_band()).widened(unmeasured | cut)
     delay = _in_quadrature(links, _dispatch_band(rows, resolved, packed, placed))
@@ -162,9 +163,9 @@ def _dispatch_band(
 ) -> Band:
     """Factors on the seconds that a placement adds, from the best and the worst that the expert
     traffic may do: over the range of the overlap, and over the switches that were not given."""
-    band = Band(np.ones(rows.size), np.ones(rows.size))
+    band = Band(np.ones(()), np.ones(()))
     delay_s = rows[StepTime.step_time_s] - rows[StepTime.packed_step_time_s]
-    moved = np.any(np.not_equal(placed.spans.ep, packed.spans.ep), axis=0)
+    moved = np.any(list(map(np.not_equal, placed.spans.ep, packed.spans.ep)), axis=0)
     index = np.flatnonzero(moved & (delay_s > 0))
     if not len(index):
         return band
@@ -187,7 +188,8 @@ def _dispatch_band(
 
     least, most = _EP_OVERLAP_RANGE
     low = np.clip(factor(DEEPEP, True, most), np.finfo(float).eps, 1)
-    return put(band, index, Band(low, np.maximum(factor(ALLTOALL, False, least), 1)))
+    high = np.maximum(factor(ALLTOALL, False, least), 1)
+    return put(unsqueeze(band, rows.size), index, Band(low, high))
 
 
 def _in_quadrature(one: Band, other: Band) -> Band:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats, Ints, take
+from rackcost.formulas.arrays import Bools, Floats, Ints, divides, take
 from rackcost.formulas.layout import Job, Layout
 
 _LARGEST_DEGREE = 512
@@ -63,7 +63,7 @@ class Candidates:
     ) -> None:
         def is_allowed(new: Layout) -> Bools:
             degree = getattr(new, name)
-            allowed: Bools = (self._of(divisor_of) % degree == 0) & (degree <= self._of(at_most))
+            allowed: Bools = divides(degree, self._of(divisor_of)) & (degree <= self._of(at_most))
             return allowed & self._tiles(new)
 
         self._widen(name, choices[choices <= np.max(at_most)], is_allowed)
@@ -90,9 +90,9 @@ class Candidates:
     def _tiles(self, new: Layout) -> Bools:
         gpus = self._of(self.job.gpus)
         grids = (new.tp * new.cp * new.pp, new.ep * new.etp * new.pp)
-        tiles: Bools = (gpus % grids[0] == 0) & (gpus % grids[1] == 0)
+        tiles: Bools = divides(grids[0], gpus) & divides(grids[1], gpus)
         if np.isfinite(shard_gpus := self._of(self.job.shard_gpus)).any():
-            tiles = tiles & (np.isinf(shard_gpus) | (gpus % (new.tp * new.pp * shard_gpus) == 0))
+            tiles = tiles & (np.isinf(shard_gpus) | divides(new.tp * new.pp * shard_gpus, gpus))
         return tiles
 
     def _sequences(self, new: Layout) -> Floats:
@@ -102,7 +102,7 @@ class Candidates:
 
     def _fills_the_batch(self, new: Layout) -> Bools:
         sequences = self._sequences(new)
-        evenly: Bools = np.ceil(sequences) % new.micro_batch == 0
+        evenly = divides(new.micro_batch, np.ceil(sequences))
         return evenly & (new.micro_batch <= sequences)
 
 

@@ -12,7 +12,7 @@ from rackcost.formulas.layout import Layout
 from rackcost.formulas.peak_memory import LEAST_STATE_BYTES, Peak
 from rackcost.inputs.labels import Labels
 from rackcost.training.columns import GPUS, SHARD_GPUS, Memory, StepTime, Training
-from rackcost.training.search import is_open, least_recompute, search
+from rackcost.training.search import is_open, layers_to_recompute, least_recompute, search
 from rackcost.training.setup import (
     Setup,
     default_batch,
@@ -48,7 +48,7 @@ def set_memory(rows: Rows, setup: Setup, layout: Layout, peak: Peak) -> None:
     rows[Memory.memory_is_tight] = (headroom >= 0) & inside_margin
     layers = np.full(rows.size, np.nan)
     if len(short := np.flatnonzero(np.broadcast_to(inside_margin, rows.size))):
-        layers[short] = _layers_to_recompute(take(setup, short), take(layout, short))
+        layers[short] = layers_to_recompute(take(setup, short), take(layout, short))
     rows[Memory.recompute_layers_to_leave_margin] = layers
     rows.note(
         "A layout does not fit in memory: its time stands, with fits false and the gap in "
@@ -59,15 +59,6 @@ def set_memory(rows: Rows, setup: Setup, layout: Layout, peak: Peak) -> None:
         "A layout leaves less memory free than --memory-margin, so it may run out: see "
         "memory_is_tight and headroom_gib.",
         rows[Memory.memory_is_tight] == 1,
-    )
-
-
-def _layers_to_recompute(setup: Setup, layout: Layout) -> Floats:
-    """That leave the margin: 0 if selective recompute does, and NaN if all of them do not."""
-    blank = np.full(len(layout.tp), np.nan)
-    found, peak = least_recompute(setup, layout._replace(recompute=blank, recompute_layers=blank))
-    return np.where(
-        peak.total_bytes <= setup.budget_bytes, np.fmax(found.recompute_layers, 0), blank
     )
 
 

@@ -16,8 +16,11 @@ from rackcost.formulas.arrays import (
     columns_of,
     distinct_rows,
     lowest_in_group,
+    or_else,
     put,
+    squeeze,
     take,
+    unsqueeze,
 )
 from rackcost.formulas.layout import DEGREES, FULL, NO_RECOMPUTE, SELECTIVE, Layout
 from rackcost.formulas.peak_memory import Peak, footprint, fullest, stage_peaks
@@ -47,36 +50,58 @@ def least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, Peak]:
     """The layout with the least recompute that keeps to the budget, where none is given; and its
     memory."""
     layout, peaks = _least_recompute(setup, layout)
-    return layout, fullest(peaks)
+    return layout, unsqueeze(fullest(peaks), len(layout.tp))
+
+
+class _Memory:
+    """The memory of layouts under each choice of recompute."""
+
+    def __init__(self, setup: Setup, layout: Layout) -> None:
+        self.job, self.layout, self.budget = setup.job, squeeze(layout), setup.budget_bytes
+        self.layers = grid.stage_layers(self.job, self.layout)
+        self.held = footprint(self.job, self.layout, setup.memory)
+
+    def peaks(self, recompute: Numbers, recompute_layers: Numbers = np.inf) -> list[Peak]:
+        level, count = np.asarray(recompute), np.asarray(recompute_layers)
+        layout = self.layout._replace(recompute=level, recompute_layers=count)
+        return stage_peaks(self.job, layout, self.held)
+
+    def fewest_layers(self, with_every: list[Peak]) -> Floats:
+        """To recompute, for the budget. Each further layer saves a stage the same."""
+        fewest = np.ones(())
+        for one, all_ in zip(self.peaks(FULL, 1.0), with_every, strict=True):
+            excess, saved = one.total_bytes - self.budget, one.total_bytes - all_.total_bytes
+            fewest = np.fmax(fewest, 1 + np.ceil(excess / np.abs(saved) * (self.layers - 1)))
+        return np.fmin(fewest, self.layers)
 
 
 def _least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, list[Peak]]:
-    job, budget = setup.job, setup.budget_bytes
-    layers, held = grid.stage_layers(job, layout), footprint(job, layout, setup.memory)
-
-    def needs(recompute: Numbers, recompute_layers: Numbers) -> list[Peak]:
-        level, count = np.asarray(recompute), np.asarray(recompute_layers)
-        return stage_peaks(job, layout._replace(recompute=level, recompute_layers=count), held)
-
-    free = np.isnan(layout.recompute) & np.isnan(layout.recompute_layers)
-    level = np.where(free, NO_RECOMPUTE, np.nan_to_num(layout.recompute, nan=FULL))
-    recomputed = np.fmin(layout.recompute_layers, layers)
-    peaks = needs(level, recomputed)
+    memory, budget = _Memory(setup, layout), setup.budget_bytes
+    given_level, given_layers = memory.layout.recompute, memory.layout.recompute_layers
+    free = np.isnan(given_level) & np.isnan(given_layers)
+    level = np.where(free, NO_RECOMPUTE, or_else(given_level, FULL))
+    recomputed = np.fmin(given_layers, memory.layers)
+    peaks = memory.peaks(level, recomputed)
     unaided = _most_bytes(peaks)
     if (over := free & (unaided > budget)).any():
-        selective, every = _most_bytes(needs(SELECTIVE, layers)), needs(FULL, layers)
-        # Each further layer that is recomputed saves a stage the same.
-        fewest = np.ones(())
-        for one, all_ in zip(needs(FULL, 1.0), every, strict=True):
-            excess, saved = one.total_bytes - budget, one.total_bytes - all_.total_bytes
-            fewest = np.fmax(fewest, 1 + np.ceil(excess / np.abs(saved) * (layers - 1)))
-        recomputed = np.where(over, np.fmin(fewest, layers), recomputed)
+        selective, every = _most_bytes(memory.peaks(SELECTIVE)), memory.peaks(FULL)
+        recomputed = np.where(over, memory.fewest_layers(every), recomputed)
         light = np.where(selective < unaided, SELECTIVE, NO_RECOMPUTE)
         is_enough = selective <= np.maximum(budget, _most_bytes(every))
         level = np.where(over, np.where(is_enough, light, FULL), level)
-        peaks = needs(level, recomputed)
+        peaks = memory.peaks(level, recomputed)
     recomputed = np.where(level == FULL, recomputed, np.nan)
-    return layout._replace(recompute=level, recompute_layers=recomputed), peaks
+    found = layout._replace(recompute=level, recompute_layers=recomputed)
+    return unsqueeze(found, len(layout.tp)), peaks
+
+
+def layers_to_recompute(setup: Setup, layout: Layout) -> Floats:
+    """That keep to the budget: 0 if selective recompute does, and NaN if all of them do not."""
+    memory, budget = _Memory(setup, layout), setup.budget_bytes
+    light = np.minimum(*(_most_bytes(memory.peaks(level)) for level in (NO_RECOMPUTE, SELECTIVE)))
+    every = memory.peaks(FULL)
+    layers = np.where(_most_bytes(every) <= budget, memory.fewest_layers(every), np.nan)
+    return np.where(light <= budget, 0.0, layers)
 
 
 def _most_bytes(peaks: list[Peak]) -> Floats:
@@ -86,7 +111,8 @@ def _most_bytes(peaks: list[Peak]) -> Floats:
 def _with_shortfall(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
     """The layout with its recompute, and the bytes by which it misses the margin."""
     layout, peaks = _least_recompute(setup, layout)
-    return layout, np.maximum(_most_bytes(peaks) - setup.budget_bytes, 0)
+    shortfall = np.maximum(_most_bytes(peaks) - setup.budget_bytes, 0)
+    return layout, np.broadcast_to(shortfall, len(layout.tp))
 
 
 def is_open(layout: Layout) -> Bools:

@@ -15,7 +15,19 @@ from rackcost.catalog.tables import Catalog
 from rackcost.engine.hardware import Hardware, of_chip
 from rackcost.engine.models import Recipe, shape_of
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import GIB, GIGA, TERA, Floats, Numbers, distinct_rows, squeeze, take
+from rackcost.formulas.arrays import (
+    GIB,
+    GIGA,
+    TERA,
+    Floats,
+    Numbers,
+    distinct_rows,
+    divides,
+    or_else,
+    squeeze,
+    take,
+    unrepeated,
+)
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Rates
 from rackcost.formulas.layout import DEGREES, Job, Layout, RankOrder
@@ -71,7 +83,7 @@ def with_job(rows: Rows) -> Rows:
     rows, stacks = rows.look_up(Training.stack, rows.catalog.stack)
     rows[Training.stack] = rows[Training.stack].map(lambda name: stacks[name].name)
     rows = with_habits(rows)
-    rows.fill({Training.seq_len: np.nan_to_num(rows[Recipe.seq_len], nan=DEFAULT_SEQ_LEN)})
+    rows.fill({Training.seq_len: or_else(unrepeated(rows[Recipe.seq_len]), DEFAULT_SEQ_LEN)})
     rows.fill({Training.global_batch: default_batch(rows, rows[GPUS])})
     rows[StepDetail.peak_tflops] = _peak_tflops(rows)
     rows = with_priced_precision(rows)
@@ -102,25 +114,25 @@ def with_priced_precision(rows: Rows) -> Rows:
 def _peak_tflops(rows: Rows) -> Floats:
     """The chip's dense peak in each row's precision."""
     precision = rows[Training.precision]
-    return np.select(
-        [precision.isin(name) for name in _PEAKS],
-        [of_chip(rows, attrgetter(field)) for field in _PEAKS.values()],
-    )
+    peaks = {name: of_chip(rows, attrgetter(field)) for name, field in _PEAKS.items()}
+    if len(precision.values) == 1 and precision.values[0] in peaks:
+        return peaks[str(precision.values[0])]
+    return np.select([precision.isin(name) for name in peaks], list(peaks.values()))
 
 
 def check_layout(rows: Rows) -> Rows:
     """Refuse what cannot be laid out, whatever the search picks for the rest."""
-    shape, gpus, given = shape_of(rows), rows[GPUS], given_layout(rows)
+    shape, gpus, given = squeeze(shape_of(rows)), rows[GPUS], squeeze(given_layout(rows))
     least = Layout._make(np.fmax(values, 1) for values in given)
     replica = least.tp * least.cp * least.pp
     replicas = np.where(np.isnan(given.tp + given.cp + given.pp), 1.0, gpus / replica)
     copies = gpus / (least.tp * least.pp)
     faults = {
         "--tp {tp} does not divide the model's {heads} heads: use a divisor, or leave it out": (
-            shape.heads % least.tp != 0
+            ~divides(least.tp, shape.heads)
         ),
         "tp x cp x pp = {tp} x {cp} x {pp} = {replica} does not divide {gpus} GPUs: "
-        "use a multiple of {replica} GPUs, or change one of the three": gpus % replica != 0,
+        "use a multiple of {replica} GPUs, or change one of the three": ~divides(replica, gpus),
         "--pp {pp} is more stages than the model's {layers} layers fill: use at most {layers}": (
             least.pp > shape.layers + 2  # the embedding and the head may be stages
         ),
@@ -132,11 +144,11 @@ def check_layout(rows: Rows) -> Rows:
         ),
         "ep x etp x pp = {ep} x {etp} x {pp} does not divide {gpus} GPUs: "
         "change one of the three, or the GPUs": (
-            (shape.experts > 0) & (gpus % (least.ep * least.etp * least.pp) != 0)
+            (shape.experts > 0) & ~divides(least.ep * least.etp * least.pp, gpus)
         ),
         "--shard-gpus {shard_gpus} does not divide the {copies} GPUs that hold copies of a weight "
         "(gpus / (tp x pp)): use a divisor, or leave it out": (
-            copies % np.fmax(rows[SHARD_GPUS], 1) != 0
+            ~rows.blank(SHARD_GPUS) & ~divides(rows[SHARD_GPUS], copies)
         ),
         "--cp {cp} is more than the {seq_len} tokens of a sequence: lower it": (
             least.cp > rows[Training.seq_len]
@@ -177,7 +189,7 @@ def setup_of(rows: Rows) -> Setup:
         flash_attention=rows[Habits.flash_attention],
         sequence_parallel=rows[Habits.sequence_parallel],
         gradient_bytes=rows[Habits.grad_precision].numbers(GRADIENT_BYTES.get),
-        shard_gpus=np.fmin(rows[SHARD_GPUS], np.inf),
+        shard_gpus=np.fmin(unrepeated(rows[SHARD_GPUS]), np.inf),
         dispatcher=rows[Habits.dispatcher].numbers(DISPATCHERS.index),
         ep_overlap=rows[Habits.ep_overlap],
         cuda_graphs=rows[Habits.cuda_graphs],
@@ -188,9 +200,9 @@ def setup_of(rows: Rows) -> Setup:
     fabric = fabric_of(rows, spine_slowdown(rows, Labels.repeat(PACKED, rows.size)))
     sizes = rows[Hardware.gpus_per_node], rows[Hardware.nodes_per_domain]
     usable = of_chip(rows, lambda chip: chip.usable_gib * GIB)
-    memory, budget = memory_constants_of(rows, catalog), usable * (1 - rows[MEMORY_MARGIN])
+    budget = unrepeated(usable) * (1 - unrepeated(rows[MEMORY_MARGIN]))
     scales = SiteScales(*(_of_stack(rows, name) for name in SiteScales._fields))
-    memory = scaled_memory(memory, _of_stack(rows, "memory_scale"))
+    memory = scaled_memory(memory_constants_of(rows, catalog), _of_stack(rows, "memory_scale"))
     return squeeze(Setup(job, rates, stack, fabric, *sizes, memory, usable, budget, scales))
 
 

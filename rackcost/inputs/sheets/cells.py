@@ -87,6 +87,12 @@ def _distinct(column: Any) -> tuple[Ints, list[Any]]:
 
 
 def _factorized(column: Any) -> tuple[Ints, list[Any]]:
+    # Most sheets have one model or system, and hashing each cell is ten times slower than this.
+    first, size = column[0], len(column)
+    if isinstance(first, str) and getattr(column.dtype, "storage", "") == "python":
+        with suppress(TypeError):  # pd.NA cannot be compared
+            if first == column[-1] and np.asarray(column).tolist().count(first) == size:
+                return np.zeros(size, np.intp), [first]
     try:
         codes, values = column.factorize()
     except TypeError:  # a cell holds a list
