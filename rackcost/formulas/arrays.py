@@ -197,7 +197,7 @@ def _varies(column: "Floats | Ints") -> bool:
     return len(column) > 1 and not is_repeated(column) and bool((column != column[0]).any())
 
 
-def lowest_in_group(group: Ints, *keys: "Floats | Bools") -> Ints:
+def lowest_in_group(group: Ints, *keys: "Floats | Ints | Bools") -> Ints:
     """For each group, in ascending order, the row with the lowest keys; ties go to the first.
 
     >>> lowest_in_group(np.array([0, 0, 1]), np.array([5.0, 3.0, 9.0])).tolist()

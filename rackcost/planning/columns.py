@@ -73,6 +73,7 @@ class Request(Columns, prefix="request:"):
 
     job = Column("count", "Rows with the same one have the same layouts to choose from.")
     rivals = Column("count", "Only the best of the rows with the same one is wanted.")
+    ranking = Column("count", "Rivals with the same one are ranked together; blank if alone.")
     rounds_batch = Column("switch", "The batch is a default, and shrinks to divide evenly.")
     for_speed = Column("switch", "The fastest is wanted, rather than the cheapest.")
     number = Column("count", "Rows with the same one are sizes of one request.")

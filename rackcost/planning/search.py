@@ -33,8 +33,9 @@ from rackcost.inputs.labels import Labels
 from rackcost.network.fabric import fabric_of
 from rackcost.network.placements import PACKED, Placement, spine_slowdown, whole
 from rackcost.planning.columns import Request
+from rackcost.planning.contests import Contests, Found
 from rackcost.planning.ledger import with_shares
-from rackcost.planning.objective import LEAST_EXTRAPOLATION_ERROR, kept_share, net_paid_gpus
+from rackcost.planning.objective import kept_share, net_paid_gpus
 from rackcost.planning.racks import is_elastic, job_nodes, slice_gpus
 from rackcost.training.candidates import MICRO_BATCHES, Candidates
 from rackcost.training.columns import DEGREE_OPTIONS, GPUS, Parallel
@@ -45,26 +46,32 @@ from rackcost.training.search import fill_forced_options, least_recompute, least
 from rackcost.training.setup import Setup, given_layout, setup_of
 
 # How many go through each stage first, to have a price to beat.
-_FIRST_OF_A_KIND, _FIRST_BOUNDED, _FIRST_FINISHED = 300, 160, 10
+_FIRST_FAMILIES, _FIRST_OF_A_KIND, _FIRST_BOUNDED, _FIRST_FINISHED = 4, 100, 160, 10
 _AT_ONCE = 16_384  # candidates, so that memory stays flat
 _RANGE = 0.6  # of the likeliest size: the smallest that is searched with it
+
+_LARGE_GPUS, _NEAR_ENOUGH = 4096, 0.96  # in a larger job, a slice that is far behind stops here
+_FAMILY_SLACK = 0.97  # a deeper pipeline has fewer replicas, and so fewer stragglers
 _SLACK = 0.995  # for what a larger size or a further rack may gain, such as the optimizer's step
 _TIGHT = 1e3  # on the price, so that a layout with no margin of memory wins only among its like
 
 
-class Found(NamedTuple):
-    size: Ints  # the row that it is for
-    batch: Floats
-    layout: Layout
-    price: Floats  # net GPU-seconds for a sequence that is kept
-
-
-class _Layouts(NamedTuple):
+class _Grids(NamedTuple):
     """Every layout of each job, without its interleaving."""
 
     job: Ints
-    grid: Layout  # with the least recompute that any size could need
+    grid: Layout
     unit_gpus: Ints  # a job's GPUs are a multiple of this
+    sequences: Floats  # the most that a replica has in a step, at any size
+
+
+class _Layouts(NamedTuple):
+    """Those that fit, with their first bound."""
+
+    number: Ints  # among the grids that were bounded together
+    job: Ints
+    grid: Layout  # with the least recompute that any size could need
+    unit_gpus: Ints
     nvlink_gpus: Ints  # a slice that is no multiple of this cuts a tp or ep group
     least_gpu_s: Floats  # for a sequence
     compute_gpu_s: Floats  # the part that no size can avoid
@@ -88,7 +95,7 @@ def cheapest_layouts(sizes: Rows) -> Found:
     """
     rivals = np.unique(sizes[Request.rivals], return_inverse=True)[1]
     request = np.unique(sizes[Request.number], return_inverse=True)[1]
-    contests, gpus = _Contests(sizes, rivals), sizes[GPUS]
+    contests, gpus = Contests(sizes, rivals), sizes[GPUS]
     per_gpu, left = _weight(sizes) / gpus, np.arange(sizes.size)
     # Bounds are close only over a narrow range of sizes, so the likeliest range goes first.
     while len(left):
@@ -99,43 +106,14 @@ def cheapest_layouts(sizes: Rows) -> Found:
         least_gpu_s = _Search(sizes, left[now], rivals, contests).run()
         left = left[~now]
         bound = least_gpu_s[whole(sizes[Request.job][left])] * per_gpu[left]
-        left = left[bound < contests.to_beat()[2 * rivals[left]]]
+        left = left[bound < contests.to_lead()[rivals[left]]]
     return contests.winners(given_layout(sizes))
-
-
-class _Contests:
-    """The best so far of each group of rivals: among its measured layouts, then its others."""
-
-    def __init__(self, sizes: Rows, rivals: Ints) -> None:
-        self.prices = np.full(2 * (rivals.max() + 1), np.inf)
-        self.error = np.full(rivals.max() + 1, LEAST_EXTRAPOLATION_ERROR)
-        self.error[rivals[spine_slowdown(sizes) > 1]] = 1  # there, no layout is measured
-        self.entries: list[tuple[Ints, Found]] = []
-
-    def to_beat(self) -> Floats:
-        measured, other = self.prices.reshape(-1, 2).T
-        return np.column_stack([measured, np.minimum(other, measured / self.error)]).ravel()
-
-    def enter(self, contest: Ints, found: Found) -> None:
-        np.fmin.at(self.prices, contest, found.price)
-        best = lowest_in_group(contest, found.price)
-        self.entries.append((contest[best], take(found, best)))
-
-    def winners(self, any_layouts: Layout) -> Found:
-        nothing = np.zeros(0, np.intp)
-        if not self.entries:
-            return Found(nothing, np.zeros(0), take(any_layouts, nothing), np.zeros(0))
-        contest = np.concatenate([contest for contest, _ in self.entries])
-        found = joined([found for _, found in self.entries])
-        best = lowest_in_group(contest, found.price, found.size)
-        stands = found.price[best] <= self.to_beat()[contest[best]]
-        return take(found, best[stands & np.isfinite(found.price[best])])
 
 
 class _Search:
     """Over the rows of ``index``, which it numbers from 0."""
 
-    def __init__(self, every: Rows, index: Ints, rivals: Ints, contests: _Contests) -> None:
+    def __init__(self, every: Rows, index: Ints, rivals: Ints, contests: Contests) -> None:
         self.index, self.rivals, self.contests = index, rivals[index], contests
         self.sizes = sizes = every.take(index)
         self.setup = setup_of(sizes)._replace(fabric=fabric_of(sizes, spine_slowdown(sizes)))
@@ -145,13 +123,31 @@ class _Search:
         self.first = np.flatnonzero(np.diff(self.request, prepend=-1))
         self.jobs, self.job = np.unique(whole(sizes[Request.job]), return_inverse=True)
         self.lightest = np.minimum.reduceat(self.weight / self.gpus, self.first)
-        layouts = self._layouts()
-        self.layouts = take(layouts, np.lexsort((layouts.least_gpu_s, layouts.job)))
+        self.largest, self.smallest = (
+            lowest_in_group(self.job, way * self.gpus) for way in (-1, 1)
+        )
 
     def run(self) -> Floats:
         """Enter every layout that may win. Gives each job's least compute for a sequence."""
-        first = self._bounded(_least_of_each(self._likeliest(), _FIRST_BOUNDED))
-        self._finish(_least_of_each(first, _FIRST_FINISHED))
+        grids = self._grids()
+        # Layouts that differ only in pp have nearly the same cost for each token.
+        first, family = distinct_rows(
+            grids.job, *grids.grid[:2], *grids.grid[3:5], grids.grid.micro_batch
+        )
+        if len(family) < _AT_ONCE // 2:
+            self._use(self._at_best(grids))
+            self._start()
+            floor = self.layouts
+        else:
+            self._use(floor := self._at_best(take(grids, first), any_memory=True))
+            likely = np.isin(family, self.layouts.number[self._best_of_each_kind(_FIRST_FAMILIES)])
+            families, known = self.layouts, self._at_best(take(grids, likely))
+            self._use(known)
+            self._start()
+            self._use(families)
+            may_win = np.isin(family, families.number[self._pairs_that_may_win().layout])
+            self._use(joined([known, self._at_best(take(grids, may_win & ~likely))]))
+            self._start()
         rest = self._alive(self._bounded(self._all_that_may_win()))
         rest, most = take(rest, np.lexsort((rest.bound, rest.contest))), 4 * _FIRST_FINISHED
         while len((rest := self._alive(rest)).size):
@@ -159,11 +155,19 @@ class _Search:
             self._finish(take(rest, now))
             rest, most = take(rest, ~now), 8 * most
         least = np.full(self.jobs.max() + 1, np.inf)
-        np.minimum.at(least, self.jobs[self.layouts.job], self.layouts.compute_gpu_s)
+        np.minimum.at(least, self.jobs[floor.job], floor.compute_gpu_s)
         return np.where(np.isfinite(least), least, 0)
 
-    def _layouts(self) -> _Layouts:
-        largest = lowest_in_group(self.job, -self.gpus)
+    def _use(self, layouts: _Layouts) -> None:
+        self.layouts = take(layouts, np.lexsort((layouts.least_gpu_s, layouts.job)))
+
+    def _start(self) -> None:
+        """Get a price to beat."""
+        first = self._bounded(_least_of_each(self._likeliest(), _FIRST_BOUNDED))
+        self._finish(_least_of_each(first, _FIRST_FINISHED))
+
+    def _grids(self) -> _Grids:
+        largest, smallest = self.largest, self.smallest
         setup = take(self.setup, largest)
         given = fill_forced_options(setup.job.shape.experts, take(self.given, largest))
         gpus, any_size = self.gpus[largest], self.sizes[Request.any_size][largest] == 1
@@ -180,35 +184,37 @@ class _Search:
         at, choice = np.nonzero(possible)
         job, unit = grids.owner[at], unit[at]
         grid = take(grids.layouts, at)._replace(micro_batch=micro[at, choice])
-        smallest = lowest_in_group(self.job, self.gpus)
         wanted = np.broadcast_to(self.setup.job.global_batch, self.sizes.size)
         # The smallest size has the most sequences for each replica.
         sequences = (wanted / self.gpus)[smallest][job] * _replicas(grid)[0]
         in_range = gpus[job] // unit * unit >= self.gpus[smallest][job]
         feeds = any_size[job] | (self._batch(largest[job], grid) > 0)
         at = np.flatnonzero(in_range & feeds & (sequences * (1 + 1e-9) >= grid.micro_batch))
-        ends = largest, smallest
-        return joined(
-            [
-                self._at_best(ends, job[some], take(grid, some), unit[some], sequences[some])
-                for some in _blocks(at)
-            ]
-        )
+        return take(_Grids(job, grid, unit, sequences), at)
 
-    def _at_best(
-        self, ends: tuple[Ints, Ints], job: Ints, grid: Layout, unit: Ints, sequences: Floats
-    ) -> _Layouts:
+    def _at_best(self, grids: _Grids, any_memory: bool = False) -> _Layouts:
+        """With ``any_memory`` each stands for its family: only its cost for a token counts."""
+        index = np.arange(len(grids.job))
+        return joined([self._some_at_best(grids, some, any_memory) for some in _blocks(index)])
+
+    def _some_at_best(self, grids: _Grids, number: Ints, any_memory: bool) -> _Layouts:
         """The largest size needs the least memory, and the smallest has the least traffic."""
-        size, replica = ends[0][job], _replicas(grid)[0]
-        most, least = self.gpus[size] // unit * unit, -(-self.gpus[ends[1][job]] // unit) * unit
+        job, grid, unit, sequences = take(grids, number)
+        size, replica = self.largest[job], _replicas(grid)[0]
+        most, least = (
+            self.gpus[size] // unit * unit,
+            -(-self.gpus[self.smallest[job]] // unit) * unit,
+        )
         any_size = self.sizes[Request.any_size][size] == 1
         batch = np.where(any_size, most / replica * grid.micro_batch, self._batch(size, grid))
-        lean = grid._replace(vpp=np.fmax(grid.vpp, 1))
-        lean, tight = self._with_recompute(size, self._setup(size, most, batch), lean)
-        grid = grid._replace(recompute=lean.recompute, recompute_layers=lean.recompute_layers)
+        tight = np.ones(len(job))
+        if len(job) and not any_memory:
+            lean = grid._replace(vpp=np.fmax(grid.vpp, 1))
+            lean, tight = self._with_recompute(size, self._setup(size, most, batch), lean)
+            grid = grid._replace(recompute=lean.recompute, recompute_layers=lean.recompute_layers)
         fits = np.flatnonzero(np.isfinite(tight))
         if not len(fits):
-            return _Layouts(fits, take(grid, fits), fits, fits, *np.zeros((3, 0)))
+            return _Layouts(fits, fits, take(grid, fits), fits, fits, *np.zeros((3, 0)))
         grid, gpus, tight = take(grid, fits), least[fits], tight[fits]
         batch = np.where(any_size, least / replica * np.ceil(sequences - 1e-9), batch)[fits]
         best = resolve(self._setup(size[fits], gpus, batch), unhindered(grid))
@@ -217,8 +223,9 @@ class _Search:
         tp, etp, ep = (np.where(group.size > 1, group.block, 1) for group in best.groups[:3])
         nvlink = np.lcm(np.lcm(tp, etp), np.where(best.nodes_per_domain > 1, ep, 1))
         per_token_s = step.total_s - step.dp_s - step.pp_s
-        gpu_s, compute = (s * gpus / batch for s in (least_s(step) * tight, per_token_s))
-        return _Layouts(job[fits], grid, unit[fits], nvlink, gpu_s * _SLACK, compute, tight)
+        seconds = per_token_s * _FAMILY_SLACK if any_memory else least_s(step) * tight * _SLACK
+        gpu_s, compute = seconds * gpus / batch, per_token_s * gpus / batch
+        return _Layouts(number[fits], job[fits], grid, unit[fits], nvlink, gpu_s, compute, tight)
 
     def _pairs(self, among: Ints, below: Floats) -> _Tried:
         """Each request, at its first size, with its job's layouts whose bound is below its own."""
@@ -238,36 +245,57 @@ class _Search:
         bound = layouts.least_gpu_s[layout] * self.lightest[request]
         return _Tried(layout, size, 2 * self.rivals[size] + is_cut, bound)
 
-    def _likeliest(self) -> _Tried:
-        """The best layouts for each need of NVLink, at the largest size that they divide, up to
-        the one that does the most."""
-        kind = distinct_rows(self.layouts.job, self.layouts.nvlink_gpus)[1]
+    def _best_of_each_kind(self, most: int) -> Ints:
+        """A kind is a micro-batch and a need of NVLink, which decides the slices that suit it."""
+        layouts = self.layouts
+        kind = distinct_rows(layouts.job, layouts.nvlink_gpus, layouts.grid.micro_batch)[1]
         order = np.argsort(kind, kind="stable")
-        among = np.sort(order[_place(kind[order]) < _FIRST_OF_A_KIND])
-        pairs = self._pairs(among, np.full(len(self.first), np.inf))
-        best = lowest_in_group(self.request, self.weight / self.gpus)[self.request[pairs.size]]
-        unit = self._unit(pairs)
-        return self._at(pairs, np.maximum(self.gpus[best] // unit, 1) * unit)
+        return np.sort(order[_place(kind[order]) < most])
+
+    def _pairs_that_may_win(self) -> _Tried:
+        measured = self.contests.to_beat()[2 * self.rivals[self.first]]
+        return self._alive(self._pairs(np.arange(len(self.layouts.job)), measured))
+
+    def _likeliest(self) -> _Tried:
+        """The best layouts, each at the largest size that it divides up to the likeliest."""
+        anything = np.full(len(self.first), np.inf)
+        pairs = self._pairs(self._best_of_each_kind(_FIRST_OF_A_KIND), anything)
+        unit, best = self._unit(pairs), self._likeliest_gpus()[self.request[pairs.size]]
+        return self._at(pairs, np.maximum(best // unit, 1) * unit)
 
     def _all_that_may_win(self) -> _Tried:
         """By the first bound, which leaves each pair the sizes between two."""
-        measured = self.contests.to_beat()[2 * self.rivals[self.first]]
-        pairs = self._alive(self._pairs(np.arange(len(self.layouts.job)), measured))
+        pairs = self._pairs_that_may_win()
         request, unit = self.request[pairs.size], self._unit(pairs)
-        heaviest = self.contests.to_beat()[pairs.contest] / self.layouts.least_gpu_s[pairs.layout]
-        low, high = self.gpus[pairs.size], self.gpus[pairs.size]
+        least_gpu_s = self.layouts.least_gpu_s[pairs.layout]
+        to_beat = self.contests.to_beat()[pairs.contest]
+        to_lead = np.minimum(self.contests.to_lead()[pairs.contest // 2], to_beat)
+        low, high = self._sizes_under(request, to_beat / least_gpu_s)
+        likely = (self._likeliest_gpus()[request] // unit - 1) * unit
+        low = np.maximum(
+            low, np.minimum(self._sizes_under(request, to_lead / least_gpu_s)[0], likely)
+        )
+        # Sizes are in steps of a power of two, which is never shorter at a larger size.
+        unit = np.lcm(unit, whole(self.sizes[Request.step_gpus])[self._row(request, low)])
+        least = -(-low // unit)
+        pair, place = ragged_range(np.maximum(high // unit - least + 1, 0))
+        return self._at(take(pairs, pair), (least[pair] + place) * unit[pair])
+
+    def _sizes_under(self, request: Ints, most: Floats) -> tuple[Ints, Ints]:
+        """The least and the most GPUs at which each request's weight for a GPU is under this."""
+        low, high = self.gpus[self.first[request]], self.gpus[self.first[request]]
         ends = np.append(self.first, self.sizes.size)
         for at in np.flatnonzero(np.diff(ends) > 1):
             span, mine = slice(ends[at], ends[at + 1]), np.flatnonzero(request == at)
             for end, way in ((low, 1), (high, -1)):
                 gpus, weight = self.gpus[span][::way], self.weight[span][::way]
                 lightest = np.minimum.accumulate(weight / gpus)
-                end[mine] = gpus[np.searchsorted(-lightest[:-1], -heaviest[mine])]
-        # Sizes are in steps of a power of two, which is never shorter at a larger size.
-        unit = np.lcm(unit, whole(self.sizes[Request.step_gpus])[self._row(request, low)])
-        least = -(-low // unit)
-        pair, place = ragged_range(np.maximum(high // unit - least + 1, 0))
-        return self._at(take(pairs, pair), (least[pair] + place) * unit[pair])
+                end[mine] = gpus[np.searchsorted(-lightest[:-1], -most[mine])]
+        return low, high
+
+    def _likeliest_gpus(self) -> Ints:
+        """For each request, the size that would be cheapest if every GPU were as fast."""
+        return self.gpus[lowest_in_group(self.request, self.weight / self.gpus)]
 
     def _unit(self, pairs: _Tried) -> Ints:
         any_size = self.sizes[Request.any_size] == 1
@@ -301,7 +329,7 @@ class _Search:
 
     def _setup(self, size: Ints, gpus: Ints, batch: Floats) -> Setup:
         setup = take(self.setup, size)
-        return setup._replace(job=setup.job._replace(gpus=gpus * 1.0, global_batch=batch))
+        return setup._replace(job=setup.job._replace(gpus=gpus.astype(float), global_batch=batch))
 
     def _with_recompute(self, size: Ints, setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
         """As step-time would fill it in; and the factor on its price, by the memory left."""
@@ -312,7 +340,10 @@ class _Search:
         return layout, np.select(over, [np.inf, _TIGHT], 1)
 
     def _alive(self, tried: _Tried) -> _Tried:
-        return take(tried, tried.bound < self.contests.to_beat()[tried.contest])
+        to_beat = self.contests.to_beat()
+        if self.gpus.max() > _LARGE_GPUS:
+            to_beat = to_beat * np.repeat(np.where(self.contests.is_behind(), _NEAR_ENOUGH, 1), 2)
+        return take(tried, tried.bound < to_beat[tried.contest])
 
     def _bounded(self, tried: _Tried) -> _Tried:
         bound = np.empty(len(tried.size))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rackcost.engine.distinct import distinct_values
 from rackcost.engine.rows import Rows, join
-from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows
-from rackcost.inputs.labels import Labels
+from rackcost.formulas.arrays import Bools, Floats, Ints
 from rackcost.network.placements import PACKED, Placement
 from rackcost.planning import objective
 from rackcost.planning.columns import (
@@ -90,8 +90,7 @@ def _with_a_step(rows: Rows) -> Rows:
     retuned = (jobs[Search.retune] == 1) & ~describes_traffic(jobs)
     if retuned.any():
         jobs = jobs.branch(retuned, without_searched, Rows.copy)
-    inputs = [jobs[option] for option in OPTIONS if option in jobs]
-    first, job = distinct_rows(*(v.codes if isinstance(v, Labels) else v for v in inputs))
+    first, job = distinct_values(jobs[option] for option in OPTIONS if option in jobs)
     jobs, retuned = jobs.take(first).trial(), retuned[first]
     # A job is not moved from a measured layout to an extrapolated one for less than its error.
     careful = (rows[StepFacts.extrapolated_links] == 0) & ~describes_traffic(rows)
@@ -138,4 +137,4 @@ def _holds_its_groups(rows: Rows) -> Bools:
     is_segment = placement.numbers(str.isdigit) == 1
     asked = is_segment | (rows.given(Job.slice) & placement.isin("", PACKED))
     holds = asked & (rows[Job.slice] % assumed_group_nodes(rows) == 0)
-    return holds | (placement.isin(PACKED) & ~rows.given(Job.slice))
+    return np.asarray(holds | (placement.isin(PACKED) & ~rows.given(Job.slice)))

@@ -39,8 +39,8 @@ from rackcost.training.columns import GPUS, Condition, StepTime
 _REPAIR_DAYS = (1.0, 30.0)  # from a spare tray on site to a return to the maker
 _NIC_FACTORS = (0.5, 2.0)  # a generation back, or ahead
 _FACTORS = np.geomspace(2, 32, 5)  # how far a change of winner is looked for, either way
-_REFINEMENTS = 6
-_MOST_RIVALS = 24
+_REFINEMENTS = 4
+_MOST_RIVALS = 12
 _QUESTIONS_AT_ONCE = 32
 
 # For each plan (rows) and factor on an input (columns), its price over its present one.
@@ -199,7 +199,7 @@ def _conditions(rows: Rows) -> Rows:
 
 
 def _is_one_question(rows: Rows) -> bool:
-    return np.count_nonzero(rows[Plan.rank] == 1) == 1
+    return bool(np.count_nonzero(rows[Plan.rank] == 1) == 1)
 
 
 _HELP = "How far each uncertain input moves the best plan's price, and where another plan wins."

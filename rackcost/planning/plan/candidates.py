@@ -79,6 +79,8 @@ def _requests(rows: Rows) -> Rows:
     if racked.size:
         parts += _baselines(racked)
     every = join([part for part in parts if part.size])
+    is_plan = every.blank(PlanTerms.baseline) & (every[Request.for_speed] == 0)
+    every[Request.ranking] = np.where(is_plan, every.origin, np.nan)
     return every.set({Request.rivals: np.arange(every.size)})
 
 

@@ -66,10 +66,10 @@ def report(result: Result[None]) -> list[Block]:
         return [_to_paste(winners, index) for index in range(winners.size)]
     memory = list(memory_verdicts(winners))
     if winners.size > 1:
-        best = _table(rows.take((rows[Plan.rank] == 1) | rows.blank(Plan.rank)))
+        grid = _table(rows.take((rows[Plan.rank] == 1) | rows.blank(Plan.rank)))
         return [
             "The best plan for each case; --csv has every slice.",
-            *best,
+            *grid,
             *memory,
             assumptions(ran),
         ]

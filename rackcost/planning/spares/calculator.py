@@ -3,12 +3,13 @@
 import numpy as np
 
 from rackcost.engine.calculator import Calculator
+from rackcost.engine.distinct import distinct_values
 from rackcost.engine.filled import forget_filled
 from rackcost.engine.hardware import with_price, with_system
 from rackcost.engine.models import MODEL, with_model
 from rackcost.engine.rows import STATUS, Rows
 from rackcost.formulas import fleet
-from rackcost.formulas.arrays import Floats, distinct_rows, or_else
+from rackcost.formulas.arrays import Floats, or_else
 from rackcost.inputs.labels import Labels
 from rackcost.planning.columns import Assumed, Job
 from rackcost.planning.objective import winners_without_a_model
@@ -77,8 +78,7 @@ def _with_plans(rows: Rows, jobs: Rows) -> tuple[Rows, Rows]:
     there a row that cannot be planned is answered without it."""
     from rackcost.planning.plan.ranking import best_of_each_slice, first_plans
 
-    inputs = [jobs[option] for option in OPTIONS if option != Fleet.slice]
-    first, job = distinct_rows(*(v.codes if isinstance(v, Labels) else v for v in inputs))
+    first, job = distinct_values(jobs[option] for option in OPTIONS if option != Fleet.slice)
     distinct = jobs.take(first).without([Fleet.slice]).trial()
     distinct[PlanTerms.question] = distinct.origin
     plans = distinct.take(~distinct.blank(MODEL)).attempt(_planned)
