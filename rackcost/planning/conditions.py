@@ -30,7 +30,8 @@ from rackcost.training.report import layout_words
 
 _FAR_ABOVE_RECIPE = 4  # times
 _LARGER_BATCH = 8  # times: frontier runs take 16M tokens a step, and benchmark recipes about 2M
-_WORTH_SAYING = 0.02  # of the throughput, or of the bill
+_WORTH_SAYING = 0.02  # of the throughput
+_MOVES_THE_PRICE = {CLUSTER: 0.02, BATCH: 0.1}  # a larger batch always gains a little
 _PER_STEP_PARTS = ("dp_s", "pp_s")  # what a larger batch spreads over more work
 _ONE = np.zeros(1, np.intp)
 
@@ -68,7 +69,7 @@ def conditions_of_a_plan(plan: Rows) -> Rows:
     for at, origin in enumerate(best.origin.tolist()):
         name, other = list(changes)[origin], best.take(_ONE + at)
         change = (_per_sequence(other) / _per_sequence(plan))[0] - 1
-        moves = abs(change) >= _WORTH_SAYING or other[Job.slice][0] != row[Job.slice]
+        moves = abs(change) >= _MOVES_THE_PRICE[name] or other[Job.slice][0] != row[Job.slice]
         matters = moves or (name == BATCH and _is_far_above_recipe(plan))
         more = {Condition.price_change: change, Condition.matters: matters}
         found.append(_record(name, other.row(), other[Job.slice][0]) | more)

@@ -32,7 +32,7 @@ def job_nodes(rows: Rows) -> Floats:
 
 def is_elastic(rows: Rows) -> Bools:
     """In a shared fleet a job never waits for a repair, so it has no need to shrink."""
-    return (rows[Scheduling.elastic] == 1) & ~rows.blank(Job.racks)
+    return np.asarray((rows[Scheduling.elastic] == 1) & ~rows.blank(Job.racks))
 
 
 def with_gpus_beside(rows: Rows) -> Rows:
@@ -84,8 +84,9 @@ def with_running_share(rows: Rows) -> Rows:
         share[at] = fleet.p_enough_slices(take(rack_of(rows), at), racks[at], slices[at])
     if len(shrinks := np.flatnonzero(possible & is_elastic(rows))):
         kept, share[shrinks] = _when_elastic(rows.take(shrinks), slices[shrinks])
-        running = TimeShares(*(part / share[shrinks] for part in kept[:3]), np.zeros(len(shrinks)))
-        running = running._replace(restart=np.maximum(1 - sum(running), 0))
+        useful, checkpoint, rework = (part / share[shrinks] for part in kept[:3])
+        restart = np.maximum(1 - useful - checkpoint - rework, 0)
+        running = TimeShares(useful, checkpoint, rework, restart)
         rows.set(dict(zip(_TIME_SHARES, put(time_shares(rows), shrinks, running), strict=True)))
     return rows.set({Cost.running_share: share}).refuse(
         share < _HARDLY_EVER,

@@ -34,7 +34,7 @@ def legal_slices(rows: Rows) -> tuple[Ints, Floats]:
     slice, from 1. Any slice is legal for a job whose size is still open."""
     row, place = ragged_range(whole(rows[Hardware.nodes_per_domain]))
     divides = ~(job_nodes(rows)[row] % (place + 1) > 0)
-    return row[divides], place[divides] + 1.0
+    return row[divides], place[divides].astype(float) + 1
 
 
 def assumed_group_gpus(rows: Rows) -> Floats:

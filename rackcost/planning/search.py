@@ -23,10 +23,11 @@ from rackcost.formulas.arrays import (
     distinct_rows,
     joined,
     lowest_in_group,
+    put,
     ragged_range,
     take,
 )
-from rackcost.formulas.layout import ByGroup, Layout
+from rackcost.formulas.layout import NO_RECOMPUTE, ByGroup, Layout, stage_layers
 from rackcost.formulas.placement import Span, best_span
 from rackcost.formulas.step import Step
 from rackcost.inputs.labels import Labels
@@ -209,8 +210,7 @@ class _Search:
         batch = np.where(any_size, most / replica * grid.micro_batch, self._batch(size, grid))
         tight = np.ones(len(job))
         if len(job) and not any_memory:
-            lean = grid._replace(vpp=np.fmax(grid.vpp, 1))
-            lean, tight = self._with_recompute(size, self._setup(size, most, batch), lean)
+            lean, tight = self._leanest(size, self._setup(size, most, batch), grid)
             grid = grid._replace(recompute=lean.recompute, recompute_layers=lean.recompute_layers)
         fits = np.flatnonzero(np.isfinite(tight))
         if not len(fits):
@@ -330,6 +330,19 @@ class _Search:
     def _setup(self, size: Ints, gpus: Ints, batch: Floats) -> Setup:
         setup = take(self.setup, size)
         return setup._replace(job=setup.job._replace(gpus=gpus.astype(float), global_batch=batch))
+
+    def _leanest(self, size: Ints, setup: Setup, grid: Layout) -> tuple[Layout, Floats]:
+        """No interleaving needs the least memory; or the finest, where EP overlap holds a chunk."""
+        lean, tight = self._with_recompute(size, setup, grid._replace(vpp=np.fmax(grid.vpp, 1)))
+        if len(at := np.flatnonzero(np.isnan(grid.vpp) & (lean.recompute > NO_RECOMPUTE))):
+            setup, grid, coarse = take(setup, at), take(grid, at), take(lean, at)
+            fine = grid._replace(vpp=stage_layers(setup.job, grid))
+            fine, tight_if_fine = self._with_recompute(size[at], setup, fine)
+            level = np.minimum(coarse.recompute, fine.recompute)
+            layers = np.minimum(coarse.recompute_layers, fine.recompute_layers)
+            lean = put(lean, at, coarse._replace(recompute=level, recompute_layers=layers))
+            tight[at] = np.minimum(tight[at], tight_if_fine)
+        return lean, tight
 
     def _with_recompute(self, size: Ints, setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
         """As step-time would fill it in; and the factor on its price, by the memory left."""

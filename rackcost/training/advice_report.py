@@ -8,6 +8,7 @@ from rackcost.engine.models import Recipe
 from rackcost.engine.rows import Row, Rows
 from rackcost.output.pages import Field
 from rackcost.output.terminal import count, counted, number, percent, usd
+from rackcost.reliability.spares.columns import Capacity
 from rackcost.training.columns import (
     BATCH,
     NEGLIGIBLE_LOSS,
@@ -51,10 +52,13 @@ def segment_advice(row: Row, conditions: Rows | None = None) -> str:
 
 def _with_this_layout(row: Row) -> str:
     if not row[Advised.advice_saves_fraction]:
-        return "change nothing: no other request makes a useful token cheaper."
+        return "change nothing: no other segment makes a useful token cheaper."
     saves = _amount(row[Advised.advice_saves_usd_per_day], row[Advised.advice_saves_fraction])
     idle, left = row[Advised.advised_idle_usd_per_day], row[Advised.advised_slice_loss]
-    after = [f"{usd(idle)} of idle spares"] * (idle > 0)
+    is_as_now = row.has(Capacity.idle_usd_per_day) and usd(row[Capacity.idle_usd_per_day]) == usd(
+        idle
+    )
+    after = [f"{usd(idle)} of idle spares"] * (idle > 0 and not is_as_now)
     after += [f"a loss of {percent(left)} in speed"] * (left >= NEGLIGIBLE_LOSS)
     net = f", after {' and '.join(after)}" * bool(after)
     return f"ask for {request(row[Advised.advised_slice])}: that saves {saves}{net}."

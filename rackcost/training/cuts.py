@@ -179,7 +179,7 @@ def _p_piece_at_most(
     rack = Rack(*take(idle, row)[:5])
     if len(row) and (quick := ends_anywhere(rack, slices[row])).any():
         at = group[quick], row[quick]
-        law = law_if_ends_anywhere(take(rack, quick), slices[at[1]], group_nodes[at])
+        law = law_if_ends_anywhere(take(rack, quick), slices[at[1]], group_nodes[at].astype(float))
         law = np.pad(law, ((0, 0), (0, below.shape[-1] + 1 - law.shape[1])))
         below[at] = np.cumsum(law[:, 1:], axis=1).round(_CHANCE_DECIMALS)
         group, row = group[~quick], row[~quick]

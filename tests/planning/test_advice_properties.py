@@ -121,6 +121,12 @@ def test_an_extrapolated_layout_must_win_by_more_than_its_error():
     assert free.extrapolated == (high < free.usd_per_billion_tokens)
 
 
+def test_a_layout_that_fits_best_when_finely_interleaved_is_found():
+    job = {"model": "deepseek-v3", "racks": 35, "gpus": 2112, "slice": 16, "global_batch": 15360}
+    pinned = rackcost.plan(**job, tp=2, cp=1, pp=3, ep=64, micro_batch=2, vpp=11)
+    assert rackcost.plan(**job).usd_per_billion_tokens[0] <= pinned.usd_per_billion_tokens[0]
+
+
 def test_a_plan_that_is_too_large_is_refused(refused):
     assert "too large to plan" in refused("plan --model llama3-70b --racks 2500000")
 

@@ -78,7 +78,8 @@ def _with_plans(rows: Rows, jobs: Rows) -> tuple[Rows, Rows]:
     there a row that cannot be planned is answered without it."""
     from rackcost.planning.plan.ranking import best_of_each_slice, first_plans
 
-    first, job = distinct_values(jobs[option] for option in OPTIONS if option != Fleet.slice)
+    asked = jobs.only(option for option in OPTIONS if option != Fleet.slice)
+    first, job = distinct_values(asked.columns.values())
     distinct = jobs.take(first).without([Fleet.slice]).trial()
     distinct[PlanTerms.question] = distinct.origin
     plans = distinct.take(~distinct.blank(MODEL)).attempt(_planned)
