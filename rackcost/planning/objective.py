@@ -17,6 +17,7 @@ from rackcost.training.columns import GPUS, StepFacts, StepTime
 LEAST_EXTRAPOLATION_ERROR = 1.25  # a judgement, for a band that is narrower
 NEAR_BEST = 0.01  # without a model, the price that a larger slice is worth for its speed
 TIE = 0.001  # prices that are nearer than this print alike
+_DECIMALS = 10  # so that equal prices tie exactly, and the smaller slice wins
 _NO_SAVING = 1e-9  # rounding
 
 
@@ -24,12 +25,13 @@ def net_paid_gpus(rows: Rows) -> Floats:
     """The job with the idle and broken GPUs beside it, less what backfill wins back."""
     gpus, held = rows[GPUS], rows[LedgerTerms.held_gpus]
     idle = held * (1 + rows[LedgerTerms.idle_per_held]) - gpus
-    return gpus + idle * (1 - rows[Spares.backfill]) + held * rows[LedgerTerms.down_per_held]
+    net = gpus + idle * (1 - rows[Spares.backfill]) + held * rows[LedgerTerms.down_per_held]
+    return np.round(net, _DECIMALS)
 
 
 def kept_share(rows: Rows) -> Floats:
     """Of the work that the job would do if it never stopped."""
-    return rows[Goodput.goodput] * rows[Cost.running_share]
+    return rows[Goodput.goodput] * np.round(rows[Cost.running_share], _DECIMALS)
 
 
 def paid_per_usable_gpu(rows: Rows) -> Floats:

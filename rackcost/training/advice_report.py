@@ -55,9 +55,8 @@ def _with_this_layout(row: Row) -> str:
         return "change nothing: no other segment makes a useful token cheaper."
     saves = _amount(row[Advised.advice_saves_usd_per_day], row[Advised.advice_saves_fraction])
     idle, left = row[Advised.advised_idle_usd_per_day], row[Advised.advised_slice_loss]
-    is_as_now = row.has(Capacity.idle_usd_per_day) and usd(row[Capacity.idle_usd_per_day]) == usd(
-        idle
-    )
+    now = Capacity.idle_usd_per_day
+    is_as_now = row.has(now) and usd(row[now]) == usd(idle)
     after = [f"{usd(idle)} of idle spares"] * (idle > 0 and not is_as_now)
     after += [f"a loss of {percent(left)} in speed"] * (left >= NEGLIGIBLE_LOSS)
     net = f", after {' and '.join(after)}" * bool(after)

@@ -157,7 +157,7 @@ def test_a_slice_without_a_model_divides_the_job(gpus):
 
 def test_a_stored_spares_sheet_with_its_own_model_and_gpus_still_answers():
     sheet = pd.DataFrame({"racks": [4, 8, 2], "model": ["SuperServer X", "llama3-8b", None]})
-    frame = rackcost.spares(sheet.assign(gpus=[288, 64, 144]), slice=16)
+    frame = rackcost.spares(sheet.assign(gpus=["n/a", 64, 0]), slice=16)
     assert set(frame.status) == {"ok"}
     assert frame.model[:2].tolist() == ["SuperServer X", "llama3-8b"]
     assert frame.usable_fraction.tolist() == approx([0.884256] * 3, abs=1e-6)

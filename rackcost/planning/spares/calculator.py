@@ -4,7 +4,7 @@ import numpy as np
 
 from rackcost.engine.calculator import Calculator
 from rackcost.engine.distinct import distinct_values
-from rackcost.engine.filled import forget_filled
+from rackcost.engine.filled import forget_filled, numbers_in
 from rackcost.engine.hardware import with_price, with_system
 from rackcost.engine.models import MODEL, with_model
 from rackcost.engine.rows import STATUS, Rows
@@ -32,6 +32,10 @@ _SLICES = 1_000  # more than any rack has, to number a job's slices apart from t
 
 def _compute(rows: Rows) -> Rows:
     rows = forget_filled(with_spare_inputs(with_price(with_system(rows))), Fleet.racks)
+    rows = rows.refuse(
+        (GPUS.name in rows.context.typed) & ~(numbers_in(rows, GPUS) > 0),
+        "--gpus {gpus} is not a size of job: give a whole number from 1, such as 256",
+    )
     jobs = _jobs(rows)
     rows[Sizing.recommended_slice] = _without_a_model(jobs)
     rows[Assumed.assumed_group_gpus] = np.where(has_pool(rows), np.nan, assumed_group_gpus(jobs))
@@ -52,7 +56,10 @@ def job_gpus(rows: Rows) -> Floats:
     """--need-gpus is one job, unless the groups that were given show that it cannot be."""
     need = rows[Fleet.need_gpus]
     several = rows.given(Spares.group_gpus) & (need % rows[Spares.group_gpus] > 0)
-    return or_else(rows[GPUS], np.where(several & rows.blank(MODEL), np.nan, need))
+    gpus = numbers_in(rows, GPUS)
+    return or_else(
+        np.where(gpus > 0, gpus, np.nan), np.where(several & rows.blank(MODEL), np.nan, need)
+    )
 
 
 def _jobs(rows: Rows) -> Rows:

@@ -15,6 +15,8 @@ class ForJob(Columns, release=2, echo="given"):
     )
     gpus = GPUS.replace(
         required=False,
+        low=0,  # a stored sheet may have a column of this name, with cells such as 0 or n/a
+        or_name=True,
         help="The GPUs of that job. The recommended slice divides its nodes.",
         why_default="--need-gpus; or with a model, the size that gets the most out of --racks",
     )

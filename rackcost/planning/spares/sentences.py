@@ -205,7 +205,7 @@ def _why(row: Row) -> str:
             groups != row[Spares.group_gpus]
         )
     price = row[Plan.usd_per_billion_tokens]
-    size = GPUS if row.has(GPUS) else Fleet.need_gpus
+    size = GPUS if isinstance(row[GPUS], float) and row[GPUS] > 0 else Fleet.need_gpus
     where = f"{count(row[size])} GPUs" if row.has(size) else "these racks"
     return (
         f"For {row[MODEL]} on {where} that is the cheapest useful token"
