@@ -94,3 +94,28 @@ def test_a_users_text_is_not_taken_for_a_later_option_that_does_not_apply(cli, t
     (tmp_path / "a.csv").write_text("racks,Rack label\n128,Hall A\n")
     rows = cli(f"fragmentation --from {tmp_path}/a.csv --csv").rows
     assert {(row["Rack label"], row["status"]) for row in rows} == {("Hall A", "ok")}
+
+
+@pytest.mark.parametrize("cells", [["bursty"], ["side"], ["east", "west", "idle"]])
+def test_a_users_names_near_a_later_options_values_stay_theirs(cli, tmp_path, cells):
+    lines = "".join(f"2,3,64,{cell}\n" for cell in cells)
+    (tmp_path / "a.csv").write_text(f"packed_step_s,placed_step_s,gpus,Cluster\n{lines}")
+    rows = cli(f"cost --from {tmp_path}/a.csv --csv").rows
+    assert [(row["Cluster"], row["status"]) for row in rows] == [(cell, "ok") for cell in cells]
+
+
+def test_a_slip_for_a_later_options_value_is_refused(refused, tmp_path):
+    (tmp_path / "a.csv").write_text("packed_step_s,placed_step_s,gpus,cluster\n2,3,64,idel\n")
+    assert "did you mean idle" in refused(f"cost --from {tmp_path}/a.csv --csv")
+
+
+@pytest.mark.parametrize("gpus", ["288", "72 per rack"])
+def test_a_model_and_gpus_in_a_sheet_for_spares_keep_their_headers_and_places(cli, tmp_path, gpus):
+    path = tmp_path / "a.csv"
+    path.write_text(f"Model,GPUs,racks,slice\nGB200 rev B,{gpus},4,16\n")
+    for _ in range(2):
+        outcome = cli(f"spares --from {path} --csv")
+        (row,) = outcome.rows
+        assert list(row.items())[:2] == [("Model", "GB200 rev B"), ("GPUs", gpus)]
+        assert not {"model", "gpus"} & set(row)
+        path.write_text(outcome.out)

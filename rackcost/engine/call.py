@@ -17,7 +17,7 @@ from rackcost.formulas.arrays import Ints
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.scenarios import ScenarioTable
 from rackcost.inputs.sheets.headers import Headers, sort_headers
-from rackcost.inputs.sheets.name_clashes import PREFIX, users_own
+from rackcost.inputs.sheets.name_clashes import PREFIX, kept_in_place, users_own
 from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 
 MOST_COMPARED_ROWS = 200_000  # held in memory together, for advice that compares rows
@@ -44,16 +44,21 @@ class Call:
         names = calculator.names(advice.columns)
         self.sheet = read_sheet(sheet, names) if isinstance(sheet, str) else sheet
         self.renamed: dict[str, str] = {}  # our columns whose names the sheet has for its own
-        headers = Headers({}, [])
+        headers, kept = Headers({}, []), {}
+        self.passed_names: dict[int, str] = {}
         if self.sheet:
             headers = self._sort_headers(self.sheet, flags, other_names)
-        self.passed_names = self._name_passed(self.sheet, headers) if self.sheet else {}
+            kept = kept_in_place(self.sheet, headers, calculator.options, flags)
+            passed = self._name_passed(self.sheet, headers)
+            passed |= {at: self.sheet.headers[at] for at in kept}
+            self.passed_names = dict(sorted(passed.items()))
         self.scenarios = ScenarioTable(
             calculator.options, flags, self.sheet, headers, self.context.note
         )
         self.context.supplied, self.context.typed = self.scenarios.supplied, self.scenarios.typed
         self.context.swept, self.context.from_sheet = self.scenarios.swept, bool(self.sheet)
-        self.columns = calculator.columns(self.context.supplied, advice.columns)
+        columns = calculator.columns(self.context.supplied, advice.columns)
+        self.columns = [column for column in columns if column.name not in kept.values()]
         if calculator.pick_columns:
             first = np.zeros(1, np.intp)
             scenario = Rows(self.context, first, self.scenarios.block(first))

@@ -8,11 +8,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rackcost.errors import InputError, suggest
+from rackcost.errors import InputError
 from rackcost.inputs.columns import Column
 from rackcost.inputs.options import Option, is_blank
 from rackcost.inputs.sheets.cells import parse_column
 from rackcost.inputs.sheets.header_names import Vocabulary, column_name
+from rackcost.inputs.sheets.headers import Headers
 from rackcost.inputs.sheets.sheet import Sheet
 
 PREFIX = "rackcost_"
@@ -33,7 +34,7 @@ def users_own(sheet: Sheet, columns: Sequence[Column], flags: Collection[str]) -
             return not is_new_output
         if column.needs and not any(needed.name in given for needed in column.needs):
             return True
-        return _holds_no_value(sheet, at, column)
+        return _holds_other_values(sheet, at, column)
 
     return {at: name for at, name in found.items() if is_own(at, by_name[name])}
 
@@ -52,14 +53,36 @@ def _is_later_output(sheet: Sheet, columns: Sequence[Column]) -> bool:
     return "ok" in map(str, statuses) and bool(later >= first / 2)
 
 
-def _holds_no_value(sheet: Sheet, at: int, option: Option) -> bool:
-    """Whether it has cells, and none is a value of the option or a slip for one."""
+def _holds_other_values(sheet: Sheet, at: int, option: Option) -> bool:
+    """Whether most of its distinct cells are neither values of the option nor slips for one."""
     try:
         values, problems = parse_column(option, sheet, at)
     except InputError:
         return True
-    cells = {str(sheet.columns[at][row]) for row in problems}
-    if option.unit and any(cell.lstrip("-")[:1].isdigit() for cell in cells):
-        return False
-    slips = (suggest(cell, option.choices).startswith("did you mean") for cell in cells)
-    return bool(problems) and bool(is_blank(values).all()) and not any(slips)
+    cells = sheet.columns[at]
+    bad = {str(cells[row]) for row in problems}
+    good = {str(cell) for cell in cells[~is_blank(values)]} if bad else set()
+    others = {cell for cell in bad if not _is_slip(cell, option)}
+    return len(others) > len((good | bad) - others)
+
+
+def _is_slip(cell: str, option: Option) -> bool:
+    from rackcost.inputs.sheets.misspellings import is_misspelling
+
+    if option.unit:  # out of range, or with a wrong unit
+        return cell.lstrip("-")[:1].isdigit() and len(cell.split()) <= 2
+    return any(is_misspelling(cell.lower(), choice) for choice in option.choices)
+
+
+def kept_in_place(
+    sheet: Sheet, headers: Headers, options: Sequence[Option], flags: Collection[str]
+) -> dict[int, str]:
+    """Columns that are read as a later option, but also pass through as they did before it."""
+    echoed_from = sheet.headers.index("status") if "status" in sheet.headers else len(sheet.headers)
+    return {
+        at: option.name
+        for option in options
+        if option.passes_through and option.name not in flags
+        for at in headers.options.get(option.name, ())
+        if at < echoed_from or sheet.headers[at] != option.name
+    }

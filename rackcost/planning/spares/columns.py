@@ -10,10 +10,12 @@ from rackcost.training.columns import GPUS
 
 class ForJob(Columns, release=2, echo="given"):
     model = MODEL.replace(
+        passes_through=True,
         help="The model that the slices are for. The recommended one is then the first of `plan`.",
         why_default="any slice that holds whole groups of --group-gpus runs at full speed",
     )
     gpus = GPUS.replace(
+        passes_through=True,
         required=False,
         low=0,  # a stored sheet may have a column of this name, with cells such as 0 or n/a
         or_name=True,
