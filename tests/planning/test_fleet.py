@@ -242,3 +242,9 @@ def test_a_faulty_table_stops_only_fleet(cli, refused, tmp_path, name, text, cau
     (tmp_path / name).write_text(text)
     assert cause in refused(f"fleet --racks 1 --data {tmp_path}")
     assert cli(f"failures --nodes 18 --system hall --data {tmp_path}").code == 0
+
+
+def test_one_quote_for_several_systems_gets_a_note():
+    notes = rackcost.fleet(system=THREE, gpus=72, price=3, capex_usd_per_gpu="50k").attrs["notes"]
+    assert sum("holds for every system" in note for note in notes) == 2
+    assert not rackcost.fleet(system=THREE, gpus=72, price="reserved").attrs["notes"]

@@ -32,6 +32,13 @@ def with_rent(rows: Rows) -> Rows:
     rows = forget_filled(rows, Rent.price.replace(choices=names), Rent.billed_hours)
     rows = with_price(_with_cheapest_offer(rows))
     systems, prices = rows[Hardware.system], rows[Rent.price]
+    rows.note(
+        "--price in dollars holds for every system in the list. To give each its own, use --from "
+        "or prices.csv in --data.",
+        Rent.price.name in rows.context.typed
+        and len(systems.compact().values) > 1
+        and not all(isinstance(price, str) for price in prices.values),
+    )
     first, place = distinct_rows(systems.codes, prices.codes)
     offers = [_offer(rows, str(systems.at(row)), prices.at(row)) for row in first.tolist()]
     kinds, shipped = Labels(place, list(map(_kind, offers))), builtin_records("prices").values()
