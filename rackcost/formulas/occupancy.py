@@ -11,7 +11,7 @@ import numpy as np
 
 from rackcost.formulas.arrays import Floats, Ints, ragged_range, take
 
-_AT_ONCE = 1_000_000  # spells of single nodes in memory together
+_AT_ONCE = 500_000  # spells of single nodes in memory together
 
 
 class Spells(NamedTuple):
@@ -107,12 +107,13 @@ class FreeSlices:
     """Whole slices of idle nodes, between each two of ``edges``, which hold the steps' times."""
 
     def __init__(self, steps: Steps, rack_nodes: Ints, edges: Ints) -> None:
-        order = np.lexsort((steps.time, steps.rack))
+        place = np.searchsorted(edges, steps.time)
+        order = np.argsort(steps.rack.astype(np.int64) * len(edges) + place, kind="stable")
         change = steps.change[order]
         # Every spell ends, so the running sum is back at 0 where the next rack begins.
         self._after = (rack_nodes[steps.rack[order]] - np.cumsum(change)).astype(np.int32)
         self._before = self._after + change
-        self._place = np.searchsorted(edges, steps.time)[order]
+        self._place = place[order]
         self._rack_nodes, self._edges = rack_nodes, len(edges)
 
     def of(self, slice_nodes: int) -> Ints:

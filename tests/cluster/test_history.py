@@ -279,6 +279,13 @@ def test_no_rate_is_saved_from_too_few_failures(write, cli):
     assert [path.name for path in Path("mine").iterdir()] == ["job_mix.csv"]
 
 
+def test_only_a_terminal_gets_a_progress_bar(write, cli, monkeypatch):
+    monkeypatch.setattr("rackcost.cluster.history.period._PROGRESS_DELAY_S", 0)
+    assert "%|" not in cli(FLAGS).err
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert "%|" in cli(FLAGS).err
+
+
 def test_names_stay_text(write, cli):
     write([run(1, 0, 1, "n01", 1, JobName="=1+1", Account="007")])
     assert cli(f"{FLAGS} --by job --csv").rows[0]["job_name"] == "'=1+1"

@@ -35,7 +35,8 @@ def stranded_waits(
     unasked = np.where(rows.nodes <= largest, rows.nodes, usual_slice)
     slices = np.where(rows.segment > 0, np.minimum(rows.segment, rows.nodes), unasked)
     slices = np.minimum(slices, largest)
-    edges = np.unique(np.concatenate([steps.time, start, end, [0, int(window.seconds)]]))
+    times = np.sort(np.concatenate([steps.time, start, end, [0, int(window.seconds)]]))
+    edges = times[np.diff(times, prepend=-1) > 0]
     start, end, widths = np.searchsorted(edges, start), np.searchsorted(edges, end), np.diff(edges)
     free = FreeSlices(steps, rack_nodes, edges)
     idle, stranded_s, wanted = free.of(1), np.zeros(len(slices)), np.zeros(len(widths))

@@ -122,8 +122,8 @@ def _parse(block: Block, clock: Clock, source: Source) -> Accounting:
             number = block.numbers[[cell.strip() for cell in cells].index(error.cell.strip())]
             raise source.error(number, f"under {field}, {error}") from None
 
-    def texts(field: str, tidy: Callable[[str], str] = str.strip) -> Any:
-        return read(field, lambda cells: Labels.of(cells).map(tidy))
+    def texts(field: str) -> Any:
+        return read(field, lambda cells: Labels.of(map(str.strip, cells)))
 
     def numbers(field: str, parse: Callable[[str], float]) -> Any:
         return read(field, partial(_each_number, parse))
@@ -135,7 +135,7 @@ def _parse(block: Block, clock: Clock, source: Source) -> Accounting:
         user=texts("User"),
         account=texts("Account"),
         partition=texts("Partition"),
-        state=texts("State", _state),
+        state=read("State", lambda cells: Labels.of(cells).map(_state)),
         node_list=texts("NodeList"),
         failed_node=texts("FailedNode"),
         submit=submit,

@@ -37,6 +37,8 @@ class Clock:
         >>> Clock("Asia/Tokyo", "").seconds(["2026-01-01T09:00:00", "1767225600", "None"]).tolist()
         [1767258000.0, 1767258000.0, nan]
         """
+        if cells and _NO_TIME.isdisjoint(cells):
+            return self._read(cells)
         found = np.full(len(cells), np.nan)
         has_time = np.array([cell not in _NO_TIME for cell in cells], bool)
         if texts := [cell for cell in cells if cell not in _NO_TIME]:
@@ -55,7 +57,7 @@ class Clock:
         local = moments.tz_convert(self.zone).tz_localize(None).to_numpy("datetime64[s]")
         return np.where(finite, local.astype(float), seconds)
 
-    def _read(self, texts: list[str]) -> Floats:
+    def _read(self, texts: Sequence[str]) -> Floats:
         lengths = set(map(len, texts))
         if lengths in ({_SLURM_LENGTH}, {_UNIX_LENGTH}):  # read at once; the rest, one by one
             with suppress(ValueError):

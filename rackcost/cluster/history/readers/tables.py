@@ -103,11 +103,17 @@ def _printed(
         headers = [heading[-2][span] for span in spans]
         rows = _aligned_rows(lines, heading[-2:], spans, name, strays)
     places = _places(headers, name)
-    while block := list(islice(rows, _BLOCK_LINES)):
-        numbers, cells = zip(*block, strict=True)
-        columns = list(zip(*cells, strict=True))
-        fields: dict[str, Sequence[str]] = {field: columns[at] for field, at in places.items()}
-        yield Block(fields, numbers, "line", buffer.tell() / len(data))
+    while True:
+        numbers, cells = [], []  # flat, since a list for each row keeps the garbage collector busy
+        for number, row in islice(rows, _BLOCK_LINES):
+            numbers.append(number)
+            cells += row
+        if not numbers:
+            break
+        columns: dict[str, Sequence[str]] = {
+            f: cells[at :: len(headers)] for f, at in places.items()
+        }
+        yield Block(columns, numbers, "line", buffer.tell() / len(data))
     if strays:
         more = f" and {len(strays) - 1:,} more" * (len(strays) > 1)
         note(f"{name}: skipped line {strays[0]}{more}, as no job.")
