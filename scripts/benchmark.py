@@ -13,8 +13,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from importlib.util import find_spec
 
+import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
@@ -53,7 +55,7 @@ SWEEP = (
     "--placement packed --global-batch 16..16000+16 --seq-len 1001..{last} --csv"
 )
 REPEATS = 9
-LAYOUTS, PEER_LAYOUTS = 200_000, 2_000
+LAYOUTS, PEER_LAYOUTS, SEARCHED_ROWS = 200_000, 2_000, 1_000
 
 
 def run(*arguments: str) -> tuple[float, float]:
@@ -93,7 +95,7 @@ def sweeps() -> list[list[str]]:
         run(*command(SWEEP.format(last=last))) for last in (1100, 2000)
     )
     return [
-        ["a million rows to CSV", f"{peak_mb:.0f} MB", "under 500 MB"],
+        ["a million rows to CSV", f"{peak_mb:.0f} MB", "under 250 MB"],
         ["the same, against 100,000", f"{long_s / short_s:.1f}x as long", "at most 12x"],
     ]
 
@@ -122,13 +124,34 @@ def layouts() -> pd.DataFrame:
     )
 
 
-def rows_per_cpu_second(work, rows: int) -> float:  # type: ignore[no-untyped-def]
+def moe_layouts(dense: pd.DataFrame, eps: tuple[int, ...]) -> pd.DataFrame:
+    """As many of DeepSeek-V3, on up to 128 expert groups a stage."""
+    ep = np.random.default_rng(0).choice(eps, len(dense))
+    replicas = ep * dense.replicas // dense.tp
+    return dense.assign(
+        model="deepseek-v3",
+        ep=ep,
+        etp=1,
+        gpus=dense.tp * dense.pp * replicas,
+        global_batch=replicas * dense.micro_batch * dense.accumulation,
+    )
+
+
+def open_layouts() -> pd.DataFrame:
+    """Different jobs, dense and MoE, with the whole layout left to the search."""
+    models = ["llama3-70b", "gpt3-175b", "mixtral-8x7b", "deepseek-v3"]
+    jobs = [models, range(256, 8193, 64), [4096, 8192]]
+    grid = pd.MultiIndex.from_product(jobs, names=["model", "gpus", "seq_len"])
+    return grid.to_frame(index=False).sample(SEARCHED_ROWS, random_state=0, ignore_index=True)
+
+
+def rows_per_cpu_second(work: Callable[[], object], rows: int, repeats: int = 3) -> float:
     def once() -> float:
         start = time.process_time()
         work()
         return time.process_time() - start
 
-    return rows / min(once() for _ in range(3))
+    return rows / min(once() for _ in range(repeats))
 
 
 def peer(frame: pd.DataFrame) -> float:
@@ -157,23 +180,43 @@ def peer(frame: pd.DataFrame) -> float:
     return rows_per_cpu_second(work, len(rows))
 
 
+def answered_per_cpu_second(frame: pd.DataFrame, repeats: int = 3) -> float:
+    inputs = frame.drop(columns=["replicas", "accumulation"], errors="ignore")
+
+    def work() -> None:
+        if notes := [n for n in rackcost.step_time(inputs).attrs["notes"] if "could not run" in n]:
+            sys.exit(f"failed: {notes[0]}")
+
+    return rows_per_cpu_second(work, len(inputs), repeats)
+
+
 def frames() -> list[list[str]]:
-    frame = layouts()
-    inputs = frame.drop(columns=["replicas", "accumulation"])
-    assert (rackcost.step_time(inputs).status == "ok").all()
-    ours = rows_per_cpu_second(lambda: rackcost.step_time(inputs), len(inputs))
-    print(f"rackcost answers {ours:,.0f} layouts a CPU-second.")
-    if not find_spec("llm_analysis"):
-        return [["200,000 layouts", "llm-analysis is not installed", "at least 100x"]]
-    theirs = peer(frame)
-    print(f"llm-analysis answers {theirs:,.0f}.")
-    return [["200,000 layouts", f"{ours / theirs:.0f}x llm-analysis", "at least 100x"]]
+    """llm-analysis has no model of DeepSeek-V3, so all three are held against its dense rate."""
+    dense, results = layouts(), []
+    theirs = peer(dense) if find_spec("llm_analysis") else None
+    if theirs:
+        print(f"llm-analysis answers {theirs:,.0f} layouts a CPU-second.")
+    for name, target, frame in (
+        ("200,000 dense layouts", 250, dense),
+        ("DeepSeek-V3, EP up to 32", 200, moe_layouts(dense, (8, 16, 32))),
+        ("DeepSeek-V3, EP across racks", 120, moe_layouts(dense, (128, 256))),
+    ):
+        ours = answered_per_cpu_second(frame)
+        print(f"{name}: rackcost answers {ours:,.0f} a CPU-second.")
+        measured = f"{ours / theirs:.0f}x llm-analysis" if theirs else "llm-analysis is missing"
+        results.append([name, measured, f"at least {target}x"])
+    return results
+
+
+def searches() -> list[list[str]]:
+    row_ms = 1000 / answered_per_cpu_second(open_layouts(), repeats=1)
+    return [["1,000 rows, layout searched", f"{row_ms:.1f} ms a row", "at most 10 ms"]]
 
 
 CACHE = tempfile.TemporaryDirectory()
 
 if __name__ == "__main__":
     # Processes first: a child's peak memory starts from its parent's.
-    parts = {"processes": whole_processes, "sweeps": sweeps, "frames": frames}
+    parts = {"processes": whole_processes, "sweeps": sweeps, "frames": frames, "searches": searches}
     results = [row for name in sys.argv[1:] or parts for row in parts[name]()]
     print(tabulate(results, ["work", "measured", "target"]))
