@@ -1,5 +1,6 @@
 """The typer app."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -91,6 +92,7 @@ app = _app()
 
 
 def main() -> None:
+    gc.disable()  # imports make no garbage to speak of; run() turns it on again
     prepare()
     sys.exit(exit_code(sys.argv[1:]))
 

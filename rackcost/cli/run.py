@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,6 +38,9 @@ def run(command: Command, typed: Mapping[str, list[str]]) -> None:
     call = command.call(flags, path_in(typed, Shared.from_), catalog)
     call.context.explaining = output.explain
     check_before_work(call, output)
+    if not gc.isenabled():
+        gc.freeze()  # going through the modules again, even at exit, costs more than an estimate
+        gc.enable()
     _write(command, call, output)
     for note in call.context.notes:
         print(printable(f"note: {note}"), file=sys.stderr)

@@ -22,6 +22,13 @@ from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 
 MOST_COMPARED_ROWS = 200_000  # held in memory together, for advice that compares rows
 _NO_ADVICE = Advice()
+_LARGE_ARRAY_BYTES = 31 * 2**20  # just under the most that glibc adapts to
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands freed memory back to the system, which must then clear it for the next block:
+    a fifth of a sweep's time. Once it has seen one large array come and go, it keeps some."""
+    np.empty(_LARGE_ARRAY_BYTES, np.uint8)
 
 
 class Call:
@@ -131,6 +138,8 @@ class Call:
         held: list[Ints] = []
         any_ran = False
         size, block_rows = self.scenarios.size, self.calculator.block_rows
+        if size > block_rows:
+            _keep_freed_memory()
         for start in range(0, size, block_rows):
             scenarios = np.arange(start, min(start + block_rows, size))
             block = self._answer(scenarios)

@@ -59,7 +59,8 @@ def take(record: Record, index: "Ints | Bools") -> Record:
     Pair(a=array([2, 2]), b=5)
     """
     rows: Any = np.flatnonzero(index) if index.dtype == bool else index
-    return type(record)(*[_taken(field, rows) for field in record])
+    fields = [_taken(field, rows) for field in record]
+    return cast(Record, tuple(fields)) if type(record) is tuple else type(record)(*fields)
 
 
 def _taken(field: Any, index: Ints) -> Any:
@@ -116,7 +117,7 @@ def unsqueeze(record: Record, size: int) -> Record:
     return type(record)(*map(column, record))
 
 
-def divides(divisor: Numbers, number: Numbers) -> Bools:
+def divides(divisor: "Numbers | Ints", number: "Numbers | Ints") -> Bools:
     """For whole numbers. It is ten times quicker than ``%`` on floats.
 
     >>> divides(np.array([4.0, 5.0]), 12).tolist()

@@ -56,9 +56,12 @@ def rivals(
     owner = doubtful[which]
     gains = np.zeros(len(owner), bool)
     for name, group, bound, span in zip(ByGroup._fields, groups, bounds, spans, strict=True):
-        if len(at := np.flatnonzero(_is_better(name, bound, span)[owner] & ~gains)):
-            new = group_span(gpus[owner[at]], take(group, owner[at]), take(candidates, at))
-            gains[at] = _is_better(name, new, take(span, owner[at]))
+        at = np.flatnonzero(_is_better(name, bound, span)[owner] & ~gains)
+        # The worst group is no better off than the first, which is far quicker to look at.
+        for ranks in (group.block, gpus) if len(at) else ():
+            new = group_span(ranks[owner[at]], take(group, owner[at]), take(candidates, at))
+            at = at[_is_better(name, new, take(span, owner[at]))]
+        gains[at] = True
     owner, candidates = owner[gains], take(candidates, gains)
     theirs = ByGroup(*(group_span(gpus[owner], take(g, owner), candidates) for g in groups))
     kept = _undominated(owner, theirs)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas.arrays import Floats, Ints, ragged_range, take
+from rackcost.formulas.arrays import Floats, Ints, divides, ragged_range, take
 
 
 class Group(NamedTuple):
@@ -74,7 +74,7 @@ def group_span(gpus: Ints, group: Group, arrangement: Arrangement) -> Span:
     (8.0, 2.0)
     """
     local, domains = group.size.astype(float), np.ones(len(gpus))
-    at_risk = np.flatnonzero((group.size > 1) & (arrangement.unit_gpus % group.block != 0))
+    at_risk = np.flatnonzero((group.size > 1) & ~divides(group.block, arrangement.unit_gpus))
     if len(at_risk):
         cut = _cut_span(gpus[at_risk], take(group, at_risk), take(arrangement, at_risk))
         local[at_risk], domains[at_risk] = cut
@@ -87,13 +87,12 @@ def _cut_span(gpus: Ints, group: Group, arrangement: Arrangement) -> tuple[Ints,
     blocks = np.minimum(gpus, period) // group.block
     row, position = ragged_range(blocks)
     each, racks = take(group, row), take(arrangement, row)
-    start, end = position * each.block, (position + 1) * each.block
+    block = each.block
+    start, end = position * block, (position + 1) * block
     first, last = racks.domain_of(start), racks.domain_of(end - 1)
     head, tail = racks.first_rank(first + 1) - start, end - racks.first_rank(last)
     inner = last - first - 1
-    inner_gpus = (
-        (each.block - head - tail) // np.maximum(inner, 1) // racks.unit_gpus * racks.unit_gpus
-    )
+    inner_gpus = (block - head - tail) // np.maximum(inner, 1) // racks.unit_gpus * racks.unit_gpus
     piece = np.minimum(np.minimum(head, tail), np.where(inner > 0, inner_gpus, head))
     whole = first == last
     local = np.where(whole, each.size, np.maximum(piece // each.stride, 1))

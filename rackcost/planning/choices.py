@@ -45,7 +45,7 @@ def with_best_layouts(requests: Rows) -> Rows:
     at_once = np.where(is_open(given_layout(requests)), _OPEN_AT_ONCE, _GIVEN_AT_ONCE)
     load = np.where(any_size, 1, 1 / at_once)[first]
     batch = np.floor(np.cumsum(load) - load)[scenario]
-    parts = [_searched(requests, requests.take(batch == at)) for at in np.unique(batch)]
+    parts = [_searched(requests, requests.take(batch == at)) for at in sorted(set(batch))]
     return join([part for part in parts if part.size] or parts[:1])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rackcost.formulas.arrays import Bools, Floats, Ints, divides, take
+from rackcost.formulas.arrays import Bools, Floats, Ints, distinct_rows, divides, take
 from rackcost.formulas.layout import Job, Layout
 
 _LARGEST_DEGREE = 512
@@ -28,7 +28,8 @@ class Candidates:
     def with_grids(self) -> Candidates:
         """Widened over everything but vpp. A row that has no sound layout drops out."""
         shape, degrees = self.job.shape, np.arange(1.0, _LARGEST_DEGREE + 1)
-        degrees = degrees[(np.unique(self.job.gpus)[:, None] % degrees == 0).any(axis=0)]
+        gpus = np.ravel(self._of(self.job.gpus))
+        degrees = degrees[divides(degrees, gpus[distinct_rows(gpus)[0], None]).any(axis=0)]
         longest_cp = np.maximum(self.job.seq_len / _SHORTEST_CONTEXT_SHARD, 1)
         self._widen_degree("tp", degrees[degrees <= _LARGEST_TP], divisor_of=shape.heads)
         self._widen_degree("cp", degrees, at_most=longest_cp)

@@ -7,9 +7,9 @@ import numpy as np
 from rackcost.engine.hardware import MOST_GPUS, Hardware
 from rackcost.engine.rows import Rows
 from rackcost.formulas import transformer
-from rackcost.formulas.arrays import GIB, Floats, Ints, take
+from rackcost.formulas.arrays import GIB, Floats, Ints, take, unrepeated
 from rackcost.formulas.layout import Layout
-from rackcost.formulas.peak_memory import LEAST_STATE_BYTES, Peak
+from rackcost.formulas.peak_memory import LEAST_STATE_BYTES, Footprint, Peak
 from rackcost.inputs.labels import Labels
 from rackcost.training.columns import GPUS, SHARD_GPUS, Memory, StepTime, Training
 from rackcost.training.search import is_open, layers_to_recompute, least_recompute, search
@@ -28,7 +28,7 @@ _MOST_GPUS_IN_A_NODE = 128  # that are tried one by one
 _ROWS_AT_ONCE = 256
 
 
-def set_memory(rows: Rows, setup: Setup, layout: Layout, peak: Peak) -> None:
+def set_memory(rows: Rows, setup: Setup, layout: Layout, held: Footprint, peak: Peak) -> None:
     stage, headroom = peak.stage, setup.usable_bytes - peak.total_bytes
     sizes = {
         StepTime.memory_gib: peak.total_bytes,
@@ -42,13 +42,15 @@ def set_memory(rows: Rows, setup: Setup, layout: Layout, peak: Peak) -> None:
         Memory.usable_gib: setup.usable_bytes,
         Memory.headroom_gib: headroom,
     }
-    rows.set({column: size / GIB for column, size in sizes.items()})
+    rows.set({column: unrepeated(np.asarray(size)) / GIB for column, size in sizes.items()})
     rows[StepTime.fits] = headroom >= 0
     inside_margin = peak.total_bytes > setup.budget_bytes
     rows[Memory.memory_is_tight] = (headroom >= 0) & inside_margin
     layers = np.full(rows.size, np.nan)
     if len(short := np.flatnonzero(np.broadcast_to(inside_margin, rows.size))):
-        layers[short] = layers_to_recompute(take(setup, short), take(layout, short))
+        layers[short] = layers_to_recompute(
+            take(setup, short), take(layout, short), take(held, short)
+        )
     rows[Memory.recompute_layers_to_leave_margin] = layers
     rows.note(
         "A layout does not fit in memory: its time stands, with fits false and the gap in "

@@ -7,8 +7,9 @@ import numpy as np
 from rackcost.engine.models import shape_of, with_model
 from rackcost.engine.rows import Rows
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import TERA, Bools, Floats, put, take
+from rackcost.formulas.arrays import TERA, Bools, Floats, divides, put, squeeze, take
 from rackcost.formulas.layout import DEGREES, Layout
+from rackcost.formulas.peak_memory import footprint
 from rackcost.formulas.placement import Span
 from rackcost.formulas.step import Step, anchored, model_flops
 from rackcost.formulas.transfers import dispatch_span, is_cut_unevenly
@@ -53,7 +54,9 @@ def model_step(rows: Rows) -> Rows:
     setup = setup_of(rows)
     # A pinned layout describes a run, which may well fill the GPU: it gets a warning, not a margin.
     budget = np.where(was_searched(rows, *DEGREE_OPTIONS), setup.budget_bytes, setup.usable_bytes)
-    layout, peak = least_recompute(setup._replace(budget_bytes=budget), given_layout(rows))
+    layout = given_layout(rows)
+    held = footprint(setup.job, squeeze(layout), setup.memory)
+    layout, peak = least_recompute(setup._replace(budget_bytes=budget), layout, held)
     resolved = resolve(setup, layout)
     best, fullest_nodes = packed(resolved)
     placed = as_placed(rows, resolved, best)
@@ -69,7 +72,7 @@ def model_step(rows: Rows) -> Rows:
     gpu_s = step.total_s * rows[GPUS]
     rows[StepTime.tokens_per_s_per_gpu] = setup.job.seq_len * setup.job.global_batch / gpu_s
     rows[StepTime.mfu] = model_flops(setup.job) / (gpu_s * rows[StepDetail.peak_tflops] * TERA)
-    set_memory(rows, setup, layout, peak)
+    set_memory(rows, setup, layout, held, peak)
     rows[StepTime.gpus_to_fit], rows[Memory.gpus_to_leave_margin] = _gpus_to_fit(rows)
     if rows.context.explaining:
         keep_model_terms(rows, resolved, placed, reference.total_s)
@@ -190,11 +193,11 @@ def _note_oddities(rows: Rows, setup: Setup, layout: Layout) -> None:
     )
     rows.note(
         "The global batch does not divide evenly among the replicas; the fullest sets the step.",
-        rows[Training.global_batch] % rows[StepTime.dp] != 0,
+        ~divides(rows[StepTime.dp], rows[Training.global_batch]),
     )
     rows.note(
         "--ep does not divide the experts evenly; the fullest GPU sets the step.",
-        setup.job.shape.experts % layout.ep != 0,
+        ~divides(layout.ep, setup.job.shape.experts),
     )
     rows.note(
         "--vpp is more chunks than a stage has layers, or there is no pipeline: the extra chunks "

@@ -23,7 +23,7 @@ from rackcost.formulas.arrays import (
     unsqueeze,
 )
 from rackcost.formulas.layout import DEGREES, FULL, NO_RECOMPUTE, SELECTIVE, Layout
-from rackcost.formulas.peak_memory import Peak, footprint, fullest, stage_peaks
+from rackcost.formulas.peak_memory import Footprint, Peak, footprint, fullest, stage_peaks
 from rackcost.formulas.step import Step
 from rackcost.inputs.labels import Labels
 from rackcost.training.candidates import Candidates
@@ -46,20 +46,22 @@ def fill_forced_options(experts: Floats, given: Layout) -> Layout:
     )
 
 
-def least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, Peak]:
+def least_recompute(
+    setup: Setup, layout: Layout, held: Footprint | None = None
+) -> tuple[Layout, Peak]:
     """The layout with the least recompute that keeps to the budget, where none is given; and its
-    memory."""
-    layout, peaks = _least_recompute(setup, layout)
+    memory. ``held`` is its footprint, if that is known."""
+    layout, peaks = _least_recompute(setup, layout, held)
     return layout, unsqueeze(fullest(peaks), len(layout.tp))
 
 
 class _Memory:
     """The memory of layouts under each choice of recompute."""
 
-    def __init__(self, setup: Setup, layout: Layout) -> None:
+    def __init__(self, setup: Setup, layout: Layout, held: Footprint | None) -> None:
         self.job, self.layout, self.budget = setup.job, squeeze(layout), setup.budget_bytes
         self.layers = grid.stage_layers(self.job, self.layout)
-        self.held = footprint(self.job, self.layout, setup.memory)
+        self.held = held or footprint(self.job, self.layout, setup.memory)
 
     def peaks(self, recompute: Numbers, recompute_layers: Numbers = np.inf) -> list[Peak]:
         level, count = np.asarray(recompute), np.asarray(recompute_layers)
@@ -75,8 +77,10 @@ class _Memory:
         return np.fmin(fewest, self.layers)
 
 
-def _least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, list[Peak]]:
-    memory, budget = _Memory(setup, layout), setup.budget_bytes
+def _least_recompute(
+    setup: Setup, layout: Layout, held: Footprint | None = None
+) -> tuple[Layout, list[Peak]]:
+    memory, budget = _Memory(setup, layout, held), setup.budget_bytes
     given_level, given_layers = memory.layout.recompute, memory.layout.recompute_layers
     free = np.isnan(given_level) & np.isnan(given_layers)
     level = np.where(free, NO_RECOMPUTE, or_else(given_level, FULL))
@@ -95,9 +99,9 @@ def _least_recompute(setup: Setup, layout: Layout) -> tuple[Layout, list[Peak]]:
     return unsqueeze(found, len(layout.tp)), peaks
 
 
-def layers_to_recompute(setup: Setup, layout: Layout) -> Floats:
+def layers_to_recompute(setup: Setup, layout: Layout, held: Footprint) -> Floats:
     """That keep to the budget: 0 if selective recompute does, and NaN if all of them do not."""
-    memory, budget = _Memory(setup, layout), setup.budget_bytes
+    memory, budget = _Memory(setup, layout, held), setup.budget_bytes
     light = np.minimum(*(_most_bytes(memory.peaks(level)) for level in (NO_RECOMPUTE, SELECTIVE)))
     every = memory.peaks(FULL)
     layers = np.where(_most_bytes(every) <= budget, memory.fewest_layers(every), np.nan)
