@@ -148,6 +148,7 @@ class Stack(NamedTuple):
     cuda_graphs: float = 0.0
     selective_share: float = 0.0  # of a layer's forward pass, that selective recompute repeats
     before_blackwell: str = ""  # the stack that it acts as on older chips, if any
+    falls_back_on: str = ""  # its nearest stack, for the constants that its own runs cannot show
     # The fit's timed runs, and the chip families that they ran on. Bands widen where few are.
     dense_runs: float = 0.0
     moe_runs: float = 0.0

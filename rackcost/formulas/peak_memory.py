@@ -191,6 +191,7 @@ def dispatch_bytes(job: Job, layout: Layout, expert_load: Numbers) -> Floats:
 
 def footprint(job: Job, layout: Layout, constants: MemoryConstants) -> Footprint:
     """A CUDA graph cannot follow the routing, so experts inside one are sized for their capacity.
+    Only HybridEP lets them inside: the other dispatchers stop for the host.
 
     >>> job, layout = grid.example_job(transformer.toy_shape()), grid.example_layout(tp=2)
     >>> float(footprint(job, layout, MemoryConstants()).tokens)
@@ -198,7 +199,8 @@ def footprint(job: Job, layout: Layout, constants: MemoryConstants) -> Footprint
     """
     load, dispatched = np.ones(()), np.zeros(())
     if np.any(job.shape.experts > 0):
-        capacity = constants.expert_capacity * job.cuda_graphs * (layout.ep > 1)
+        in_graph = job.cuda_graphs * (job.dispatcher == HYBRIDEP)
+        capacity = constants.expert_capacity * in_graph * (layout.ep > 1)
         load = np.maximum(grid.expert_load(job, layout), capacity)
         dispatched = dispatch_bytes(job, layout, load)
     return Footprint(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rackcost.catalog.constants import Constants
-from rackcost.catalog.records import Accelerator, Stack
+from rackcost.catalog.records import Accelerator
 from rackcost.catalog.tables import Catalog
 from rackcost.engine.hardware import Hardware, of_chip
 from rackcost.engine.models import Recipe, shape_of
@@ -210,12 +210,6 @@ def _of_stack(rows: Rows, field: str) -> Floats:
     return rows[Training.stack].numbers(lambda name: getattr(rows.catalog.stack(name), field))
 
 
-def _owner(stack: Stack, chip: Accelerator) -> str:
-    """The built-in stack whose constants it has on this chip."""
-    older = stack.before_blackwell if chip.family in _BEFORE_BLACKWELL else ""
-    return older or stack.base or stack.name
-
-
 def scaled_memory(constants: MemoryConstants, scale: Numbers) -> MemoryConstants:
     """Above 1 it adds to every tensor, as slack. Below 1 it takes from the activations and logits
     alone, since the model's states are arithmetic."""
@@ -236,11 +230,19 @@ def memory_constants_of(rows: Rows, catalog: Catalog) -> MemoryConstants:
     constants, each = catalog.constants(MEMORY_STUDY), []
     for row in first.tolist():
         chip = catalog.chip(catalog.system(str(system.at(row))))
-        owner = _owner(catalog.stack(str(stack.at(row))), chip)
-        each.append([constants.get(n, owner) for n in MemoryConstants._fields[:-1]])
+        owners = _owners(catalog, str(stack.at(row)), chip)
+        each.append([constants.get(name, *owners) for name in MemoryConstants._fields[:-1]])
     if len(first) == 1:
         return MemoryConstants(*np.array(each[0]))
     return take(MemoryConstants(*np.array(each).T), place)
+
+
+def _owners(catalog: Catalog, stack: str, chip: Accelerator) -> list[str]:
+    """The built-in stacks whose constants it takes on this chip, the first choice first."""
+    software = catalog.stack(stack)
+    acts_as = software.before_blackwell if chip.family in _BEFORE_BLACKWELL else ""
+    others = _owners(catalog, software.falls_back_on, chip) if software.falls_back_on else []
+    return [acts_as or software.base or software.name, *others]
 
 
 def _place_of(dimension: str) -> Callable[[str], float]:
@@ -256,9 +258,9 @@ def fitted_constants_of(rows: Rows, catalog: Catalog) -> tuple[Rates, StackConst
     rates, schedules = [], []
     for row in first.tolist():
         chip = catalog.chip(catalog.system(str(system.at(row))))
-        owner = _owner(catalog.stack(str(stack.at(row))), chip)
-        rates.append(_rates(constants, chip, owner, str(precision.at(row))))
-        schedules.append(_stack_constants(constants, chip, owner))
+        owners = _owners(catalog, str(stack.at(row)), chip)
+        rates.append(_rates(constants, chip, owners, str(precision.at(row))))
+        schedules.append(_stack_constants(constants, chip, owners))
     if len(first) == 1:
         return Rates(*np.array(rates[0])), StackConstants(*np.array(schedules[0]))
     return take(Rates(*np.array(rates).T), place), take(
@@ -266,9 +268,9 @@ def fitted_constants_of(rows: Rows, catalog: Catalog) -> tuple[Rates, StackConst
     )
 
 
-def _rates(constants: Constants, chip: Accelerator, stack: str, precision: str) -> Rates:
+def _rates(constants: Constants, chip: Accelerator, stacks: list[str], precision: str) -> Rates:
     def fitted(name: str) -> float:
-        return constants.get(name, chip.family, stack)
+        return constants.get(name, chip.family, *stacks)
 
     benchmark_tflops = chip.achievable_bf16_tflops
     if isnan(benchmark_tflops):
@@ -283,15 +285,17 @@ def _rates(constants: Constants, chip: Accelerator, stack: str, precision: str) 
     # Kernels that were written for Ampere lose nothing on Ampere.
     kernel = 1.0 if chip.family == "ampere" else fitted("attention_kernel_share")
     scales = fitted("block_scale_bytes") if precision in _BLOCK_SCALED else 0.0
-    overheads = {name: constants.in_si(name, chip.family, stack) for name in Rates._field_defaults}
+    overheads = {n: constants.in_si(n, chip.family, *stacks) for n in Rates._field_defaults}
     overheads["activation_bytes"] += scales
     attention = bf16 * fitted("attention_efficiency") * kernel
     return Rates(bf16 * speed_up, bf16, attention, chip.hbm_gb_s * GIGA, **overheads)
 
 
-def _stack_constants(constants: Constants, chip: Accelerator, stack: str) -> tuple[float, ...]:
-    optimizer_s = constants.get("optimizer_bytes", stack) / (chip.hbm_gb_s * GIGA)
+def _stack_constants(
+    constants: Constants, chip: Accelerator, stacks: list[str]
+) -> tuple[float, ...]:
+    optimizer_s = constants.get("optimizer_bytes", *stacks) / (chip.hbm_gb_s * GIGA)
     return tuple(
-        optimizer_s if name == "optimizer_s_per_param" else constants.get(name, stack)
+        optimizer_s if name == "optimizer_s_per_param" else constants.get(name, *stacks)
         for name in StackConstants._fields
     )

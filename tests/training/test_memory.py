@@ -94,7 +94,7 @@ def test_hybrid_sharding_holds_what_a_job_of_that_size_does():
 
 
 def test_hybridep_has_room_for_every_token_of_the_group():
-    both = rackcost.step_time(**MOE, dispatcher=["deepep", "hybridep"])
+    both = rackcost.step_time(**MOE, dispatcher=["deepep", "hybridep"], cuda_graphs=False)
     assert both.overhead_gib.diff()[1] == approx(8 * 4096 * 2048 * 2 / GIB)
 
 
