@@ -66,7 +66,8 @@ def model_step(rows: Rows) -> Rows:
     set_step(rows, step, packed_s, {name: getattr(placed.spans, name) for name in GROUPS})
     rows[StepFacts.slowed_part] = slowed_part(rows, reference, placed.step)
     rows.fill({Parallel.recompute: Labels(layout.recompute.astype(np.intp), RECOMPUTE_LEVELS)})
-    rows[Parallel.recompute_layers] = layout.recompute_layers
+    rows.fill({Parallel.recompute_layers: layout.recompute_layers})
+    rows[Parallel.recompute_layers] = layout.recompute_layers  # a given count may have been capped
     rows[StepTime.dp] = grid.data_parallel(setup.job, layout)
     rows[StepTime.packed_nodes_per_domain] = fullest_nodes
     gpu_s = step.total_s * rows[GPUS]

@@ -200,3 +200,38 @@ def test_mxfp8_is_priced_as_fp8_on_a_chip_without_it_and_says_so(cli):
 def test_the_other_commands_say_so_too(cli, command):
     outcome = cli(f"{command} --model llama3-8b --gpus 8 --system dgx-h100 --precision mxfp8")
     assert (outcome.code, "priced as fp8" in outcome.err) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("system", "stack", "nearest"),
+    [("gb300", "mlperf", "megatron-26.06"), ("dgx-h100", "mlperf", "megatron-26.04")],
+)
+def test_a_stack_without_moe_runs_takes_the_experts_of_its_nearest(system, stack, nearest):
+    job = DEEPSEEK | {"system": system, "grad_precision": "bf16", "cuda_graphs": True}
+    own, other = answer(job, stack=stack), answer(job, stack=nearest)
+    assert own.compute_s == approx(other.compute_s, rel=0.05)
+    assert own.memory_gib == approx(other.memory_gib)
+
+
+@pytest.mark.parametrize("dispatcher", ["alltoall", "deepep"])
+def test_experts_outside_a_graph_are_not_sized_for_its_capacity(dispatcher):
+    job = DEEPSEEK | {"dispatcher": dispatcher}
+    graphed, eager = answer(job, cuda_graphs=True), answer(job, cuda_graphs=False)
+    assert graphed.activations_gib == approx(eager.activations_gib)
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_assumed", "names_bf16"),
+    [
+        ("", True, True),
+        ("--grad-precision fp32", True, False),
+        ("--recompute full", False, False),
+        ("--recompute-layers 9", False, False),
+        ("--seq-len 2k", False, False),
+    ],
+)
+def test_the_page_says_when_a_pinned_layout_was_given_recompute(cli, flags, is_assumed, names_bf16):
+    job = "--model llama3-70b --system gb300 --gpus 64 --tp 1 --cp 1 --pp 4 --vpp 5 --micro-batch 1"
+    page = cli(f"step-time {job} {flags}").words
+    assert ("Full recompute is assumed" in page) == is_assumed
+    assert ("--grad-precision bf16 needs less" in page) == names_bf16
