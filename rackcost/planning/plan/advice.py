@@ -144,7 +144,7 @@ def _break_even(
     rival = table[each, step, 1:].argmin(axis=1) + 1
     near, far = (np.log(table[each, at, 0] / table[each, at, rival]) for at in (step - 1, step))
     along = np.where(np.isfinite(near - far), np.clip(np.nan_to_num(near / (near - far)), 0, 1), 1)
-    factor = finer[each, step - 1] * (1 - along) + finer[each, step] * along
+    factor = finer[each, step - 1] ** (1 - along) * finer[each, step] ** along
     return np.where(changes, factor, np.nan), rival * changes
 
 
