@@ -23,7 +23,6 @@ _METAVARS = {
     "switch": " ",
     "count": "N",
     "number": "X",
-    "text": "PATH",
     "texts": "TEXT",
     "gb_s": "GB/S",
 }
