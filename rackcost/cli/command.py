@@ -3,7 +3,7 @@
 typer splits the words and completes them; ``Option.parse`` reads the values, as it does for sheets.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -29,7 +29,8 @@ _METAVARS = {
 _SWITCH_VALUE = "switch_value"  # typer refuses a value on a switch, so it comes in through this
 
 
-def typer_command(command: Command) -> Any:
+def typer_command(command: Command, line: Sequence[str] | None = None) -> Any:
+    """With every option, or with those that the words of ``line`` need."""
     calculator = command.calculator()
     options = [*calculator.options, *shared_options(command)]
     by_name = {name: option for option in options for name in (option.name, *option.aliases)}
@@ -79,7 +80,8 @@ def typer_command(command: Command) -> Any:
             drop_output()
 
     parameters = [Parameter("ctx", Parameter.KEYWORD_ONLY, annotation=typer.Context)]
-    parameters += [each for option in options for each in _parameters(command, option)]
+    needed = options if line is None else _needed(options, line, calculator.positional)
+    parameters += [each for option in needed for each in _parameters(command, option)]
     parameters.append(_parameter(_SWITCH_VALUE, _hidden(_SWITCH_VALUE)))
     vars(call)["__signature__"] = Signature(parameters)
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -92,6 +94,16 @@ def typer_command(command: Command) -> Any:
         context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
     )(call)
     return typer.main.get_command(app)
+
+
+def _needed(options: list[Option], line: Sequence[str], positional: str) -> list[Option]:
+    """typer takes longer to build them all than an estimate takes. Any other flag may ask for
+    help, which lists them all."""
+    typed = {word.partition("=")[0].replace("_", "-") for word in line if _is_flag(word)}
+    flags = {o: {o.flag, SHORT_FLAGS.get(o.name), *map(as_flag, o.aliases)} for o in options}
+    if typed.difference(*flags.values()):
+        return options
+    return [option for option in options if typed & flags[option] or option.name == positional]
 
 
 def _parameters(command: Command, option: Option) -> Iterator[Parameter]:

@@ -22,7 +22,8 @@ class _LazyGroup(TyperGroup):
         if name in COMMANDS:
             from rackcost.cli.command import typer_command
 
-            return args[0], typer_command(COMMANDS[name]), args[1:]
+            line = None if ctx.resilient_parsing else args[1:]  # completion offers every option
+            return args[0], typer_command(COMMANDS[name], line), args[1:]
         if name in GROUP_SUMMARIES or ctx.resilient_parsing:
             return super().resolve_command(ctx, args)
         if args[0].startswith("-"):

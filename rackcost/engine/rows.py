@@ -84,9 +84,10 @@ class Rows:
 
     def __getitem__(self, column: Column[_Values]) -> _Values:
         """Do not write into the values: other rows may share them."""
-        if column not in self and not isinstance(column, Option):
+        values: _Values | None = self.columns.get(column.name)  # type: ignore[assignment]
+        if values is None and not isinstance(column, Option):
             raise KeyError(column.name)
-        return self.get(column)
+        return self.get(column) if values is None else values
 
     def __setitem__(self, column: Column, values: Any) -> None:
         """A single value stands for every row."""

@@ -115,7 +115,7 @@ class _Numbers:
             blank = np.isnan(cells)
             self._blanks.append(np.broadcast_to(blank, len(values)))
             cells = np.where(blank, 0, cells) if blank.any() else cells
-        self._values[start : self._size] = cells
+        self._values[start : self._size] = cells[0] if len(cells) == 1 else cells
 
     def array(self) -> Any:
         values = self._values[: self._size]
