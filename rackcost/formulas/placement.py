@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas.arrays import Floats, Ints, divides, ragged_range, take
+from rackcost.formulas.arrays import Floats, Ints, distinct_rows, divides, ragged_range, take
+
+_FIRST_BLOCKS = 12
 
 
 class Group(NamedTuple):
@@ -83,8 +85,34 @@ def group_span(gpus: Ints, group: Group, arrangement: Arrangement) -> Span:
 
 def _cut_span(gpus: Ints, group: Group, arrangement: Arrangement) -> tuple[Ints, Ints]:
     # Blocks meet the domains' ends in the same way again after one common period.
-    period = np.lcm(group.block, arrangement.unit_gpus * arrangement.units)
+    repeat_units = arrangement.units // np.gcd(arrangement.units, arrangement.parts)
+    period = np.lcm(group.block, arrangement.unit_gpus * repeat_units)
     blocks = np.minimum(gpus, period) // group.block
+    first, place = distinct_rows(blocks, *group, *arrangement)
+    blocks, group, arrangement = blocks[first], take(group, first), take(arrangement, first)
+    # A period may have thousands of blocks, but one of the first is usually as bad as any can be.
+    looked_at = _FIRST_BLOCKS
+    local, domains = _worst_of_blocks(np.minimum(blocks, looked_at), group, arrangement)
+    least_local, most_domains = _worst_possible(group, arrangement)
+    while (left := (blocks > looked_at) & ((local > least_local) | (domains < most_domains))).any():
+        looked_at *= 4
+        local[left], domains[left] = _worst_of_blocks(
+            np.minimum(blocks[left], looked_at), take(group, left), take(arrangement, left)
+        )
+    return local[place], domains[place]
+
+
+def _worst_possible(group: Group, arrangement: Arrangement) -> tuple[Ints, Ints]:
+    """Every piece is a multiple of gcd(unit, block), and a block that goes on for k more units
+    enters at most ceil(k x parts / units) more domains."""
+    unit, units, parts = arrangement
+    piece = np.gcd(unit, group.block)
+    more_units = (unit - piece + group.block - 1) // unit
+    domains = 1 - (-more_units * parts // units)
+    return np.maximum(piece // group.stride, 1), np.minimum(domains, group.size)
+
+
+def _worst_of_blocks(blocks: Ints, group: Group, arrangement: Arrangement) -> tuple[Ints, Ints]:
     row, position = ragged_range(blocks)
     each, racks = take(group, row), take(arrangement, row)
     block = each.block
