@@ -22,6 +22,7 @@ BITS_PER_BYTE = 8.0
 BF16_BYTES = 2.0
 
 _LARGEST_KEY = 2**62
+_TABLE_PER_ROW = 8
 
 Array = TypeVar("Array", bound="np.ndarray[Any, Any]")
 Record = TypeVar("Record", bound=tuple[Any, ...])
@@ -167,10 +168,12 @@ def distinct_rows(*columns: "Floats | Ints") -> tuple[Ints, Ints]:
     for column in filter(_varies, columns):
         digits, base = _as_digits(column)
         if count * base >= _LARGEST_KEY:
-            first, keys = _distinct_keys(keys)
+            first, keys = _distinct_keys(keys, count)
             count = len(first)
-        keys, count = keys * base + digits, count * base
-    return _distinct_keys(keys) if count > 1 else (np.zeros(min(size, 1), np.intp), keys)
+        keys *= base
+        keys += digits
+        count *= base
+    return _distinct_keys(keys, count)
 
 
 def _as_digits(column: "Floats | Ints") -> tuple[Ints, int]:
@@ -185,11 +188,21 @@ def _as_digits(column: "Floats | Ints") -> tuple[Ints, int]:
     return digits, len(values)
 
 
-def _distinct_keys(keys: Ints) -> tuple[Ints, Ints]:
+def _distinct_keys(keys: Ints, limit: int) -> tuple[Ints, Ints]:
+    size = len(keys)
+    if limit == 1:
+        return np.zeros(min(size, 1), np.intp), keys
+    if limit <= _TABLE_PER_ROW * size:  # a table of every key needs no sort
+        first = np.full(limit, size)
+        np.minimum.at(first, keys, np.arange(size))
+        used = np.flatnonzero(first < size)
+        places = np.empty(limit, np.intp)
+        places[used] = np.arange(len(used))
+        return first[used], places[keys]
     order = np.argsort(keys)
     ordered = keys[order]
     starts = np.concatenate([[True], ordered[1:] != ordered[:-1]])
-    place = np.empty(len(keys), np.intp)
+    place = np.empty(size, np.intp)
     place[order] = np.cumsum(starts) - 1
     return np.minimum.reduceat(order, np.flatnonzero(starts)), place
 
