@@ -138,7 +138,7 @@ class Call:
         held: list[Ints] = []
         any_ran = False
         size, block_rows = self.scenarios.size, self.calculator.block_rows
-        if size > block_rows:
+        if size > 1:
             _keep_freed_memory()
         for start in range(0, size, block_rows):
             scenarios = np.arange(start, min(start + block_rows, size))

@@ -33,6 +33,7 @@ from rackcost.training.setup import Setup
 _USUAL_CHOICES = {"tp": 6, "cp": 3, "pp": 8, "ep": 6, "etp": 2, "vpp": 2, "micro_batch": 3}
 _CANDIDATES_AT_ONCE = 100_000
 _FRONT_RUNNERS = 12
+_NEAR = 1.2  # times the best bound; it changes only how soon the search ends
 _ROUNDING = 1e-9
 
 
@@ -156,10 +157,13 @@ def _search_each(setup: Setup, partial: Layout, placements: Labels | None) -> La
     for batch in np.array_split(
         np.arange(size), min(size, math.ceil(size * each / _CANDIDATES_AT_ONCE))
     ):
-        grids = Candidates(setup.job, batch, take(partial, batch)).with_grids()
+        # The rows are sorted, so a batch mostly has one model, whose sizes are then single numbers.
+        own = squeeze(take(setup, batch))
+        grids = Candidates(own.job, np.arange(len(batch)), take(partial, batch)).with_grids()
         if len(grids.owner):
-            owner, layouts = _best(setup, grids.owner, grids.layouts, placements)
-            found = put(found, owner, layouts)
+            labels = placements and placements[batch]
+            owner, layouts = _best(own, grids.owner, grids.layouts, labels)
+            found = put(found, batch[owner], layouts)
     return found
 
 
@@ -181,12 +185,23 @@ def _best(
     bound_s = np.full(len(owner), np.inf)
     if len(fitting):
         bound_s[fitting] = _bound_s(setup, owner[fitting], take(grids, fitting), placements)
-    order = np.lexsort((bound_s, shortfall, owner))
-    front = np.sort(order[np.arange(len(owner)) - np.searchsorted(owner, owner) < _FRONT_RUNNERS])
+    front = _front_runners(owner, shortfall, bound_s)
     rows, _, to_beat_s = _finish(setup, owner[front], take(grids, front), placements)
     contenders = np.isfinite(bound_s) & (bound_s <= to_beat_s[np.searchsorted(rows, owner)])
     contenders[front] = True
     return _finish(setup, owner[contenders], take(grids, contenders), placements)[:2]
+
+
+def _front_runners(owner: Ints, shortfall: Floats, bound_s: Floats) -> Ints:
+    """Each row's first few grids, by shortfall and then by bound. Where enough are near the best,
+    only those are sorted."""
+    least_s = np.full(owner[-1] + 1, np.inf)
+    np.minimum.at(least_s, owner, bound_s)
+    is_near = bound_s <= _NEAR * least_s[owner]
+    at = np.flatnonzero(is_near | (np.bincount(owner, is_near) < _FRONT_RUNNERS)[owner])
+    order = at[np.lexsort((bound_s[at], shortfall[at], owner[at]))]
+    rank = np.arange(len(at)) - np.searchsorted(owner[at], owner[at])
+    return np.sort(order[rank < _FRONT_RUNNERS])
 
 
 def _least_shortfall_bytes(setup: Setup, grids: Layout) -> Floats:
