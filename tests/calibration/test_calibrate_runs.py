@@ -33,6 +33,7 @@ def test_a_slower_site_is_learnt_saved_and_carried_to_other_jobs():
     fit = calibrate(runs, 1.4)
     assert fit.error_before == pytest.approx(1 - 1 / 1.4)
     assert fit.error_after <= fit.error_left_out < 0.01
+    assert fit.verdict == "helps"
     other = {"gpus": 48, "tp": 4, "global_batch": 96}
     ours, usual = in_one_rack(**other, stack="ours", data="mine"), in_one_rack(**other)
     assert ours.step_time_s[0] == pytest.approx(1.4 * usual.step_time_s[0], rel=0.03)
@@ -41,6 +42,22 @@ def test_a_slower_site_is_learnt_saved_and_carried_to_other_jobs():
     again = rackcost.step_time(each, stack="ours", data="mine")
     assert again.step_time_s.tolist() == pytest.approx(each.after_step_time_s.tolist())
     assert rackcost.plan(model="llama3-8b", gpus=16, stack="ours", data="mine").status[0] == "ok"
+
+
+def test_a_fit_that_loses_to_a_close_stack_is_not_saved():
+    runs = in_one_rack()
+    fit = calibrate(runs, np.array([1.06, 0.94, 0.94, 1.06, 1.06, 0.94]))
+    assert fit.error_left_out > fit.error_before == fit.error_after
+    assert (fit.verdict, fit.compute_scale) == ("not needed", 1)
+    ours = in_one_rack(stack="ours", data="mine")
+    assert ours.step_time_s.tolist() == pytest.approx(runs.step_time_s.tolist())
+
+
+def test_runs_that_disagree_claim_no_gain(cli):
+    calibrate(in_one_rack().head(4), np.array([1.5, 0.7, 0.7, 1.5]))
+    page = cli("calibrate runs runs.csv").words
+    assert "show no gain" in page
+    assert "goes from" not in page
 
 
 def test_the_band_grows_with_the_scatter_and_holds_only_for_what_was_run():
@@ -96,6 +113,8 @@ def test_logs_are_runs_too(cli):
     )
     assert "1 run, fitted from megatron-26.04" in page.words
     assert "gb200-nvl72 is assumed" in page.err
+    assert "taken as packed" not in page.err
+    assert "taken as packed" in cli("calibrate runs builtin:examples/megatron.log").err
 
 
 def test_saving_keeps_other_rows_columns_and_files(tmp_path):

@@ -10,11 +10,15 @@ import numpy as np
 
 from rackcost.calibration.runs import fit
 from rackcost.calibration.runs.columns import (
+    HELPS,
     LEAST_NETWORK_SHARE,
+    NO_GAIN,
+    NOT_NEEDED,
     RUN_FILES,
     RUN_OPTIONS,
     RUNS,
     SAVED,
+    UNTESTED,
     Actions,
     Calibration,
     Each,
@@ -24,12 +28,15 @@ from rackcost.calibration.runs.columns import (
 from rackcost.calibration.runs.reader import read_runs
 from rackcost.catalog.saving import save_stack
 from rackcost.engine.calculator import Calculator, Result
-from rackcost.engine.rows import OK, STATUS, Rows
+from rackcost.engine.hardware import Hardware
+from rackcost.engine.rows import OK, STATUS, Row, Rows
 from rackcost.errors import InputError, listing
 from rackcost.formulas.arrays import Floats
+from rackcost.formulas.site_scales import SiteScales
+from rackcost.network.placements import Placement
 from rackcost.training import calculator as step_time
 from rackcost.training.bands import kinds_of_run
-from rackcost.training.columns import Search, StepTime, Training
+from rackcost.training.columns import Search, StepFacts, StepTime, Training
 from rackcost.training.memory import counted_gib
 
 _SUSPECT_RATIO = 3.0  # sites differ by up to a factor of two; more is usually a wrong input
@@ -42,7 +49,9 @@ def _compute(call: Rows) -> Result[Calibration]:
     measured_s, before_s = rows[Measured.measured_step_time_s], rows[StepTime.step_time_s]
     base = on_one_stack(rows)
     runs = fit.runs_of(base, measured_s)
-    scales, left_out_s = fit.fit_scales(runs), fit.left_out_s(runs)
+    left_out_s = fit.left_out_s(runs)
+    is_needless = fit.needs_no_fit(runs, left_out_s)
+    scales = SiteScales() if is_needless else fit.fit_scales(runs)
     predictions = {
         (Each.before_step_time_s, Each.before_error, Fit.error_before): before_s,
         (Each.after_step_time_s, Each.after_error, Fit.error_after): runs.predicted_s(scales),
@@ -50,17 +59,25 @@ def _compute(call: Rows) -> Result[Calibration]:
     }
     for (time, error, median), time_s in predictions.items():
         rows.set({time: time_s, error: time_s / measured_s - 1})
-        call[median] = np.median(np.abs(rows[error]))
+        call[median] = fit.median_error(time_s, measured_s)
+    call[Fit.verdict] = NOT_NEEDED if is_needless else _verdict(call.row())
     rows[Each.network_share] = runs.share_of("network_scale")
     call.set({Fit.base_stack: base.row()[Training.stack], Fit.runs: rows.size})
     call[Fit.network_runs] = (rows[Each.network_share] >= LEAST_NETWORK_SHARE).sum()
     call.store(SAVED[: len(scales)], scales)
-    call[Fit.band_low], call[Fit.band_high] = fit.band(np.log(measured_s / left_out_s))
+    unseen_s = runs.step.total_s if is_needless else left_out_s
+    call[Fit.band_low], call[Fit.band_high] = fit.band(np.log(measured_s / unseen_s))
     _set_memory(call, rows, base)
     _note_doubts(rows)
     if call.row().has(Actions.save):
         call[Fit.saved_to] = _save(call, rows)
     return Result(call, Calibration(call.row(), rows.set({STATUS: OK}).with_blanks(RUNS)))
+
+
+def _verdict(row: Row) -> str:
+    if not row.has(Fit.error_left_out):
+        return UNTESTED
+    return HELPS if row[Fit.error_left_out] < row[Fit.error_before] else NO_GAIN
 
 
 def _check_call(call: Rows) -> None:
@@ -100,7 +117,14 @@ def _set_memory(call: Rows, rows: Rows, base: Rows) -> None:
 
 def _note_doubts(rows: Rows) -> None:
     far = np.abs(np.log1p(rows[Each.before_error])) > np.log(_SUSPECT_RATIO)
+    could_be_cut = np.minimum(rows[Hardware.nodes_per_domain], rows[StepFacts.job_nodes]) > 1
+    is_slow = rows[Measured.measured_step_time_s] > rows[StepTime.step_time_high_s]
     doubts = (
+        (
+            could_be_cut & is_slow & ~rows.given(Placement.placement),
+            "A slow run is taken as packed, so any placement tax in it is fitted as slow software",
+            "give its placement, which `diagnose --topology --csv` finds",
+        ),
         (
             far,
             f"A step is over {_SUSPECT_RATIO:.0f} times off the prediction",

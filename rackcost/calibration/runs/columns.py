@@ -12,6 +12,7 @@ from rackcost.training.columns import PACKED_STEP_S
 FEWEST_TO_LEAVE_OUT = 3
 # With less of any run's step than this, a link's speed cannot be told from the kernels'.
 LEAST_NETWORK_SHARE = 0.1
+HELPS, NOT_NEEDED, NO_GAIN, UNTESTED = "helps", "not needed", "no gain shown", "untested"
 
 RUN_FILES = FILES.replace(
     help="Sheets of step-time's inputs with measured_step_time_s, or logs: one for each run."
@@ -54,6 +55,11 @@ class Fit(Columns, release=2):
     error_before = Column("share", "Median error of the step, with the stack as it was.")
     error_after = Column("share", "The same with the fitted values.")
     error_left_out = Column("share", "The same with each run left out of its own fit.")
+    verdict = Column(
+        "text",
+        "By that error: helps; not needed, which leaves the step's scales at 1; no gain shown; or "
+        "untested, with too few runs.",
+    )
     memory_error_before = Column("share", "Median error of the peak memory, as it was.")
     memory_error_after = Column("share", "The same with memory_scale.")
     saved_to = Column("text", "The file that holds the new stack.", needs=(Actions.save,))

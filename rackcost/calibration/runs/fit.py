@@ -36,6 +36,7 @@ _MOST = np.log([5.0, 3.0, 3.0, 10.0, 100.0])
 _FLOOR_UNIT_S = 0.02  # about what a loader and a logged loss add to a step
 _MEMORY_SCALES = (0.5, 2.0)
 _PRIOR_RUNS = 2  # what the built-in stack counts for, so that a few runs cannot close a band
+_CLOSE_ERROR = 0.15  # about what a site's runs differ by, so the most that a fit leaves
 _MOST_FOLDS = 40
 _DIGITS = 4
 
@@ -108,6 +109,19 @@ def left_out_s(runs: Runs) -> Floats:
     return predicted
 
 
+def median_error(predicted: Floats, measured: Floats) -> float:
+    return float(np.median(np.abs(predicted / measured - 1)))
+
+
+def needs_no_fit(runs: Runs, left_out: Floats | None = None) -> bool:
+    """Whether the built-in stack is close already, and no worse than a fit on the runs left out.
+    Where it is far off, a few runs' left-out error is too noisy to prefer it."""
+    error = median_error(runs.step.total_s, runs.measured_s)
+    return error <= _CLOSE_ERROR and error <= median_error(
+        left_out_s(runs) if left_out is None else left_out, runs.measured_s
+    )
+
+
 def band(log_errors: Floats) -> tuple[float, float]:
     """Factors that should enclose 80% of later runs: Student's t, on the left-out errors pooled
     with the usual scatter.
@@ -133,7 +147,11 @@ def fit_memory(rows: Rows, measured_gib: Floats, kind: Labels) -> tuple[float, F
         misses = np.log(counted_gib(rows, kind, scale) / measured_gib)[logged] / _MEMORY_SCATTER
         return float(np.sum(softened(misses) ** 2) + (np.log(scale) / _MEMORY) ** 2)
 
+    def error(scale: float) -> float:
+        return median_error(counted_gib(rows, kind, scale)[logged], measured_gib[logged])
+
     scale = 1.0
     if logged.any():
-        scale = round(float(minimize_scalar(cost, bounds=_MEMORY_SCALES).x), _DIGITS)
+        fitted = round(float(minimize_scalar(cost, bounds=_MEMORY_SCALES).x), _DIGITS)
+        scale = min(scale, fitted, key=error)
     return scale, counted_gib(rows, kind, scale)

@@ -10,6 +10,10 @@ import numpy as np
 
 from rackcost.calibration.runs.columns import (
     FEWEST_TO_LEAVE_OUT,
+    HELPS,
+    NO_GAIN,
+    NOT_NEEDED,
+    UNTESTED,
     Actions,
     Calibration,
     Each,
@@ -62,36 +66,41 @@ def _runs(runs: Rows) -> list[Block]:
 
 
 def _errors(row: Row) -> str:
-    change = (
-        f"The median error goes from {percent(row[Fit.error_before])} to "
-        f"{percent(row[Fit.error_after])}"
+    before, after, left_out = (
+        percent(row[error]) for error in (Fit.error_before, Fit.error_after, Fit.error_left_out)
     )
-    if not row.has(Fit.error_left_out):
+    change = f"The median error goes from {before} to {after}"
+    if row[Fit.verdict] == UNTESTED:
         return (
-            f"{change}, on the runs that were fitted. It takes {FEWEST_TO_LEAVE_OUT} runs to leave "
-            "one out, so later bands keep the built-in width."
+            f"{change}, but only on the runs that were fitted. It takes {FEWEST_TO_LEAVE_OUT} runs "
+            "to leave one out and show a gain, so later bands keep the built-in width."
         )
+    words = {
+        HELPS: f"{change}. With each run left out of its own fit it is {left_out}, which is the "
+        "error to expect.",
+        NOT_NEEDED: f"{row[Fit.base_stack]} has a median error of {after} on these runs. With each "
+        f"run left out of its own fit, a fit has {left_out}, so the step's scales stay at 1.",
+        NO_GAIN: f"These runs show no gain: the median error was {before}, and with each run left "
+        f"out of its own fit it is {left_out}. Before you rely on the fit, add runs, or calibrate "
+        "unlike ones apart.",
+    }[row[Fit.verdict]]
     low, high = (_signed(row[end] - 1, 0) for end in (Fit.band_low, Fit.band_high))
-    helps = row[Fit.error_left_out] < row[Fit.error_before]
-    return (
-        f"{change}. With each run left out of its own fit it is {percent(row[Fit.error_left_out])}"
-        f"{', which is the error to expect' if helps else ', so the fit does not help'}. Bands for "
-        f"such models on these chips will be {low} to {high}."
-    )
+    return f"{words} Bands for such models on these chips will be {low} to {high}."
 
 
 def _memory(row: Row) -> str:
     if not row.has(Fit.memory_error_before):
         return ""
     before, after = (percent(row[c]) for c in (Fit.memory_error_before, Fit.memory_error_after))
-    return f"For peak memory it goes from {before} to {after}."
+    change = f"is {after}" if before == after else f"goes from {before} to {after}"
+    return f"The error of peak memory {change}, on the runs that were fitted."
 
 
 def _network(row: Row) -> str:
     return (
         "No run waits long for the network, so it is taken to be no faster than before, nor than "
         "the rest of the step: the placement tax does not shrink."
-    ) * (not row[Fit.network_runs])
+    ) * (not row[Fit.network_runs] and row[Fit.verdict] != NOT_NEEDED)
 
 
 def _saved(row: Row) -> list[Block]:

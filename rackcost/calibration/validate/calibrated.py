@@ -15,6 +15,7 @@ from rackcost.calibration.validate.columns import Subject, Summary
 from rackcost.catalog.files import builtin_rows
 from rackcost.catalog.tables import Catalog
 from rackcost.formulas.arrays import take
+from rackcost.formulas.site_scales import SiteScales
 from rackcost.inputs.columns import Column
 from rackcost.training.calculator import CALCULATOR
 from rackcost.training.setup import STUDY
@@ -48,7 +49,9 @@ def family_scores() -> dict[str, FamilyScore]:
         for seed in range(_DRAWS):
             order = np.random.default_rng(seed).permutation(len(members))
             seen, rest = order[:_CALIBRATED_ON], order[_CALIBRATED_ON:]
-            predicted_s = runs.predicted_s(fit.fit_scales(take(runs, seen)))
+            known = take(runs, seen)
+            scales = SiteScales() if fit.needs_no_fit(known) else fit.fit_scales(known)
+            predicted_s = runs.predicted_s(scales)
             errors.append(scoring.errors(predicted_s[rest], measured_s[rest]))
         median, p90 = np.median(errors, axis=0).tolist()
         scores[family] = FamilyScore(median, p90, len(members))
