@@ -11,7 +11,7 @@ import numpy as np
 
 from rackcost.formulas import serving_memory as memory
 from rackcost.formulas.arrays import Bools, Floats, Numbers, take
-from rackcost.formulas.serving_pass import Load, Pass, Replica, forward_pass, launch_s
+from rackcost.formulas.serving_pass import Load, Pass, Replica, forward_pass
 
 PASS_TOKENS = 8192  # of prompts on an attention rank: the usual limit of the engines' schedulers
 
@@ -55,7 +55,8 @@ def prompt_pass_s(replica: Replica, load: Load) -> Floats:
     >>> float(prompt_pass_s(example_replica(launch_s=1e-3), load))  # max(2.35 ms, 10 x 1 ms)
     0.01
     """
-    return np.maximum(forward_pass(replica, load, decoding=False).time_s, launch_s(replica))
+    launch_s = replica.work.shape.blocks / 2 * replica.kernels.launch_s
+    return np.maximum(forward_pass(replica, load, decoding=False).time_s, launch_s)
 
 
 def prefill_s(replica: Replica, prompts: Numbers) -> Floats:

@@ -42,7 +42,6 @@ class Kernels(NamedTuple):
     draft_s: Floats
     request_s: Floats
     launch_s: Floats
-    part_launch_s: Floats
     all_reduce_latency: Floats
     four_bit_read_efficiency: Floats
     exchange_overlap: Floats
@@ -310,20 +309,6 @@ def latency_s(replica: Replica) -> Floats:
         "recurrent": rates.recurrent_layer_s,
     }
     return chains_s + attention.total(shape.attention, lambda kind: added_s.get(kind.kind, 0.0))
-
-
-def launch_s(replica: Replica) -> Floats:
-    """The host's time to issue a pass: for each layer, and again for a router and for each part
-    of its attention that is not plain GQA.
-
-    >>> float(launch_s(example_replica(moe=True, launch_s=2, part_launch_s=1)))  # 10 x (2 + 1)
-    30.0
-    """
-    shape, rates = replica.work.shape, replica.kernels
-    parts = attention.layers_of(shape.attention, "latent", "indexer", "compressed", "recurrent")
-    return np.asarray(
-        shape.blocks / 2 * rates.launch_s + (shape.moe_layers + parts) * rates.part_launch_s
-    )
 
 
 def tp_s(replica: Replica, load: Load) -> Floats:

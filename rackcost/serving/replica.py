@@ -173,6 +173,6 @@ def _kernels(
         "dispatch_bytes": FORMATS[precision].weight_bytes if is_native else BF16_BYTES,
         "activation_passes": fitted["activation_passes"],
         **{f"{n}_s": us * MICRO * fitted["latency_factor"] for n, us in floors_us.items()},
-        **{f"{n}_s": fitted[f"{n}_us"] * MICRO for n in ("request", "launch", "part_launch")},
+        **{f"{n}_s": fitted[f"{n}_us"] * MICRO for n in ("request", "launch")},
         **{name: fitted[name] for name in as_fitted},
     }
