@@ -36,7 +36,7 @@ from rackcost.inputs.options import Option
 from rackcost.network.placements import PACKED, Placement
 from rackcost.training import calculator as step_time
 from rackcost.training.columns import GPUS, Habits, Memory, Parallel, StepFacts, StepTime, Training
-from rackcost.training.memory import counted_gib
+from rackcost.training.memory import MISFIT_NOTE, counted_gib
 from rackcost.training.placed import packed, resolve
 from rackcost.training.setup import given_layout, setup_of
 from rackcost.training.terms import GROUPS
@@ -117,12 +117,19 @@ def _assumed(rows: Rows) -> list[Option]:
 def _with_verdict(rows: Rows) -> Rows:
     row, memory_gib = rows.row(), rows[Measured.measured_memory_gib]
     rows[Verdict.comparable_memory_gib] = counted_gib(rows, rows[Measured.memory_kind])
+    is_over = memory_gib > rows[Memory.usable_gib]
     rows.note(
         f"The run used more memory than a GPU of {row[Hardware.system]} has: check --system.",
-        memory_gib > rows[Memory.usable_gib],
+        is_over,
     )
     if not row.has(MEASURED_STEP_S):
         return rows.set({Verdict.verdict: NOT_MEASURED})
+    rows.context.notes.pop(MISFIT_NOTE, None)  # it ran, so it fits
+    rows.note(
+        "The job ran, but is predicted not to fit in memory: check --system and --recompute. "
+        "`rackcost calibrate runs` learns a peak that is lower than predicted.",
+        ~is_over & (rows[StepTime.fits] == 0),
+    )
     measured_s, step_s = row[MEASURED_STEP_S], row[StepTime.step_time_s]
     rows.note(
         f"The step is over {_SUSPECT_RATIO:.0f} times off the prediction: check --system first.",

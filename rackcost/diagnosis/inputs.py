@@ -36,6 +36,7 @@ _LEAST_SHAPE = ("layers", "hidden", "heads")
 _SAME_MODEL = (*_LEAST_SHAPE, "kv_heads", "ffn", "gated", "experts", "expert_ffn", "kv_lora_rank")
 _MAD_TO_DEVIATION = 1.4826  # of a normal distribution
 _FEWEST_FOR_JITTER = 3
+_MOST_CAUSES = 6
 _Inputs = dict[str, Value]
 
 
@@ -54,7 +55,7 @@ def system_of(call: Rows, gpu: str) -> str:
         )
     typed = catalog.system(call.row()[Hardware.system])
     if named and catalog.system(named[0]).accelerator != typed.accelerator:
-        call.note(f"The log names {quote(gpu)}, but {typed.name} has {typed.accelerator}.")
+        call.note(f"The log names {quote(gpu.strip())}, but {typed.name} has {typed.accelerator}.")
     return typed.name
 
 
@@ -109,7 +110,13 @@ def _agrees(model: Model, sizes: dict[str, float], names: Sequence[str]) -> bool
 def _checked(run: Run, name: str, value: Value) -> Value:
     fix = f"give {as_flag(name)}"
     if value != value:
-        causes = listing(f"{key} is {quote(text)}" for key, text in run.settings.unreadable.items())
+        unread = [f"{key} is {quote(text)}" for key, text in run.settings.unreadable.items()]
+        if len(unread) > _MOST_CAUSES:  # so many that the file's form is at fault
+            raise InputError(
+                f"in {run.name} {unread[0]}, and {len(unread) - 1} more settings are unreadable "
+                "too: give the job's output as plain text, with its values resolved"
+            )
+        causes = listing(unread)
         raise InputError(f"in {run.name} {causes}, which rackcost cannot use: {fix}")
     try:
         return _OPTIONS[name].parse(value if isinstance(value, str) else float(value))

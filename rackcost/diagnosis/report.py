@@ -14,6 +14,7 @@ from rackcost.diagnosis.columns import (
     Measured,
     Verdict,
 )
+from rackcost.diagnosis.readers.settings import BRIDGE, MEGATRON
 from rackcost.engine.calculator import Result
 from rackcost.engine.rows import Row, Rows
 from rackcost.errors import listing
@@ -83,9 +84,10 @@ def _verdict(row: Row) -> str:
         misfit = (
             f"It does not fit, by {short}: `rackcost step-time` searches for a layout that does.\n"
         )
+        which = ", which is the last" * (row[Measured.framework] in (MEGATRON, BRIDGE))
         return misfit * (row[StepTime.fits] == 0) + (
-            "No step is timed here. Add the log of the rank that prints steps, which in Megatron "
-            "is the last, or give --measured-step-time-s."
+            f"No step is timed here. Add the log of the rank that prints steps{which}, or give "
+            "--measured-step-time-s."
         )
     is_cut = row[StepTime.throughput_loss] > 0
     words = {

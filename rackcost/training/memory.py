@@ -27,6 +27,11 @@ _MOST_ROUNDS = 5
 _MOST_GPUS_IN_A_NODE = 128  # that are tried one by one
 _ROWS_AT_ONCE = 256
 
+MISFIT_NOTE = (
+    "A layout does not fit in memory: its time stands, with fits false and the gap in "
+    "memory_shortfall_gib."
+)
+
 
 def set_memory(rows: Rows, setup: Setup, layout: Layout, held: Footprint, peak: Peak) -> None:
     stage, headroom = peak.stage, setup.usable_bytes - peak.total_bytes
@@ -52,11 +57,7 @@ def set_memory(rows: Rows, setup: Setup, layout: Layout, held: Footprint, peak: 
             take(setup, short), take(layout, short), take(held, short)
         )
     rows[Memory.recompute_layers_to_leave_margin] = layers
-    rows.note(
-        "A layout does not fit in memory: its time stands, with fits false and the gap in "
-        "memory_shortfall_gib.",
-        headroom < 0,
-    )
+    rows.note(MISFIT_NOTE, headroom < 0)
     rows.note(
         "A layout leaves less memory free than --memory-margin, so it may run out: see "
         "memory_is_tight and headroom_gib.",

@@ -106,6 +106,18 @@ def test_a_job_that_cannot_run_or_cannot_fit(cli, refused):
     assert "It does not fit" in cli("diagnose train.log --seq-len 512k --global-batch 256").words
 
 
+def test_a_job_that_ran_is_not_said_to_lack_memory(cli):
+    write(5.0)
+    notes = cli("diagnose train.log --seq-len 512k --global-batch 256").err
+    assert "The job ran" in notes
+    assert "does not fit" not in notes
+
+
+def test_a_log_in_another_form_gets_one_cause(refused):
+    write(**{key: f'{value}",' for key, value in JOB.items()})
+    assert "as plain text" in refused("diagnose train.log")
+
+
 def test_torchtitans_rate_is_for_one_gpu():
     with open("train.log", "w") as file:
         file.write("step: 500  loss: 1.0  memory: 60.00GiB(70%)  tps: 8,192  mfu: 1%\nx\n")

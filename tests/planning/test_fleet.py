@@ -92,6 +92,10 @@ def test_the_verdict_turns_at_the_break_even(cli):
     assert cli("fleet --racks 8 --price 1").out.startswith("Rent 8 racks")
 
 
+def test_a_payback_after_the_end_of_life_says_so(cli):
+    assert "after its life ends" in cli("fleet --racks 1 --price 4 --utilization 30%").words
+
+
 def test_a_quote_narrows_the_error():
     assert one(racks=8, price=2.2).verdict == "too close to call"
     assert one(racks=8, price=2.2, capex_usd_per_gpu=54_167).verdict == "buy"

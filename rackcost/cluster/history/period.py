@@ -156,7 +156,7 @@ def _window(rows: Rows, jobs: Accounting, source: Source, since: float, until: f
         raise InputError(
             f"the period from {time_label(window.since)} to {time_label(window.until)} "
             + (f"is over {_LONGEST_YEARS} years" if window.seconds > 0 else "holds no time")
-            + f": give --start and --end; the runs last from {time_label(first)} to "
+            + f": choose --start and a later --end; the runs last from {time_label(first)} to "
             + time_label(last)
         )
     slack, has_racks = _EARLY_SHARE * window.seconds, rows.given(Inputs.topology)[0]

@@ -22,7 +22,6 @@ from rackcost.cluster.history.columns import (
 from rackcost.engine.calculator import Result
 from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Row, Rows
-from rackcost.errors import listing
 from rackcost.formulas.arrays import SECONDS_PER_DAY, SECONDS_PER_HOUR
 from rackcost.output.pages import Field, price_line, table
 from rackcost.output.terminal import Block, count, counted, duration, number, percent, usd
@@ -178,8 +177,11 @@ def _failures(result: Result[Any], row: Row) -> list[Block]:
             f"(--interval-s): they lost {number(row[Summary.estimated_lost_gpu_hours])} GPU-hours "
             "of work"
         )
-        parts = (row[Summary.estimated_node_fail_usd], row[Summary.estimated_preempted_usd])
-        words += f", worth {listing(map(usd, parts))}" * row.has(Summary.estimated_lost_usd) + "."
+        worth = (
+            f", worth {usd(row[Summary.estimated_node_fail_usd])} to failures and "
+            f"{usd(row[Summary.estimated_preempted_usd])} to preemption"
+        )
+        words += worth * row.has(Summary.estimated_lost_usd) + "."
     if not (repeating := row[Summary.repeating_nodes]):
         return [words + " No node failed twice." * (row[Summary.node_failures] > 1)]
     fields = [

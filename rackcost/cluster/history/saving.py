@@ -46,8 +46,8 @@ def save(history: History) -> None:
         )
     else:
         scenario.note(
-            f"No rate and no system was saved: {rates[0][Rate.observations]:.0f} failures are too "
-            f"few to fit from. It takes {LEAST_FAILURES}: capture a longer period."
+            f"No rate and no system was saved: a fit takes {LEAST_FAILURES} failures, and "
+            f"{rates[0][Rate.observations]:.0f} is too few. Capture a longer period."
         )
     with locked(folder):
         path, new = _with_job_mix(history, folder, name, source)

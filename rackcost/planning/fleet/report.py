@@ -38,7 +38,7 @@ _TOKENS = (
     Field(Tokens.usd_per_billion_tokens, "a billion\ntokens,\nowned", usd),
     Field(Tokens.rented_usd_per_billion_tokens, "rented", usd),
     Field(Tokens.useful_tokens_per_day, "tokens\na day", large),
-    Field(Tokens.useful_tokens_per_day_per_mw, "a day\nand MW", large),
+    Field(Tokens.useful_tokens_per_day_per_mw, "tokens\na day\nper MW", large),
     Field(
         Verdict.premium_vs_best,
         "over\nthe best",
@@ -52,9 +52,7 @@ _BUY_OR_RENT = (
     Field(Owned.owned_usd_per_gpu_hour, "owned,\na GPU-\nhour", usd),
     Field(Priced.usd_per_gpu_hour, "rent", usd),
     Field(Owned.owned_usd_per_useful_gpu_hour, "owned,\na useful\nGPU-hour", usd),
-    Field(
-        Rented.break_even_utilization, "break-\neven, if\nby use", lambda value: percent(value, 0)
-    ),
+    Field(Rented.break_even_utilization, "break-\neven\nutil.", lambda value: percent(value, 0)),
     Field(
         Rented.payback_months, "payback,\nmonths", lambda m: "never" if m == np.inf else count(m)
     ),

@@ -67,7 +67,7 @@ INPUTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "price": ("rent", lambda price: f"${price:,.2f}"),
     "speed": (
         "speed",
-        lambda factor: percent(factor - 1, 0 if abs(factor - 1) > 0.01 else 1, True),
+        lambda factor: f"{factor:.{2 if abs(factor - 1) > 0.01 else 3}f}x predicted",
     ),
     "kw_per_gpu": ("kW a GPU", number),
     "utilization": ("utilization", lambda value: percent(value, 0)),
@@ -220,7 +220,8 @@ def break_evens(line: Row) -> list[tuple[str, str]]:
 
 def likely_range(line: Row) -> str:
     show = INPUTS[line[Sensitivity.input]][1]
-    return f"{show(line[Sensitivity.low]).removesuffix(' years')} to {show(line[Sensitivity.high])}"
+    low, high = show(line[Sensitivity.low]), show(line[Sensitivity.high])
+    return f"{low.partition(' ')[0]} to {high.removesuffix(' predicted')}"
 
 
 def _reversal(lines: Rows) -> str:
@@ -302,10 +303,14 @@ def _payback(row: Row) -> str:
     if not np.isfinite(plain):
         return "The rent saved never repays the capital."
     alone = " alone, without the sale," * (row[Own.residual_value] > 0)
-    text = f"The rent saved{alone} repays the capital in {counted(round(plain, 1), 'month')}"
+    months = counted(round(plain, 1 if plain < 100 else 0), "month")
+    life = row[Own.years] * MONTHS_PER_YEAR
+    if plain > life:
+        return f"The rent saved{alone} would repay the capital in {months}, after its life ends."
+    text = f"The rent saved{alone} repays the capital in {months}"
     if not np.isfinite(discounted):
         return f"{text}, but never with its interest."
-    late = ", after the end of its life" * (discounted > row[Own.years] * MONTHS_PER_YEAR)
+    late = ", after the end of its life" * (discounted > life)
     return f"{text}, or {figure(round(discounted, 1), 3)} with interest{late}."
 
 
