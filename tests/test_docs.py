@@ -65,15 +65,6 @@ def test_the_reference_is_current_and_covers_every_command_option_and_column():
         assert [each for each in names if f"`{each}`" not in section] == []
 
 
-def test_the_accuracy_tables_are_what_validate_prints(cli):
-    page = cli("validate").out
-    assert page.split("\n\n")[1] in (ROOT / "docs" / "accuracy.md").read_text(encoding="utf-8")
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    headlines = re.findall(r"\| ([\d.]+)% \| ([\d.]+)% \|", readme)
-    assert len(headlines) == 6
-    assert all(f"{median}/{p90}" in page for median, p90 in headlines)
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))

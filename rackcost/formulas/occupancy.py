@@ -125,7 +125,7 @@ class FreeSlices:
         """
         gained = self._after // slice_nodes - self._before // slice_nodes
         since_start = np.cumsum(np.bincount(self._place, gained, self._edges))[:-1]
-        return (since_start + (self._rack_nodes // slice_nodes).sum()).astype(np.int32)
+        return np.asarray(since_start + (self._rack_nodes // slice_nodes).sum(), np.int32)
 
 
 def by_period(start: Floats, end: Floats, rate: Floats, edges: Floats) -> Floats:
@@ -139,7 +139,8 @@ def by_period(start: Floats, end: Floats, rate: Floats, edges: Floats) -> Floats
     period = np.minimum(np.searchsorted(edges, time, "right") - 1, periods - 1)
     carried = np.append(0, np.cumsum(np.bincount(period, change, periods))[:-1])
     within = np.bincount(period, change * (edges[period + 1] - time), periods)
-    return np.maximum(np.round(carried * np.diff(edges) + within, 4), 0)  # the rates cancel
+    total: Floats = np.round(carried * np.diff(edges) + within, 4)  # the rates cancel
+    return np.maximum(total, 0)
 
 
 def racks_needed(job_nodes: Floats, rack_nodes: Ints) -> Ints:

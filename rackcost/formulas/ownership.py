@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas.arrays import Floats, Numbers
+from rackcost.formulas.arrays import Bools, Floats, Numbers
 
 MONTHS_PER_YEAR = 12.0
 HOURS_PER_MONTH = 730.0
@@ -118,7 +118,7 @@ def payback_months(
     12.0
     """
 
-    def is_repaid(months: Floats) -> Floats:
+    def is_repaid(months: Floats) -> Bools:
         rent = rent_usd_per_month * annuity(months, cost_of_capital, decline)
         return rent - running_usd_per_month * annuity(months, cost_of_capital) >= capex_usd
 

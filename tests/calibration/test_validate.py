@@ -1,5 +1,8 @@
 """Accuracy may not fall back, and the held-out figures must really be held out."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,6 +45,33 @@ def test_accuracy_does_not_fall_back(summary):
         for kind in ("fitted", "held_out"):
             assert summary.at[name, f"{kind}_median"] <= median, name
             assert summary.at[name, f"{kind}_p90"] <= p90, name
+
+
+def test_the_manuals_figures_are_those_of_validate(summary):
+    root = Path(__file__).parents[2]
+    block = (root / "docs" / "accuracy.md").read_text(encoding="utf-8").split("```")[3]
+    lines = re.findall(r" (\d+) +(?:-|\S+[/%]\S*) +([\d.]+/[\d.]+|[\d.]+%) ", block)
+    assert lines == [
+        (
+            str(row.measurements),
+            f"{100 * row.held_out_median:.1f}/{100 * row.held_out_p90:.1f}"
+            if row.held_out_median == row.held_out_median
+            else f"{row.held_out_wrong:.1%}",
+        )
+        for row in summary.itertuples()
+    ]
+    readme = (root / "README.md").read_text(encoding="utf-8")
+    headlines = re.findall(r"\| ([\d.]+)% \| ([\d.]+)% \|", readme)
+    assert len(headlines) == 6
+    assert {"/".join(pair) for pair in headlines} <= {errors for _, errors in lines}
+
+
+def test_the_page_is_the_manuals(cli):
+    words = " ".join(
+        (Path(__file__).parents[2] / "docs" / "accuracy.md").read_text("utf-8").split()
+    )
+    table = cli("validate collectives").out.split("\ncollectives\n")[1].split("\n\n")[0]
+    assert " ".join(table.split()) in words
 
 
 def test_published_runs_fit_in_memory_and_lie_in_their_bands():

@@ -5,7 +5,7 @@ import json
 import math
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
@@ -298,7 +298,6 @@ EDITS = st.tuples(
 )
 
 
-@settings(max_examples=100)
 @given(st.sampled_from(list(FORMS.values())), st.lists(EDITS, min_size=1, max_size=3))
 def test_any_damage_gives_a_finite_fit_or_a_message(tmp_path_factory, text, edits):
     for place, cut, scrap in edits:

@@ -47,7 +47,7 @@ def _is_later_output(sheet: Sheet, columns: Sequence[Column]) -> bool:
     statuses = sheet.columns[sheet.headers.index("status")].tolist()
     answers = [c for c in columns if not isinstance(c, Option) and not c.needs and not c.unless]
     first, later = (
-        np.mean([c.name in sheet.headers for c in answers if (c.release > 1) == is_later] or [1])
+        np.mean([c.name in sheet.headers for c in answers if (c.release > 1) == is_later] or [True])
         for is_later in (False, True)
     )
     return "ok" in map(str, statuses) and bool(later >= first / 2)
