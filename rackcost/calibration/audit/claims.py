@@ -13,6 +13,7 @@ from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import BITS_PER_BYTE, HOURS_PER_DAY, SECONDS_PER_MINUTE
 from rackcost.network.placements import SCATTERED, Placement
+from rackcost.output.terminal import counted
 from rackcost.planning.columns import Cost
 from rackcost.reliability.checkpoint.columns import Goodput, Losses
 from rackcost.reliability.columns import Rates
@@ -213,10 +214,10 @@ def _preemption(rows: Rows) -> Finding:
     row = rows.row()
     freed = row[Wanted.want] - row[Planned.free_slices]
     return Finding(
-        f"{freed:.0f} slices for ${row[Planned.plan_cost_usd]:,.0f}",
+        f"{counted(freed, 'slice')} for ${row[Planned.plan_cost_usd]:,.0f}",
         _verdict(rows.size > 0, ONLY_IF),
         f"The jobs save often and may be stopped, and their racks have enough healthy nodes. In a "
-        f"made-up cluster of four racks, preempting {rows.size} jobs pays back in "
+        f"made-up cluster of four racks, preempting {counted(rows.size, 'job')} pays back in "
         f"{row[Planned.payback_hours]:.2g} hours. Your own snapshot gives your figure.",
     )
 
