@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sized
+from datetime import date
 
 import numpy as np
 
@@ -46,6 +47,10 @@ def parse_flag(option: Option, typed: object, note: Callable[[str], None]) -> li
 def _items(typed: object) -> list[Value]:
     if isinstance(typed, str | bytes | os.PathLike):
         return [os.fsdecode(typed)]
+    if isinstance(typed, date):
+        return [typed.isoformat()]
+    if hasattr(typed, "columns"):  # a DataFrame, which would be read as its headers
+        raise InputError("cannot be a table: give a column of it, or save it and give the path")
     if isinstance(typed, np.ndarray):
         typed = typed.tolist()
     if isinstance(typed, Iterable):

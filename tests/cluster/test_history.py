@@ -56,6 +56,12 @@ def gpu_hours(**options):
 HOURS = {"completed": 640, "node_fail": 80, "preempted": 8}
 
 
+def test_python_takes_dates_and_refuses_a_table_for_a_path(write):
+    assert gpu_hours(start=datetime.datetime(2026, 3, 2, 9)) == {"completed": 64}
+    with pytest.raises(rackcost.InputError, match="give the path"):
+        rackcost.history(jobs=rackcost.show_systems())
+
+
 def aligned(write, width):
     rows = [HEADER, ["-" * width] * len(HEADER), *RUNS]
     cells = [[c.rjust(width) if len(c) <= width else c[: width - 1] + "+" for c in r] for r in rows]
