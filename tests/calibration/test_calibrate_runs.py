@@ -107,6 +107,12 @@ def test_memory(factor):
     assert np.median(ours.memory_gib / runs.memory_gib) == pytest.approx(factor, rel=0.03)
 
 
+def test_a_guessed_batch_is_pointed_out(cli, tmp_path):
+    (tmp_path / "runs.csv").write_text("model,gpus,tp,pp,measured_step_time_s\nllama3-8b,8,1,1,5\n")
+    assert "give global_batch" in cli("calibrate runs runs.csv").err
+    assert "global_batch" not in cli("calibrate runs runs.csv --global-batch 64 --seq-len 8k").err
+
+
 def test_logs_are_runs_too(cli):
     page = cli(
         "calibrate runs builtin:examples/megatron.log --placement 14+18 --explain --plot a.svg"

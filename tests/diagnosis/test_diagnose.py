@@ -118,6 +118,11 @@ def test_a_log_in_another_form_gets_one_cause(refused):
     assert "as plain text" in refused("diagnose train.log")
 
 
+def test_a_time_with_an_exponent():
+    write(5.0, extra=" iteration 4/ 99 | elapsed time per iteration (ms): 7.0E+03 |")
+    assert diagnose().measured_step_time_s == 6
+
+
 def test_torchtitans_rate_is_for_one_gpu():
     with open("train.log", "w") as file:
         file.write("step: 500  loss: 1.0  memory: 60.00GiB(70%)  tps: 8,192  mfu: 1%\nx\n")

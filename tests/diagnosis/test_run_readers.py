@@ -312,6 +312,17 @@ def test_an_older_torchtitan_log_with_a_pipeline(read):
     assert (steady(run), run.memory_gib, run.memory_kind) == ([1 / 2000], 41.5, "reserved")
 
 
+def test_a_torchtitan_that_counts_its_batch_in_tokens(read):
+    text = titan(
+        "Building device mesh with parallelism: pp=1, dp_replicate=1, dp_shard=8, cp=1, tp=1, ep=1",
+        "Trainer is initialized with 16384 tokens per DP rank, 262144 tokens per train step, "
+        "gradient accumulation steps 2, maximum context length 8192, total steps 9 (warmup 2)",
+        "Converted Linear layers to NVFP4Linear",
+    )
+    assert stated(read(text), "seq_len global_batch micro_batch") == [8192, 32, 2]
+    assert stated(read(text), "precision") == ["nvfp4"]
+
+
 def test_torchtitans_experts_are_no_further_gpus(read):
     mesh = (
         "Building device mesh with parallelism: pp=1, dp_replicate=1, dp_shard=8, cp=2, tp=1, ep=4"

@@ -131,6 +131,11 @@ def _note_doubts(rows: Rows) -> None:
             "check the row's system, batch and unit",
         ),
         (
+            ~(rows.given(Training.global_batch) & rows.given(Training.seq_len)),
+            "The tokens of a step are not given in full, so the model's usual ones are assumed",
+            "give global_batch and seq_len, or the fit takes a wrong guess for the site's speed",
+        ),
+        (
             ~rows.blank(Search.searched),
             "A layout is not given in full, so the fastest is assumed",
             "give what ran",

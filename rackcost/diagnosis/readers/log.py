@@ -34,7 +34,7 @@ _SCRIPT_ENDINGS = (".sh", ".bash", ".sbatch", ".slurm", ".sub", ".py")
 # If one of these changes in a restart, the steps before it were another job's.
 _JOB_KEY = re.compile(
     r"(parallel_size|_degree|batch_size|world_size|seq_len|seq_length|granularity|\bnum_layers"
-    r"|\bhidden_size|\bfp8|dispatcher_type|log\.(mesh|model|recompute))$"
+    r"|\bhidden_size|\bfp8|dispatcher_type|log\.(mesh|model|recompute|\w+_tokens))$"
 )
 _START = "log.start"
 
@@ -58,6 +58,8 @@ _FACTS = {
     r"|Building (?P<model>[\w.]+ (?:\d[\w.-]*|debug\w*))(?: with (?P<model_args>.*))? ?$",
     "initialized with local batch size": r"local batch size (?P<local_batch>\d+)"
     r"(?:.*global batch size (?P<global_batch>\d+))?(?:.*sequence length (?P<seq_len>\d+))?",
+    " tokens per DP rank, ": r"with (?P<local_tokens>\d+) tokens per DP rank, (?P<step_tokens>\d+) "
+    r"tokens per train step.*maximum context length (?P<seq_len>\d+)",
     "Training starts at step": r"(?P<start>starts)(?:.*local batch size (?P<local_batch>\d+)"
     r".*global batch size (?P<global_batch>\d+).*sequence length (?P<seq_len>\d+))?",
     "INFO - Applied ": r"Applied (?:(?P<recompute>\w+) activation checkpointing"
@@ -65,6 +67,7 @@ _FACTS = {
     " microbatches and ": r"(?P<micro_batches>\d+) microbatches and (?P<stages>\d+) stages",
     " training active": r"(?P<quantized>Float8|MXFP8|NVFP4)[\w ]* training active",
     "INFO - Swapped to ": r"Swapped to (?P<quantized>Float8|MX)",
+    "INFO - Converted ": r"Converted .* to (?:dynamic )?(?P<quantized>Float8|MXFP8|NVFP4)",
     " capacity: ": r"[A-Z]+ capacity: (?P<gpu>.*) with ",
     "GPU 0: NVIDIA ": r"GPU 0: (?P<gpu>[^(]*)",
     "_NODELIST": r"SLURM_(?:JOB_)?NODELIST ?[=:] ?'?(?P<nodelist>[\w.,\[\]-]+)",

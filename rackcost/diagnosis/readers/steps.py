@@ -27,7 +27,7 @@ MEGATRON_LINE = StepLine(
     "elapsed time per iteration (",
     re.compile(
         r"iteration +(\d{1,12})/ *\d+ *\|(?:[^|\n]*+\|){0,6}? *elapsed time per iteration "
-        r"\((m?)s\): *(\d{1,12}\.\d+|\d{1,12}(?=[ /|]))"
+        r"\((m?)s\): *(\d{1,12}\.\d+(?:[eE][+-]\d\d?)?|\d{1,12}(?=[ /|]))"
         r"(?:(?:[^|\n]*+\|){1,12}? *global batch size: *(\d{1,12})\s)?"
     ),
 )

@@ -142,6 +142,11 @@ def _job(settings: Settings, typed: dict[str, float], is_config: bool) -> _Input
     local = number("log.local_batch", "training.local_batch_size", "training.batch_size")
     batch = number("log.global_batch", "training.global_batch_size")
     found: _Inputs = {"seq_len": number("log.seq_len", "training.seq_len")}
+    if length := typed.get("seq_len", number("log.seq_len")):  # from 0.4 it counts tokens
+        local, batch = (
+            tokens / length if (tokens := number(key)) and not tokens % length else sequences
+            for key, sequences in (("log.local_tokens", local), ("log.step_tokens", batch))
+        )
     found["global_batch"] = None if batch == -1 else batch
     if not degrees:
         return found
