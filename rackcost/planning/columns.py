@@ -76,6 +76,9 @@ class Request(Columns, prefix="request:"):
     ranking = Column("count", "Rivals with the same one are ranked together; blank if alone.")
     rounds_batch = Column("switch", "The batch is a default, and shrinks to divide evenly.")
     for_speed = Column("switch", "The fastest is wanted, rather than the cheapest.")
+    is_baseline = Column(
+        "switch", "Savings are counted against it, so any cheaper layout is wanted."
+    )
     number = Column("count", "Rows with the same one are sizes of one request.")
     any_size = Column("switch", "Only racks are given.")
     step_gpus = Column("count", "Sizes from this one up are multiples of this.")

@@ -37,6 +37,7 @@ class Contests:
         self.prices = np.full(2 * (rivals.max() + 1), np.inf)
         self.error = np.full(rivals.max() + 1, LEAST_EXTRAPOLATION_ERROR)
         self.error[rivals[spine_slowdown(sizes) > 1]] = 1  # there, no layout is measured
+        self.error[rivals[sizes.get(Request.is_baseline) == 1]] = 1
         # At a default batch a layout's speed for each GPU hardly depends on the size.
         ranking = np.where(sizes[Request.rounds_batch] == 1, sizes.get(Request.ranking), np.nan)
         self.ranking = np.zeros(rivals.max() + 1, np.intp)

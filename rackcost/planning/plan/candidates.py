@@ -81,6 +81,8 @@ def _requests(rows: Rows) -> Rows:
     every = join([part for part in parts if part.size])
     is_plan = every.blank(PlanTerms.baseline) & (every[Request.for_speed] == 0)
     every[Request.ranking] = np.where(is_plan, every.origin, np.nan)
+    size = every[Job.slice]
+    every[Request.is_baseline] = (size == 1) | (size == every[Hardware.nodes_per_domain])
     return every.set({Request.rivals: np.arange(every.size)})
 
 
