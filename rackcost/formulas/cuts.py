@@ -13,7 +13,8 @@ from rackcost.formulas.slice_counts import Rack, rack_law
 from rackcost.formulas.spares import down_distribution, p_more_down, per_state, total
 
 _EXACT_RACKS = 512  # for a longer job, Q falls at the rate that it has over the last half of these
-_MANY_SHORT_RACKS = 6  # some 20 racks at the default rates, for a slice that divides the rack
+# Racks that lack a slice, before their ends fall anywhere: more where a rack has many slices.
+_MANY_SHORT_RACKS, _SHORT_RACKS_A_SLICE = 6, 0.75
 _NEGLIGIBLE = 1e-9
 
 
@@ -47,7 +48,7 @@ def smallest_piece_law(
 def ends_anywhere(rack: Rack, slices: Floats) -> Bools:
     """Whether so many of a job's racks lack a slice that their ends may fall on any slice.
 
-    >>> ends_anywhere(Rack(*np.array([[18], [1], [0.02], [0], [1]])), np.array([64, 512])).tolist()
+    >>> ends_anywhere(Rack(*np.array([[18], [1], [0.02], [0], [1]])), np.array([512, 900])).tolist()
     [False, True]
     """
     most = rack.nodes // rack.slice_nodes
@@ -55,7 +56,8 @@ def ends_anywhere(rack: Rack, slices: Floats) -> Bools:
     each = take(rack, first)
     down = down_distribution(each.nodes, each.unavailability)
     p_short = p_more_down(down, each.nodes % each.slice_nodes)[place]
-    return np.asarray((most > 1) & (slices / most * p_short >= _MANY_SHORT_RACKS))
+    many = np.maximum(_MANY_SHORT_RACKS, _SHORT_RACKS_A_SLICE * most)
+    return np.asarray((most > 1) & (slices / most * p_short >= many))
 
 
 def law_if_ends_anywhere(rack: Rack, slices: Floats, group_nodes: Floats) -> Floats:

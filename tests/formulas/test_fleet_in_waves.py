@@ -158,3 +158,13 @@ def test_a_very_long_job_is_cut_as_often_as_its_racks_lose_a_slice():
 def test_with_instant_repairs_a_lone_node_falls_short_at_every_failure(u):
     lone = rack(1, u, rho=0.3, nodes=1)
     assert fleet.shortfalls_per_day(lone, *columns(1, 1, 490, 0)) == pytest.approx(1 / 490, 1e-4)
+
+
+@pytest.mark.parametrize(("size", "group"), [(1, 16), (1, 128), (2, 16), (2, 64), (3, 8)])
+def test_the_closed_form_is_near_the_law_of_cuts_from_where_it_takes_over(size, group):
+    sizes = np.arange(1.0, 200) * np.lcm(size, group) / size
+    job = rack(size), sizes[cuts.ends_anywhere(rack(size), sizes)][:1], *columns(group)
+    exact = cuts.smallest_piece_law(job[0], *columns(np.inf), *job[1:])
+    speeds = np.append(1, 1 - 0.1 / np.arange(1, 19))  # gradients leave through the smallest piece
+    quick = cuts.mean_speed(cuts.law_if_ends_anywhere(*job), speeds)
+    assert quick == pytest.approx(cuts.mean_speed(exact, speeds), abs=0.01)
