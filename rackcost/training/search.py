@@ -205,11 +205,20 @@ def _front_runners(owner: Ints, shortfall: Floats, bound_s: Floats) -> Ints:
 
 
 def _least_shortfall_bytes(setup: Setup, grids: Layout) -> Floats:
-    """With no interleaving and every layer recomputed, as far as those are open."""
-    leanest = grids._replace(
-        vpp=np.fmax(grids.vpp, 1), recompute=np.nan_to_num(grids.recompute, nan=FULL)
-    )
-    return _with_shortfall(setup, leanest)[1]
+    """With no interleaving and every layer recomputed, as far as those are open. EP overlap holds
+    a further chunk, so with experts a fine interleaving may fit where none does not."""
+    grids = grids._replace(recompute=np.nan_to_num(grids.recompute, nan=FULL))
+    shortfall = np.array(_with_shortfall(setup, grids._replace(vpp=np.fmax(grids.vpp, 1)))[1])
+    at = np.flatnonzero((shortfall > 0) & np.isnan(grids.vpp) & (grids.ep > 1) & (grids.pp > 1))
+    if len(at):
+        some, finest = take(setup, at), take(grids, at)
+        finest = finest._replace(vpp=grid.stage_layers(some.job, finest))
+        at = at[_with_shortfall(some, finest)[1] == 0]
+    if len(at):
+        chunked = Candidates(take(setup, at).job, np.arange(len(at)), take(grids, at)).with_chunks()
+        at = at[chunked.owner]
+        np.minimum.at(shortfall, at, _with_shortfall(take(setup, at), chunked.layouts)[1])
+    return shortfall
 
 
 def _bound_s(setup: Setup, owner: Ints, grids: Layout, placements: Labels) -> Floats:

@@ -61,3 +61,11 @@ def test_recompute_is_the_least_that_fits():
     assert found.recompute[0] == "full"
     pinned = rackcost.step_time(**job, recompute="full", recompute_layers=[layers - 1, layers])
     assert pinned.fits.tolist() == [False, True]
+
+
+def test_a_grid_that_fits_only_when_finely_interleaved_is_found():
+    job = {"model": "deepseek-v3", "gpus": 2112, "global_batch": 15360, "placement": "packed"}
+    job |= {"pp": 3, "ep": 64, "micro_batch": 2, "recompute": "selective"}
+    pinned = rackcost.step_time(**job, tp=2, cp=1, etp=1, vpp=11).iloc[0]
+    assert not pinned.memory_is_tight
+    assert rackcost.step_time(**job).step_time_s[0] <= pinned.step_time_s
