@@ -72,7 +72,7 @@ def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
             f"have {working} up {often}.{_waves(row, 'node')}"
         )
         points = [_field_range(row, "nodes"), _owned(row, "node")]
-    short = f"The pool runs dry about {times(row[Capacity.shortfalls_per_year])} times a year."
+    short = f"The pool runs dry {_how_often(row)}."
     return [verdict, _bullets([short, _idle(row), *points])]
 
 
@@ -134,8 +134,8 @@ def _buy(row: Row) -> str:
     priced = f" ({usd(cost)} a day)" if cost >= 0 else ""
     return (
         f"Buy {counted(row[Capacity.racks_needed], 'rack')}{priced} and use {_cut(row)}. "
-        f"They fall short of {counted(row[Sizing.slices_needed], 'slice')} about "
-        f"{times(row[Capacity.shortfalls_per_year])} times a year.{_waves(row, 'rack')}"
+        f"They fall short of {counted(row[Sizing.slices_needed], 'slice')} "
+        f"{_how_often(row)}.{_waves(row, 'rack')}"
     )
 
 
@@ -191,9 +191,10 @@ def _field_range(row: Row, noun: str) -> str:
         count(needed) if needed > 0 else "millions of"
         for needed in (row[Capacity.racks_needed_low], row[Capacity.racks_needed_high])
     )
+    takes = f"from {low} to {high} {noun}" if low != high else f"the same number of {noun}"
     return (
         f"Clusters report MTBFs from {best} down to {worst} days for such a node, which takes "
-        f"from {low} to {high} {noun}. `rackcost calibrate outages` measures yours."
+        f"{takes}. `rackcost calibrate outages` measures yours."
     )
 
 
@@ -248,3 +249,9 @@ def _idle(row: Row) -> str:
     if abs(gain) < 10 and row[Fleet.slice] != row[Hardware.nodes_per_domain]:
         text += f" With backfill on both sides the gain is {percent(gain, signed=True)}."
     return text
+
+
+def _how_often(row: Row) -> str:
+    return f"about {times(row[Capacity.shortfalls_per_year])} times a year".replace(
+        "about <", "under "
+    )
