@@ -14,7 +14,7 @@ from rackcost.catalog.tables import open_catalog
 from rackcost.cli.limits import check_before_work, held
 from rackcost.cli.options import OutputOptions, Shared, output_options, path_in
 from rackcost.commands import Command
-from rackcost.engine.calculator import Result, SecondTable
+from rackcost.engine.calculator import FEW_SCENARIOS, Result, SecondTable, quietly
 from rackcost.engine.call import MOST_COMPARED_ROWS, Call
 from rackcost.engine.rows import Rows
 from rackcost.inputs.files.replacing import replacing
@@ -51,7 +51,10 @@ def _write(command: Command, call: Call, output: OutputOptions) -> None:
     if output.streams:
         advice = {column.name for column in call.advice.columns}
         advised = not output.columns or bool(advice & set(map(column_name, output.columns)))
-        blocks = call.itemized(_with_progress(call, advised))
+        answered = _with_progress(call, advised)
+        if advised and call.scenarios.size <= FEW_SCENARIOS:
+            answered = _with_remarks(call, answered)
+        blocks = call.itemized(answered)
         _write_machine((outputs(call, rows, output.columns) for rows in blocks), output)
         return
     rows, first_block = held(call, output, _with_progress(call))
@@ -79,6 +82,13 @@ def _write(command: Command, call: Call, output: OutputOptions) -> None:
         _write_machine([columns], output)
     if explanation:
         sys.stderr.write(render(explanation))
+
+
+def _with_remarks(call: Call, blocks: Iterable[Rows]) -> Iterator[Rows]:
+    for rows in blocks:
+        yield rows
+        if (ran := rows.ok()).size:
+            quietly(call.advice.remark, ran)
 
 
 def _answers(call: Call, rows: Rows, output: OutputOptions) -> list[Output]:

@@ -13,6 +13,7 @@ from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
 
 Details = TypeVar("Details")
+FEW_SCENARIOS = 4  # as many as a page shows side by side
 
 
 def quietly(calculate: Callable[[Rows], Details], rows: Rows) -> Details:
@@ -53,6 +54,8 @@ class Advice(NamedTuple):
     tables: tuple[SecondTable, ...] = ()
     compares: Callable[[Rows], bool] = lambda rows: False  # whether it needs all rows at once
     revises: Callable[[Rows], bool] = lambda rows: False  # answers, so it runs even if not wanted
+    # For a few scenarios that go to CSV or JSON: notes of what only their page would have said.
+    remark: Callable[[Rows], None] = lambda rows: None
 
 
 class Calculator(NamedTuple):

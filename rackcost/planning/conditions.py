@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from rackcost.engine.calculator import FEW_SCENARIOS
+from rackcost.engine.distinct import distinct_values
 from rackcost.engine.models import Recipe
 from rackcost.engine.rows import Row, Rows, join
 from rackcost.inputs.labels import Labels
 from rackcost.network.placements import Placement
 from rackcost.planning import objective
-from rackcost.planning.columns import BUSY, IDLE, Cost, Job, Scheduling
+from rackcost.planning.columns import BUSY, IDLE, OPTIONS, Cost, Job, Scheduling
 from rackcost.planning.pricing import inputs_of, with_cost
 from rackcost.planning.segments import best_with_any_layout, with_advice
 from rackcost.reliability.spares.columns import has_pool
@@ -38,6 +40,23 @@ _ONE = np.zeros(1, np.intp)
 
 def conditions_of_a_job(rows: Rows) -> Rows:
     """For the advised row that loses most: with any layout, and at another batch."""
+    return _conditions(rows, with_batch=True)
+
+
+def note_a_better_layout(rows: Rows) -> None:
+    """For a CSV of one job, which lacks what its page leads with."""
+    found = _conditions(rows, with_batch=False)
+    for row in map(found.row, range(found.size)):
+        job = rows.take(rows.origin == row[Condition.scenario] - 1).row()
+        if row[Condition.matters] and row[Condition.advised_slice] != job[Advised.advised_slice]:
+            rows.note(
+                "advised_slice holds the layout as it is. With --retune it is "
+                f"{row[Condition.advised_slice]:.0f} ({row[Condition.layout]}), which saves more: "
+                "--table conditions has the figures."
+            )
+
+
+def _conditions(rows: Rows, with_batch: bool) -> Rows:
     modelled = rows.take(~rows.blank(StepTime.dp))
     if not modelled.size:
         return _listed(rows, [])
@@ -45,9 +64,10 @@ def conditions_of_a_job(rows: Rows) -> Rows:
     row, found = job.row(), []
     is_open = row.has(Search.searched) and row[Search.searched] != "recompute"
     if is_open and not row[Search.retune] and row[Cost.fits] and not has_pool(job)[0]:
-        found += _with_any_layout(job)
+        found += _with_any_layout(job, _placements_of(job, modelled))
     spreads = row[StepFacts.slowed_part] in _PER_STEP_PARTS
-    if _is_far_above_recipe(job) or (spreads and row[Job.throughput_loss] >= _WORTH_SAYING):
+    hangs = _is_far_above_recipe(job) or (spreads and row[Job.throughput_loss] >= _WORTH_SAYING)
+    if with_batch and hangs:
         found += _at_another_batch(job)
     return _listed(job, found)
 
@@ -76,23 +96,33 @@ def conditions_of_a_plan(plan: Rows) -> Rows:
     return _listed(plan, found)
 
 
-def _with_any_layout(job: Rows) -> list[dict[Any, Any]]:
+def _placements_of(job: Rows, rows: Rows) -> list[Rows]:
+    """The job, and then its other placements if ``rows`` are no more than those."""
+    if rows.size > FEW_SCENARIOS:
+        return [job]
+    inputs = inputs_of(rows).without([Job.slice, Placement.placement])
+    if len(distinct_values(inputs[option] for option in OPTIONS if option in inputs)[0]) > 1:
+        return [job]
+    return [job, *(rows.take(_ONE + at) for at in np.flatnonzero(rows.origin != job.origin[0]))]
+
+
+def _with_any_layout(job: Rows, placements: list[Rows]) -> list[dict[Any, Any]]:
     best = best_with_any_layout(without_searched(inputs_of(job)))
-    if not best.size:
-        return []
+    return [_moved_to(best, placed) for placed in placements] if best.size else []
+
+
+def _moved_to(best: Rows, job: Rows) -> dict[Any, Any]:
     row, share = job.row(), objective.saving(_per_sequence(job), _per_sequence(best))[0]
     loss = max(1 - row[StepTime.packed_step_time_s] / best[Cost.step_time_s][0], 0)
-    return [
-        _record(RETUNE, best.row(), best[Job.slice][0])
-        | {
-            Condition.throughput_loss: loss,
-            Condition.placement_tax_usd_per_day: loss * row[Cost.job_usd_per_day],
-            Condition.price_change: -share,
-            Condition.advice_saves_usd_per_day: share
-            * (row[Cost.total_usd_per_day] - row[Cost.backfill_usd_per_day]),
-            Condition.matters: share > row[Advised.advice_saves_fraction] + objective.TIE,
-        }
-    ]
+    return _record(RETUNE, best.row(), best[Job.slice][0]) | {
+        Condition.scenario: job.origin[0] + 1,
+        Condition.throughput_loss: loss,
+        Condition.placement_tax_usd_per_day: loss * row[Cost.job_usd_per_day],
+        Condition.price_change: -share,
+        Condition.advice_saves_usd_per_day: share
+        * (row[Cost.total_usd_per_day] - row[Cost.backfill_usd_per_day]),
+        Condition.matters: share > row[Advised.advice_saves_fraction] + objective.TIE,
+    }
 
 
 def _at_another_batch(job: Rows) -> list[dict[Any, Any]]:
@@ -147,8 +177,7 @@ def _record(name: str, row: Row, advised: float) -> dict[Any, Any]:
 
 
 def _listed(job: Rows, records: list[Mapping[Any, Any]] | list[dict[Any, Any]]) -> Rows:
+    records = [{Condition.scenario: job.origin[0] + 1, **record} for record in records]
     found = job.only([]).listing(records)
-    if records:
-        found[Condition.scenario] = job.origin[0] + 1
     found[Condition.condition] = Labels.of(record[Condition.condition] for record in records)
     return found.with_blanks(Condition)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rackcost.engine.calculator import Advice, SecondTable
+from rackcost.engine.calculator import FEW_SCENARIOS, Advice, SecondTable
 from rackcost.engine.rows import Rows
 from rackcost.network.placements import PACKED, Placement
 from rackcost.planning.columns import OPTIONS, PREDICTED, Cost
-from rackcost.planning.conditions import conditions_of_a_job
+from rackcost.planning.conditions import conditions_of_a_job, note_a_better_layout
 from rackcost.planning.ledger import with_ledger
 from rackcost.planning.placement import with_slice
 from rackcost.planning.pricing import with_inputs
@@ -32,15 +32,28 @@ def _advise(rows: Rows) -> Rows:
     return with_nodes_in_racks(rows)
 
 
-def _conditions(rows: Rows) -> Rows:
+def _losing_most(rows: Rows) -> Rows:
+    """The advised rows that conditions are for, with their ledgers."""
     placed = rows.take(~rows.blank(Advised.advised_slice))
-    worst = placed.take(np.argsort(-placed[StepTime.throughput_loss], kind="stable")[:1])
-    if worst.size:
-        worst = _with_ledger(worst.trial()).with_origin(worst.origin)
-    return conditions_of_a_job(worst)
+    if placed.size > FEW_SCENARIOS:
+        placed = placed.take(np.argmax(placed[StepTime.throughput_loss], keepdims=True))
+    return _with_ledger(placed.trial()).with_origin(placed.origin) if placed.size else placed
+
+
+def _conditions(rows: Rows) -> Rows:
+    return conditions_of_a_job(_losing_most(rows))
+
+
+def _remark(rows: Rows) -> None:
+    placed = _losing_most(rows)
+    placed.context = rows.context  # the trial is over: notes count
+    note_a_better_layout(placed)
 
 
 _HELP = "For the row that loses most: the advice with any layout, and at another batch."
 ADVICE = Advice(
-    (*Where, *Advised), _advise, (SecondTable("conditions", _HELP, Condition, _conditions),)
+    (*Where, *Advised),
+    _advise,
+    (SecondTable("conditions", _HELP, Condition, _conditions),),
+    remark=_remark,
 )

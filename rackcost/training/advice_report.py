@@ -43,16 +43,23 @@ def segment_advice(row: Row, conditions: Rows | None = None) -> str:
     if not (tuned := that_matters(conditions, RETUNE)):
         return held[0].upper() + held[1:]
     saves = _amount(tuned[Condition.advice_saves_usd_per_day], -tuned[Condition.price_change])
-    return (
-        f"Ask for {request(tuned[Condition.advised_slice])}, with a layout tuned to it "
-        f"({tuned[Condition.layout]}; --retune): that saves {saves}. "
-        f"If the layout must stay, {held}"
-    )
+    size = tuned[Condition.advised_slice]
+    how = f"a layout tuned to it ({tuned[Condition.layout]}; --retune): that saves {saves}."
+    if size != row[Advised.advised_slice]:
+        return f"Ask for {request(size)}, with {how} If the layout must stay, {held}"
+    if not row[Advised.advice_saves_fraction]:
+        return f"Keep asking for {request(size)}, but with {how}"
+    alone = _net_saving(row)
+    return f"Ask for {request(size)}, with {how} With the layout as it is, it saves {alone}."
 
 
 def _with_this_layout(row: Row) -> str:
     if not row[Advised.advice_saves_fraction]:
         return "change nothing: no other segment makes a useful token cheaper."
+    return f"ask for {request(row[Advised.advised_slice])}: that saves {_net_saving(row)}."
+
+
+def _net_saving(row: Row) -> str:
     saves = _amount(row[Advised.advice_saves_usd_per_day], row[Advised.advice_saves_fraction])
     idle, left = row[Advised.advised_idle_usd_per_day], row[Advised.advised_slice_loss]
     now = Capacity.idle_usd_per_day
@@ -60,7 +67,7 @@ def _with_this_layout(row: Row) -> str:
     after = [f"{usd(idle)} of idle spares"] * (idle > 0 and not is_as_now)
     after += [f"a loss of {percent(left)} in speed"] * (left >= NEGLIGIBLE_LOSS)
     net = f", after {' and '.join(after)}" * bool(after)
-    return f"ask for {request(row[Advised.advised_slice])}: that saves {saves}{net}."
+    return saves + net
 
 
 def _amount(usd_per_day: float, share: float) -> str:

@@ -313,7 +313,9 @@ class Advised(Columns, release=2):
     """Of ``step-time``, where a packed row has none, and of ``cost``."""
 
     advised_slice = Column(
-        "count", "The --segment with the fewest dollars a useful token; 1 asks for none."
+        "count",
+        "The --segment with the fewest dollars a useful token; 1 asks for none. It is for the "
+        "row's layout, or with --retune for any.",
     )
     advice_saves_usd_per_day = Column(
         "usd", "What that saves on the same useful work, net of idle spares. At 0, change nothing."

@@ -73,7 +73,7 @@ def report(result: Result[None]) -> list[Block]:
     worst = max(each, key=lambda row: row[StepTime.throughput_loss])
     conditions = result.table(Condition)
     return [
-        _advice(each, worst, conditions),
+        _advice(dict(zip((rows.origin + 1).tolist(), each, strict=True)), worst, conditions),
         "\n".join([_heading(each[0]), *([] if is_workload(worst) else _layout_lines(each))]),
         Grid(["", *(row[Placement.placement] for row in each)], _lines(each)),
         _conclusion(worst, len(each) > 1),
@@ -196,15 +196,15 @@ def _placed_as(label: str) -> str:
     return f"Split as {label}" if "+" in label else f"At {label} node{'s' * (label != '1')} a rack"
 
 
-def _advice(each: list[Row], worst: Row, conditions: Rows) -> str:
-    """For each placement but packed, the one that loses most first."""
-    placed = [row for row in each if row.has(Advised.advised_slice)]
+def _advice(each: dict[int, Row], worst: Row, conditions: Rows) -> str:
+    """For each placement but packed, the one that loses most first. Rows are by scenario."""
+    placed = [(at, row) for at, row in each.items() if row.has(Advised.advised_slice)]
     if not placed or worst[Hardware.nodes_per_domain] == 1:
         return ""
-    placed.sort(key=lambda row: -row[StepTime.throughput_loss])
+    placed.sort(key=lambda pair: -pair[1][StepTime.throughput_loss])
     lines = []
-    for row in placed:
-        advice = segment_advice(row, conditions if row is placed[0] else None)
+    for scenario, row in placed:
+        advice = segment_advice(row, conditions.take(conditions[Condition.scenario] == scenario))
         where = _placed_as(row[Placement.placement])
         lines.append(f"{where}: {advice[0].lower()}{advice[1:]}" if len(each) > 1 else advice)
     return "\n".join(lines)

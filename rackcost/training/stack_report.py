@@ -51,7 +51,7 @@ def switch_sentence(row: Row) -> str:
     return f"Switches: {', '.join(switches)}."
 
 
-def _assumed_recompute(rows: Rows) -> Iterator[str]:
+def assumed_recompute(rows: Rows) -> Iterator[str]:
     """A pinned layout may be a real run that fits some other way, and so is faster."""
     assumed = rows[Search.searched].isin("recompute") & rows[Parallel.recompute].isin("full")
     assumed &= ~rows.given(Parallel.recompute_layers) & (rows[StepTime.fits] == 1)
@@ -76,7 +76,7 @@ def stack_caveats(rows: Rows) -> Iterator[str]:
             f"{row[Placement.placement]} does not give: it is priced as blocks of "
             f"{count(row[StepFacts.hybridep_block_gpus])} GPUs, and must be set up so."
         )
-    yield from _assumed_recompute(rows)
+    yield from assumed_recompute(rows)
     slowed = rows[StepFacts.slowed_part].isin(StepTime.ep_s.name)
     switches = (Habits.dispatcher, Habits.ep_overlap)
     if left_out := [option.flag for option in switches if np.any(slowed & ~rows.given(option))]:

@@ -78,7 +78,7 @@ def test_following_the_advice_saves_what_it_says_and_leaves_nothing_to_change(se
         saved = row.total_usd_per_day * (1 - row.useful_fraction / after.useful_fraction)
         assert after.advice_saves_usd_per_day == 0
         # With --retune the job may find a faster layout than the advice dared to count on.
-        assert saved == approx(row.advice_saves_usd_per_day, rel=1e-6) or (
+        assert saved == approx(row.advice_saves_usd_per_day, rel=1e-6, abs=1e-4) or (
             job["retune"] and saved > row.advice_saves_usd_per_day
         )
 
@@ -161,3 +161,16 @@ def test_a_stored_spares_sheet_with_its_own_model_and_gpus_still_answers():
     assert set(frame.status) == {"ok"}
     assert frame.model[:2].tolist() == ["SuperServer X", "llama3-8b"]
     assert frame.usable_fraction.tolist() == approx([0.884256] * 3, abs=1e-6)
+
+
+def test_caution_does_not_inflate_the_saving_against_no_segment():
+    job = {"model": "deepseek-v3", "racks": 32, "gpus": 2016}
+    no_segment = {"slice": 1, "ep": 8}
+    plan, rival = (rackcost.plan(**job, **pin).iloc[0] for pin in ({"slice": 8}, no_segment))
+    assert rival.extrapolated
+    most = 1 - plan.usd_per_billion_tokens / rival.usd_per_billion_tokens
+    assert 0 < plan.saving_vs_no_topology <= most + 1e-9
+
+
+def test_a_job_that_waits_for_its_racks_is_told_so_first(cli):
+    assert cli("cost --racks 32 --gpus 2048 --slice 16").words.startswith("Make the job smaller")

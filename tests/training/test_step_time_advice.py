@@ -123,3 +123,19 @@ def test_each_sum_that_explain_prints_comes_out(cli, flags):
     assert len(lines) >= 4
     for terms, total in lines:
         assert value(terms) == approx(value(total), rel=0.03), terms
+
+
+@pytest.mark.parametrize("command", ["step-time", "cost"])
+def test_a_csv_notes_the_segment_that_its_page_leads_with(cli, command):
+    line = f"{command} --model deepseek-v3 --gpus 2176 --placement in-order"
+    leads = re.match(r"Ask for --segment (\d+), with a layout", cli(line).words)[1]
+    csv = cli(f"{line} --csv")
+    assert csv.rows[0]["advised_slice"] != leads
+    assert f"With --retune it is {leads} " in csv.err
+
+
+def test_a_page_names_a_segment_once_for_each_placement(cli):
+    advice = cli("step-time --model llama3-70b --gpus 256 --placement scattered,2").out
+    advice = " ".join(advice.partition("\n\n")[0].split())
+    assert (advice.count("--segment"), advice.count("--retune")) == (2, 2)
+    assert "keep asking for --segment 2" in advice

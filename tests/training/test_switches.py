@@ -235,3 +235,4 @@ def test_the_page_says_when_a_pinned_layout_was_given_recompute(cli, flags, is_a
     page = cli(f"step-time {job} {flags}").words
     assert ("Full recompute is assumed" in page) == is_assumed
     assert ("--grad-precision bf16 needs less" in page) == names_bf16
+    assert ("Full recompute is assumed" in cli(f"cost {job} {flags}").words) == is_assumed

@@ -16,7 +16,7 @@ from rackcost.planning.columns import (
     Cost,
     Remedy,
 )
-from rackcost.planning.conditions import conditions_of_a_job
+from rackcost.planning.conditions import conditions_of_a_job, note_a_better_layout
 from rackcost.planning.ledger import with_ledger
 from rackcost.planning.pricing import reevaluate
 from rackcost.planning.segments import with_advice
@@ -127,4 +127,5 @@ ADVICE = Advice(
         SecondTable("remedies", _HELP, Remedy, _remedies),
         SecondTable("conditions", _CONDITIONS, Condition, conditions_of_a_job),
     ),
+    remark=note_a_better_layout,
 )

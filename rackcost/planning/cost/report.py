@@ -42,6 +42,7 @@ from rackcost.reliability.spares.columns import Spares, has_pool
 from rackcost.training.advice_report import advice_fields, hangs_on, request, segment_advice
 from rackcost.training.columns import GPUS, Condition, StepTime
 from rackcost.training.memory_report import memory_verdicts
+from rackcost.training.stack_report import assumed_recompute
 
 _MOST_SIDE_BY_SIDE = 4
 _SLOW_STEPS = "slow steps"  # the placement tax of a job that is packed already
@@ -65,11 +66,16 @@ def report(result: Result[None]) -> list[Block]:
     largest = _largest_part(ran, result.table(Remedy))
     if rows.size == 1:
         row, conditions = ran.row(), result.table(Condition)
-        page: list[Block] = [_advice(row, conditions), heading(row), _ledger(row), largest]
+        advice = _advice(row, conditions)
+        if result.table(Remedy).row()[Remedy.remedy] == "resize_job":
+            advice = f"{_too_large(row)} As for the segment, {advice[0].lower()}{advice[1:]}"
+        page: list[Block] = [advice, heading(row), _ledger(row), largest]
         page += [_tax(row), *hangs_on(row, conditions)]
     else:
         page = [*_several(rows), largest]
     page += memory_verdicts(ran)
+    if (modelled := ran.take(~ran.blank(StepTime.dp))).size:
+        page += assumed_recompute(modelled)
     return [*page, _without_a_model(ran), assumptions(ran)]
 
 
@@ -95,6 +101,13 @@ def _advice(row: Row, conditions: Rows) -> str:
             "Change nothing in the request: where the NVLink domain is one node, no segment helps."
         )
     return segment_advice(row, conditions)
+
+
+def _too_large(row: Row) -> str:
+    short = percent(1 - row[Cost.running_share])
+    if row[Scheduling.elastic]:
+        return f"The job is too large for its racks: on average it is shrunk by {short}."
+    return f"Make the job smaller, or let it shrink: it waits for repairs {short} of the time."
 
 
 def _without_a_model(rows: Rows) -> str:
