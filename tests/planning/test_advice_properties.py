@@ -174,3 +174,10 @@ def test_caution_does_not_inflate_the_saving_against_no_segment():
 
 def test_a_job_that_waits_for_its_racks_is_told_so_first(cli):
     assert cli("cost --racks 32 --gpus 2048 --slice 16").words.startswith("Make the job smaller")
+
+
+@pytest.mark.parametrize("micro_batch", [2, 3])
+def test_a_pinned_micro_batch_that_the_search_would_leave_out_is_noted(micro_batch):
+    job = {"model": "llama3-8b", "gpus": 16, "slice": 4, "global_batch": 64, "tp": 1, "pp": 1}
+    notes = rackcost.plan(**job, cp=1, micro_batch=micro_batch).attrs["notes"]
+    assert any("does not divide a replica's" in note for note in notes) == (micro_batch == 3)

@@ -24,7 +24,7 @@ from rackcost.planning.plan.limits import within_limits
 from rackcost.planning.plan.ranking import best_of_each_slice, ranked, with_savings
 from rackcost.planning.pricing import with_inputs
 from rackcost.planning.racks import job_nodes, rack_gpus
-from rackcost.training.columns import GPUS, Training
+from rackcost.training.columns import GPUS, Parallel, StepTime, Training
 from rackcost.training.setup import with_priced_precision
 
 _MOST_SCENARIOS = 2_000
@@ -57,6 +57,12 @@ def _compute(rows: Rows) -> Rows:
     )
     found = finalists(rows)
     plans = best_of_each_slice(found.take(found.blank(PlanTerms.baseline)))
+    sequences = np.ceil(plans[Training.global_batch] / plans[StepTime.dp])
+    plans.note(
+        "--micro-batch does not divide a replica's sequences in some plans, so their last one is "
+        "priced as smaller. A search leaves such layouts out: check that your trainer runs them.",
+        sequences % plans[Parallel.micro_batch] > 0,
+    )
     return ranked(within_limits(with_savings(plans, found), rows))
 
 
