@@ -11,7 +11,7 @@ MOST_HOSTS = 200_000  # several times the largest cluster, and still expanded in
 
 _LONGEST_NAME = 253  # what DNS allows
 _NO_HOSTS = ("", "none assigned", "none", "(null)", "n/a")
-_ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
+ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
 _SEPARATORS = re.compile(r"[\s,]*")
 _GROUP = re.compile(r"\[([^\]]*)\]")
 _NAME = re.compile(r"(?!.*\.\.)\w[\w.:-]*")
@@ -61,7 +61,7 @@ def refuse_typed_range(text: str) -> None:
 def refuse_short_ranges(lists: Sequence[str]) -> None:
     """gb01-18 may be a range, or node 18 of rack 1. Given all the host lists of a cluster, it
     is taken for a name only if some such name counts down, or has a neighbour like gb01-17."""
-    bare = (item for text in lists for item in _ITEM.findall(text) if "[" not in item)
+    bare = (item for text in lists for item in ITEM.findall(text) if "[" not in item)
     if doubtful := next(filter(None, map(_SHORT_RANGE.fullmatch, bare)), None):
         hosts = (host for text in lists for host in expand_hostlist(text))
         alike = filter(None, map(_SHORT_RANGE.fullmatch, hosts))
@@ -78,9 +78,9 @@ def _without_brackets(found: re.Match[str]) -> InputError:
 
 
 def _split(text: str) -> list[str]:
-    if not _SEPARATORS.fullmatch(_ITEM.sub("", text)):
+    if not _SEPARATORS.fullmatch(ITEM.sub("", text)):
         raise InputError("has a bracket without its partner: capture it again, uncut")
-    items: list[str] = _ITEM.findall(text)
+    items: list[str] = ITEM.findall(text)
     if len({item.isdecimal() for item in items}) > 1:
         raise InputError("has a number without its name: write it like gb[01,02]")
     return items

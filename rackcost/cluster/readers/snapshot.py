@@ -15,7 +15,7 @@ from rackcost.cluster.readers.scheduler_file import Job, SchedulerFile, State, c
 from rackcost.cluster.readers.sheet_columns import KNOWN_HEADERS
 from rackcost.cluster.readers.sheets import read_cluster_table
 from rackcost.errors import InputError, listing, quote
-from rackcost.inputs.files.text_files import decode, parse_json, read_bytes, shown_name
+from rackcost.inputs.files.text_files import COLOUR_CODE, decode, parse_json, read_bytes, shown_name
 from rackcost.inputs.sheets.sheet import parse_sheet
 
 HOW_TO_GET = {
@@ -29,7 +29,7 @@ _WORKBOOK_START = b"PK\x03\x04"
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 _COMPONENT = re.compile(r"([0-9]+)\+[0-9]+")  # of a heterogeneous job
-_DECORATION = re.compile(r"^```.*|\x1b\[[0-9;]*[mK]", re.M)  # a chat's fences, and grep's colours
+_DECORATION = re.compile(f"^```.*|{COLOUR_CODE.pattern}", re.M)  # a chat's fences, too
 # The start of a JSON object, perhaps after a prompt or a comment.
 _JSON_OBJECT = re.compile(r"\s*+(?:(?://|[^\n{$#>]*+[$#>] )[^\n]*+\s*+)?(?=\{)")
 

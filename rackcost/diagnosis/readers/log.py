@@ -13,7 +13,7 @@ from rackcost.diagnosis.readers.configs import Pairs
 from rackcost.diagnosis.readers.steps import NO_STEPS, STEP_LINES, StepLine, joined, parse_steps
 from rackcost.errors import InputError
 from rackcost.formulas.arrays import GIB, GIGA
-from rackcost.inputs.files.text_files import decode, encoding_of, opened, shown_name
+from rackcost.inputs.files.text_files import COLOUR_CODE, decode, encoding_of, opened, shown_name
 
 _BLOCK_CHARACTERS = 2**21
 _LARGEST_CONFIG = 2**18  # also what is kept of one block for the next, so that none is cut
@@ -22,7 +22,6 @@ _MOST_KEYS = 50_000
 # Every rank may print the same thing, and the last holds: a block's latest few are enough.
 _LATEST = 12
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*+[mK]")
 _PASTED_COLOUR = re.compile(r"(?:\^\[|\\x1b|\\033|\\u001b)?\[[0-9;]{1,24}m")  # without its escape
 _ARGUMENT = re.compile(r" \.\.+ +(\[[^\]\n]*\]|\([^\n]*\)|\S+)")
 _HEADING = re.compile(rf"(.*?)(?<![\w.-])\"?({'|'.join(configs.SECTIONS)})\"?: ?\{{?")
@@ -144,7 +143,7 @@ class RunFile:
 def read_file(path: str) -> RunFile:
     file, earlier, offset, head = RunFile(shown_name(path)), "", 0, ""
     for text in _blocks(path):
-        text = _COLOUR.sub("", text).replace("\xa0", " ")
+        text = COLOUR_CODE.sub("", text).replace("\xa0", " ")
         text = _PASTED_COLOUR.sub("", text) if "[39m" in text or "[0m" in text else text
         head = head or text[: _LARGEST_CONFIG + 1]
         file.scan(text, earlier, offset)

@@ -14,6 +14,7 @@ from rackcost.errors import InputError
 from rackcost.shipped import real_path
 
 MOST_BYTES = 256 * 2**20
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*+[mK]")  # as terminals and grep --color leave them
 
 _WINDOWS = "cp1252"
 # Among all that it knows, chardet would guess from too little: a sheet has few words.

@@ -11,9 +11,8 @@ import numpy as np
 from rackcost.cluster.history.readers.clock import BadCell
 from rackcost.errors import InputError
 from rackcost.formulas.arrays import Ints
-from rackcost.inputs.hostlist import MOST_HOSTS, expand_hostlist
+from rackcost.inputs.hostlist import ITEM, MOST_HOSTS, expand_hostlist
 
-_ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
 _SIMPLE = re.compile(r"([^\s,\[\]]*)\[([0-9,-]+)\]")
 _ENDS_IN_NUMBER = re.compile(r"(.*?)([0-9]{0,18})")
 _NO_RACK = -1
@@ -85,7 +84,7 @@ def _items(text: str) -> list[tuple[str, list[str]]]:
     """A stem and the parts in its brackets; or, for any other form, the whole item and ""."""
     if simple := _SIMPLE.fullmatch(text):
         return [(simple[1], _parts(simple))]
-    items = _ITEM.findall(text)
+    items = ITEM.findall(text)
     if ",".join(items) != text:
         return [(text, [""])]
     return [(s[1], _parts(s)) if (s := _SIMPLE.fullmatch(i)) else (i, [""]) for i in items]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rackcost.errors import InputError, listing, quote
-from rackcost.inputs.files.text_files import decode, read_bytes, shown_name
+from rackcost.inputs.files.text_files import COLOUR_CODE, decode, read_bytes, shown_name
 from rackcost.inputs.sheets.header_names import Vocabulary, squashed
 from rackcost.inputs.sheets.sheet import Sheet, parse_sheet, read_sheet
 
@@ -34,7 +34,6 @@ _TRACE_HEADERS = {"node_id", "event_time", "event_type", "fault_type"}  # Infini
 _DEFAULT_HEADER = "Cluster|NodeName|TimeStart|TimeEnd|State|Reason|User"
 _HEADERLESS = re.compile(r"[^|]*\|[^|]*\|\d{4}-\d\d-\d\dT[\d:]+\|[^|]+\|[^|]*\|.*\|")
 _RULE = re.compile(r" *-{2,}(?: +-{2,})+ *")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # as grep --color leaves them
 _WORKBOOK = b"PK\x03\x04"
 _DATE = re.compile(r"\d\d[-/]\d\d|\d{10}")
 _HEADER_WITHIN_LINES = 50
@@ -71,7 +70,9 @@ def read_table(path: str) -> Table:
         return _by_role(read_sheet(path, frozenset(_ROLES)), False)
     data, name = read_bytes(path), shown_name(path)
     notes: list[str] = []
-    text = "" if data.startswith(_WORKBOOK) else _COLOUR.sub("", decode(data, name, notes.append))
+    text = (
+        "" if data.startswith(_WORKBOOK) else COLOUR_CODE.sub("", decode(data, name, notes.append))
+    )
     if slurm := _slurm_sheet(text.split("\n"), name):
         return _by_role(slurm._replace(notes=(*notes, *slurm.notes)), True)
     return _by_role(parse_sheet(data, name, frozenset(_ROLES)), False)
