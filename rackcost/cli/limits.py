@@ -44,15 +44,14 @@ def held(call: Call, output: OutputOptions, blocks: Iterable[Rows]) -> tuple[Row
     first block then comes whole beside them, for ``--explain``."""
     kept: list[Rows] = []
     first, size = None, 0
+    may_trim = not (output.form == "table" or output.plot or output.table)
+    written = [*call.columns, STATUS]
     for block in blocks:
         size += block.size  # a scenario may have many rows
         _check_rows(call, output, size, MOST_HELD_ROWS)
-        kept.append(block)
-        if size > MOST_COMPARED_ROWS and not (
-            output.form == "table" or output.plot or output.table
-        ):
-            first = first or kept[0]
-            kept = [each.only([*call.columns, STATUS]) for each in kept]
+        kept.append(block.only(written) if first else block)
+        if may_trim and size > MOST_COMPARED_ROWS and not first:
+            first, kept = kept[0], [each.only(written) for each in kept]
     return join(kept), first
 
 

@@ -78,7 +78,6 @@ class Call:
         """Answers in order, with the advice on them."""
         blocks = self._answered_blocks()
         for block in blocks:
-            ran = block[STATUS].isin(OK)
             may_revise = self.scenarios.size <= MOST_COMPARED_ROWS and self.advice.revises(block)
             advised = advised or may_revise
             if advised and self.advice.columns and self.advice.compares(block):
@@ -90,9 +89,8 @@ class Call:
                     )
                 else:
                     block = join([block, *blocks])
-                    ran = block[STATUS].isin(OK)
-            if advised and self.advice.columns and ran.any():
-                block = self._advised(block, ran)
+            if advised and self.advice.columns:
+                block = self._advised(block)
             yield block.with_blanks(self.answers)
 
     def itemized(self, blocks: Iterable[Rows]) -> Iterable[Rows]:
@@ -125,7 +123,10 @@ class Call:
         index = self.scenarios.sheet_row(rows.origin)
         return [(name, self.sheet.columns[at][index]) for at, name in self.passed_names.items()]
 
-    def _advised(self, block: Rows, ran: np.ndarray) -> Rows:
+    def _advised(self, block: Rows) -> Rows:
+        ran = block[STATUS].isin(OK)
+        if not ran.any():
+            return block
         if ran.all():
             return quietly(self.advice.advise, block)
         advised = quietly(self.advice.advise, block.take(ran))
