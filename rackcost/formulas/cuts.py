@@ -10,7 +10,7 @@ import numpy as np
 
 from rackcost.formulas.arrays import Bools, Floats, Ints, Numbers, distinct_rows, take
 from rackcost.formulas.slice_counts import Rack, rack_law
-from rackcost.formulas.spares import down_distribution, p_more_down, per_state, total
+from rackcost.formulas.spares import down_distribution, p_more_down, per_state
 
 _EXACT_RACKS = 512  # for a longer job, Q falls at the rate that it has over the last half of these
 # Racks that lack a slice, before their ends fall anywhere: more where a rack has many slices.
@@ -81,15 +81,6 @@ def law_if_ends_anywhere(rack: Rack, slices: Floats, group_nodes: Floats) -> Flo
     last = np.clip(1 - (np.ceil(least / size) - 1) * size / full, 0, 1)
     q = clear ** np.maximum(job / np.maximum(group, full) - 1, 0) * np.where(group > full, last, 1)
     return np.column_stack([q[:, -1], np.maximum(-np.diff(q), 0)])
-
-
-def mean_speed(chances: Floats, speeds: Floats) -> Floats:
-    """The sum of (Q(m) - Q(m + 1)) x the speed with a smallest piece of m. Not of step times.
-
-    >>> float(mean_speed(np.array([0.25, 0.75, 0]), np.array([1, 0.5, np.nan])))
-    0.625
-    """
-    return total(np.where(chances > 0, chances * speeds, 0))
 
 
 def _in_one_fleet(rack: Rack, racks: float, slices: Floats, groups: Floats, hard: float) -> Floats:

@@ -11,6 +11,10 @@ from rackcost.formulas import checkpoints, cuts, elastic, failures, fleet, pool,
 TRACE = {"u": 0.0231, "rho": 0.0124}
 
 
+def mean_speed(chances, speeds):
+    return np.where(chances > 0, chances * speeds, 0).sum(axis=-1)
+
+
 def columns(*values):
     return [np.array([float(value)]) for value in values]
 
@@ -29,7 +33,7 @@ def kept(rack, racks, slices, interval_s, replica=None, mtbf_days=490):
 
 def speed(rack, racks, slices, group):
     chances = cuts.smallest_piece_law(rack, *columns(racks, slices, group))
-    return cuts.mean_speed(chances, np.array([1] + [0.7] * 18))[0]
+    return mean_speed(chances, np.array([1] + [0.7] * 18))[0]
 
 
 def running(rack, racks, slices):
@@ -166,5 +170,5 @@ def test_the_closed_form_is_near_the_law_of_cuts_from_where_it_takes_over(size, 
     job = rack(size), sizes[cuts.ends_anywhere(rack(size), sizes)][:1], *columns(group)
     exact = cuts.smallest_piece_law(job[0], *columns(np.inf), *job[1:])
     speeds = np.append(1, 1 - 0.1 / np.arange(1, 19))  # gradients leave through the smallest piece
-    quick = cuts.mean_speed(cuts.law_if_ends_anywhere(*job), speeds)
-    assert quick == pytest.approx(cuts.mean_speed(exact, speeds), abs=0.01)
+    quick = mean_speed(cuts.law_if_ends_anywhere(*job), speeds)
+    assert quick == pytest.approx(mean_speed(exact, speeds), abs=0.01)
