@@ -1,7 +1,8 @@
 """The layout, and the size where that is open, that makes each request cheapest.
 
 The search is exact over a set of candidates that grows with the racks and shrinks with every
-option that is given. So more racks never do less, and a given option never beats the search.
+option that is given. So more racks never do less, and a given option beats the search only if it
+lies outside that set, as a micro-batch that does not divide the batch does.
 It is a branch and bound with three stages, each dearer and closer than the last:
 
 1. Each layout's GPU-seconds for a sequence at its very best, whatever the slice and the size.
