@@ -39,6 +39,12 @@ def test_examples_run(cli, line, tmp_path, monkeypatch):
     assert not re.search(r"\bnan\b", outcome.out, re.IGNORECASE)
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_sample_output_is_current(page):
+    current = runpy.run_path(str(ROOT / "scripts" / "write_samples.py"))["current"](page)
+    assert page.read_text(encoding="utf-8") == current, "run python scripts/write_samples.py"
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", ROOT / "docs" / "usage.md"], ids=["readme", "usage"]
 )
