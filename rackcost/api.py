@@ -185,8 +185,9 @@ def step_time(
             Default: the stack's habit.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
             of alltoall, deepep, hybridep. Default: the stack's habit.
-        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
-            habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
+            off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
+            the stack's habit.
         cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
             habit.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
@@ -817,8 +818,9 @@ def cost(
             Default: the stack's habit.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
             of alltoall, deepep, hybridep. Default: the stack's habit.
-        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
-            habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
+            off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
+            the stack's habit.
         cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
             habit.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
@@ -1042,8 +1044,9 @@ def plan(
             Default: the stack's habit.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
             of alltoall, deepep, hybridep. Default: the stack's habit.
-        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
-            habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
+            off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
+            the stack's habit.
         cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
             habit.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
@@ -1275,8 +1278,9 @@ def fleet(
             Default: the stack's habit.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
             of alltoall, deepep, hybridep. Default: the stack's habit.
-        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
-            habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
+            off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
+            the stack's habit.
         cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
             habit.
         cluster: What a request gets. busy: only the guarantee, each slice in a rack of its own.
@@ -1591,8 +1595,9 @@ def diagnose(
             Default: the stack's habit.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
             of alltoall, deepep, hybridep. Default: the stack's habit.
-        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
-            habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
+            off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
+            the stack's habit.
         cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
             habit.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
@@ -1893,8 +1898,9 @@ def calibrate_runs(
             Default: the stack's habit.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
             of alltoall, deepep, hybridep. Default: the stack's habit.
-        ep_overlap: Expert traffic runs behind another micro-batch's compute. Default: the stack's
-            habit.
+        ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
+            off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
+            the stack's habit.
         cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
             habit.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).

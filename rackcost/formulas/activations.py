@@ -74,5 +74,5 @@ def micro_batches_in_flight(job: Job, layout: Layout) -> tuple[Floats, Floats]:
     """
     chunks, most = grid.chunks(job, layout), np.ceil(grid.micro_batches(job, layout))
     spread = (layout.pp - 1) / chunks
-    held = layout.pp + job.ep_overlap * ((layout.ep > 1) & (layout.pp > 1)) / chunks
+    held = layout.pp + grid.ep_overlap(job, layout) * ((layout.ep > 1) & (layout.pp > 1)) / chunks
     return np.minimum(held + spread * (chunks > 1), most), np.minimum(held - spread, most)

@@ -15,6 +15,7 @@ from rackcost.formulas.arrays import Bools, Floats
 NO_RECOMPUTE, SELECTIVE, FULL = 0.0, 1.0, 2.0
 DDP, ZERO1, FSDP = 0.0, 1.0, 2.0
 ALLTOALL, DEEPEP, HYBRIDEP = 0.0, 1.0, 2.0
+WHERE_ALLOWED = 2.0  # EP overlap that is neither off (0) nor on (1), but follows the layout
 
 _Each = TypeVar("_Each")
 
@@ -205,6 +206,29 @@ def chunks(job: Job, layout: Layout) -> Floats:
     4.0
     """
     return np.where(layout.pp > 1, np.minimum(layout.vpp, stage_layers(job, layout)), 1.0)
+
+
+def allows_ep_overlap(job: Job, layout: Layout) -> Bools:
+    """Megatron Core (0.16, TransformerConfig) refuses EP overlap under full recompute, and in a
+    pipeline that is not interleaved.
+
+    >>> job = example_job(transformer.example_shape())
+    >>> [bool(allows_ep_overlap(job, example_layout(pp=4, vpp=vpp))) for vpp in (1, 2)]
+    [False, True]
+    """
+    return np.asarray(((layout.pp == 1) | (chunks(job, layout) > 1)) & (layout.recompute != FULL))
+
+
+def ep_overlap(job: Job, layout: Layout) -> Floats:
+    """1 where expert traffic overlaps compute, else 0.
+
+    >>> job = example_job(transformer.example_shape(), ep_overlap=WHERE_ALLOWED)
+    >>> [float(ep_overlap(job, example_layout(recompute=level))) for level in (SELECTIVE, FULL)]
+    [1.0, 0.0]
+    """
+    if not np.any(follows := job.ep_overlap == WHERE_ALLOWED):
+        return job.ep_overlap
+    return np.where(follows, allows_ep_overlap(job, layout), job.ep_overlap)
 
 
 def local_experts(job: Job, layout: Layout) -> Floats:

@@ -232,7 +232,7 @@ def stage_peaks(job: Job, layout: Layout, held: Footprint) -> list[Peak]:
     working = tokens * layer.none * (constants.working_layers + (share > 0))
     idle_share = constants.graph_share * memory.moe_share(job.shape)
     peaks = []
-    for stage in held.stages:
+    for stage in _in_flight(job, layout, held.stages):
         saved = tokens * stage.layers * stage.micro_batches * kept
         passing = np.maximum(working, stage.logits_bytes)
         graphs = job.cuda_graphs * (passing + idle_share * saved)
@@ -242,6 +242,14 @@ def stage_peaks(job: Job, layout: Layout, held: Footprint) -> list[Peak]:
         overheads = held.runtime_bytes, held.dispatch_bytes, graphs, slack
         peaks.append(Peak(stage, kept, saved, beyond, *overheads, sum(overheads, tensors)))
     return peaks
+
+
+def _in_flight(job: Job, layout: Layout, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    """Full recompute may end EP overlap, which frees the further chunk that it holds."""
+    if not (np.any(job.ep_overlap == grid.WHERE_ALLOWED) and np.any(layout.recompute == grid.FULL)):
+        return stages
+    counts = reversed(activations.micro_batches_in_flight(job, layout))
+    return tuple(s._replace(micro_batches=n) for s, n in zip(stages, counts, strict=False))
 
 
 def fullest(peaks: list[Peak]) -> Peak:

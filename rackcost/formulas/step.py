@@ -181,7 +181,7 @@ def expert_exchange(
     each_s = slowdown * transfers.ep_layer_s(job, layout, spans, fabric)
     paired = np.maximum(1 - 1 / grid.micro_batches(job, layout), 0)
     cover_s = np.maximum(work.layer_s, work.launch_s)
-    return Exchange(1.0, each_s, cover_s, job.ep_overlap * stack.ep_overlap * paired)
+    return Exchange(1.0, each_s, cover_s, grid.ep_overlap(job, layout) * stack.ep_overlap * paired)
 
 
 def exchanges(

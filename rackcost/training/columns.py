@@ -183,7 +183,11 @@ class Habits(Columns, release=2, panel=_SWITCHES, why_default="the stack's habit
             "hybrid-ep": "hybridep",
         },
     )
-    ep_overlap = Option("switch", "Expert traffic runs behind another micro-batch's compute.")
+    ep_overlap = Option(
+        "switch",
+        "Expert traffic runs behind another micro-batch's compute. Unless given, it is off with "
+        "full recompute or in a pipeline with --vpp 1, where Megatron refuses it.",
+    )
     cuda_graphs = Option("switch", "CUDA graphs replay the launches, as far as the stack can.")
 
 

@@ -34,6 +34,7 @@ from rackcost.training.columns import (
     Training,
 )
 from rackcost.training.cuts import Idle, with_cuts
+from rackcost.training.habits import with_ep_overlap
 from rackcost.training.measured_step import refuse_steps_over_peak
 from rackcost.training.memory import fewest_gpus, set_memory
 from rackcost.training.placed import PlacedStep, ResolvedLayout, packed, resolve
@@ -57,6 +58,7 @@ def model_step(rows: Rows) -> Rows:
     layout = given_layout(rows)
     held = footprint(setup.job, squeeze(layout), setup.memory)
     layout, peak = least_recompute(setup._replace(budget_bytes=budget), layout, held)
+    rows = with_ep_overlap(rows, setup.job, layout)
     resolved = resolve(setup, layout)
     best, fullest_nodes = packed(resolved)
     placed = as_placed(rows, resolved, best)

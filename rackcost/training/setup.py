@@ -54,7 +54,7 @@ from rackcost.training.columns import (
     StepFacts,
     Training,
 )
-from rackcost.training.habits import with_habits
+from rackcost.training.habits import ep_overlap_of, with_habits
 
 STUDY, MEMORY_STUDY = "training", "memory"
 _BEFORE_BLACKWELL = ("ampere", "hopper")
@@ -191,7 +191,7 @@ def setup_of(rows: Rows) -> Setup:
         gradient_bytes=rows[Habits.grad_precision].numbers(GRADIENT_BYTES.get),
         shard_gpus=np.fmin(unrepeated(rows[SHARD_GPUS]), np.inf),
         dispatcher=rows[Habits.dispatcher].numbers(DISPATCHERS.index),
-        ep_overlap=rows[Habits.ep_overlap],
+        ep_overlap=ep_overlap_of(rows),
         cuda_graphs=rows[Habits.cuda_graphs],
         selective_share=rows[Training.stack].numbers(lambda n: catalog.stack(n).selective_share),
         order=RankOrder(*(order.numbers(_place_of(name)) for name in RankOrder._fields)),

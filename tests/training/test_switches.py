@@ -236,3 +236,26 @@ def test_the_page_says_when_a_pinned_layout_was_given_recompute(cli, flags, is_a
     assert ("Full recompute is assumed" in page) == is_assumed
     assert ("--grad-precision bf16 needs less" in page) == names_bf16
     assert ("Full recompute is assumed" in cli(f"cost {job} {flags}").words) == is_assumed
+
+
+@pytest.mark.parametrize("change", [{"vpp": 1}, {"recompute": "full"}])
+def test_ep_overlap_is_off_by_default_where_megatron_refuses_it(change):
+    job = DEEPSEEK | {"pp": 4, "vpp": 4, "recompute": "selective"}
+    assert answer(job).ep_overlap
+    usual, off, on = (answer(job | change, **s) for s in ({}, {"ep_overlap": 0}, {"ep_overlap": 1}))
+    assert not usual.ep_overlap
+    assert (usual.step_time_s, usual.memory_gib) == (off.step_time_s, off.memory_gib)
+    assert on.step_time_s < off.step_time_s
+    notes = rackcost.step_time(**job | change, ep_overlap=True).attrs["notes"]
+    assert any("Megatron refuses" in note for note in notes)
+
+
+def test_no_searched_layout_counts_on_an_overlap_that_megatron_refuses():
+    found = rackcost.step_time(
+        model=["qwen3-235b-a22b", "kimi-k2"], gpus=[128, 256], system=["gb200-nvl72", "dgx-h100"]
+    )
+    refused = (found.recompute == "full") | ((found.pp > 1) & (found.vpp == 1))
+    assert refused.any()
+    assert (found.ep_overlap == ~refused).all()
+    edited = rackcost.step_time(found[refused].assign(vpp=2, recompute="selective"))
+    assert edited.ep_overlap.all()
