@@ -43,7 +43,7 @@ from rackcost.serving.replica import STUDY, replica_of
 from rackcost.serving.terms import Terms, keep_terms
 
 TPOT_SCORE = "time per output token"
-MORE_TPOT_SCORE = "the same, new layers and long prompts"
+MORE_TPOT_SCORE = "time per token, new layers and long prompts"
 TTFT_SCORE = "typical first token"
 MEASURED_FAMILIES = ("hopper", "blackwell", "cdna3")
 MOST_MEASURED_CONTEXT = 16_384  # one doubling past where published runs are plentiful

@@ -143,7 +143,9 @@ def test_memory_is_the_weights_one_full_request_and_the_others_half_done():
 )
 def test_the_band_is_the_held_out_one_and_wider_when_extrapolated(changes, power, is_newer):
     bands = {row["class"]: row for row in _rows("serving_bands")}
-    band = bands["the same, new layers and long prompts" if is_newer else "time per output token"]
+    band = bands[
+        "time per token, new layers and long prompts" if is_newer else "time per output token"
+    ]
     row = serve(batch=4, **changes)
     assert row["extrapolated"] == (power == 2)
     assert row["tpot_low_s"] == approx(row["tpot_s"] * float(band["low"]) ** power)

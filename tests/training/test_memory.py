@@ -196,8 +196,8 @@ def test_validate_counts_the_wrong_verdicts(cli):
     picks = ran_out[ranked.groupby("sweep").head(1).index]
     expected = {
         "ran out, said to fit": (swept.fits[ran_out], 0.15),
-        "completed, said not to": (~completed.fits.astype(bool), 0.10),
-        "sweep's pick ran out": (picks, 0.10),
+        "ran, said not to fit": (~completed.fits.astype(bool), 0.10),
+        "chosen layout ran out": (picks, 0.10),
     }
     for name, (wrong, target) in expected.items():
         assert int(lines[name]["measurements"]) == len(wrong)

@@ -1,4 +1,8 @@
-"""``audit``: the claims in data/claims.csv, recomputed now by the commands beside them."""
+"""``audit``: the claims in data/claims.csv, recomputed now by the commands beside them.
+
+A claim stores a ``command`` and its ``keywords``. They run on the built-in catalog, and the check
+under the claim's ``id`` in claims.py turns the answers into a verdict.
+"""
 
 from functools import cache
 from importlib import import_module

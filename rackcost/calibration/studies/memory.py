@@ -1,4 +1,8 @@
-"""Peak memory against published runs: those that logged it, completed, or ran out."""
+"""Peak memory against published runs: those that logged it, completed, or ran out.
+
+memory_gib is scored against what each source logged, which is mostly PyTorch's reserved memory.
+That lacks the CUDA context and NCCL's buffers, so the prediction runs high on small jobs.
+"""
 
 from __future__ import annotations
 
@@ -73,8 +77,8 @@ def study() -> Study:
         scores=[Score(_TABLES[0], "peak memory", logged, 0.10, 0.30)],
         rates=[
             Rate("ran out, said to fit", ran_out, lambda gib: (gib <= usable)[ran_out], 0.15),
-            Rate("completed, said not to", ~ran_out, lambda gib: (gib > usable)[~ran_out], 0.10),
-            Rate("sweep's pick ran out", np.zeros(len(runs), bool), picked_wrongly, 0.10),
+            Rate("ran, said not to fit", ~ran_out, lambda gib: (gib > usable)[~ran_out], 0.10),
+            Rate("chosen layout ran out", np.zeros(len(runs), bool), picked_wrongly, 0.10),
         ],
         predict=lambda catalog: answers(CALCULATOR, runs, catalog)[StepTime.memory_gib],
         predict_quickly=predict_quickly,

@@ -1,4 +1,9 @@
-"""The serving study: published operating points, first-token times and cache sizes."""
+"""The serving study: published operating points, first-token times and cache sizes.
+
+The first token's 99th percentile is too low for bursts, and 2 to 4 times too high for steady runs
+with similar prompts, which are scored at the default variation. vLLM's releases differ by 3 GiB in
+the memory that they set aside, which matters most where the weights nearly fill a GPU.
+"""
 
 from __future__ import annotations
 
@@ -58,7 +63,7 @@ _FLOOR = Kind(_LATENCY, "time to first token, light load", Latency.ttft_s, 0.0)
 _RATE = Kind(_THROUGHPUT, "throughput", Rate.output_tokens_per_s_per_decode_gpu, 0.5)
 _MORE_TPOT = Kind(_MORE, MORE_TPOT_SCORE, Latency.tpot_s, 0.05, (0.20, 0.50))
 _TTFT = Kind(_LATENCY, TTFT_SCORE, FirstToken.ttft_mean_s, 0.04, (0.35, nan))
-_TTFT_P99 = Kind(_MORE, "its 99th percentile", FirstToken.ttft_p99_s, 0.0)
+_TTFT_P99 = Kind(_MORE, "first token, p99", FirstToken.ttft_p99_s, 0.0)
 _TOKENS = Kind(_CACHE, "cache tokens", Memory.kv_tokens, 1.0, (0.05, 0.15))
 _KINDS = (_TPOT, _FLOOR, _RATE, _MORE_TPOT, _TTFT, _TTFT_P99, _TOKENS)
 _UNITS = {_THROUGHPUT: "tokens/s/GPU", _CACHE: "tokens"}

@@ -1,4 +1,9 @@
-"""The training step against published runs: tuned ones, and sweeps over layouts."""
+"""The training step against published runs: tuned ones, and sweeps over layouts.
+
+A run has a switch set only where its source names it, and else takes its stack's default. Assuming
+bf16 gradients would spare some runs their assumed recompute, but would also tell users that a
+layout fits when, with their trainer's default, it does not.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +84,7 @@ def study() -> Study:
             Score(TUNED, DENSE, is_tuned & ~is_moe, 0.05, 0.12),
             Score(TUNED, MOE, is_tuned & is_moe, 0.10, 0.30),
             Score(SWEEPS, "step in sweeps", is_step & ~is_tuned, target_coverage=(0.7, 0.9)),
-            Score(SWEEPS, "step over its peers", is_relative),
+            Score(SWEEPS, "step relative to its sweep", is_relative),
             Score(SWEEPS, "first-ranked layout", is_best, 0.03, 0.12),
         ],
         predict=lambda catalog: measurements(

@@ -19,26 +19,31 @@ class Subject(Columns):
 
 
 class Summary(Columns, unless=(Scope.rows,)):
-    measurements = Column("count", "How many there are.")
+    measurements = Column("count", "The number of measurements in the class.")
     fitted_median = Column("share", "Median absolute error, with the constants that ship.")
-    fitted_p90 = Column("share", "Its 90th percentile.")
-    held_out_median = Column("share", "Median, with constants that never saw the row's family.")
-    held_out_p90 = Column("share", "Its 90th percentile.")
+    fitted_p90 = Column("share", "The 90th percentile of that error.")
+    held_out_median = Column(
+        "share",
+        "Median absolute error, with constants fitted without the row's publisher or curve.",
+    )
+    held_out_p90 = Column("share", "The 90th percentile of that error.")
     target_median = Column("share", "The held-out median that was aimed for.")
     target_p90 = Column("share", "The held-out 90th percentile that was aimed for.")
-    meets_target = Column("switch", "Whether its targets are met.")
+    meets_target = Column("switch", "Whether the class meets its targets.")
     band_coverage = Column("share", "Share inside an 80% band drawn from other families alone.")
 
 
 class Verdicts(Columns, unless=(Scope.rows,), release=2):
-    fitted_wrong = Column("share", "For a yes or no: the share that is wrong, as shipped.")
-    held_out_wrong = Column("share", "The same with constants that never saw the row's family.")
+    fitted_wrong = Column("share", "The share of wrong verdicts on whether memory runs out.")
+    held_out_wrong = Column(
+        "share", "That share, with constants fitted without the run's publisher."
+    )
     target_wrong = Column("share", "The held-out share that was aimed for, at most.")
 
 
 class Coverage(Columns, unless=(Scope.rows,), release=2):
-    target_coverage_low = Column("share", "The band_coverage that was aimed for, at least.")
-    target_coverage_high = Column("share", "And at most.")
+    target_coverage_low = Column("share", "The lowest band_coverage that meets the target.")
+    target_coverage_high = Column("share", "The highest band_coverage that meets the target.")
 
 
 class Measurement(Columns, needs=(Scope.rows,)):

@@ -15,7 +15,6 @@ from rackcost.calibration.validate.columns import (
 )
 from rackcost.engine.calculator import Result
 from rackcost.engine.rows import Row, Rows
-from rackcost.errors import listing
 from rackcost.inputs.columns import Column
 from rackcost.inputs.labels import Labels
 from rackcost.output.pages import Field, table, yes_no
@@ -39,14 +38,13 @@ def _summary(rows: Rows) -> list[Block]:
     missed = [row[Subject.class_] for row in each if row[Summary.meets_target] == 0]
     return [
         "Absolute error against published measurements, in percent: median/90th percentile."
-        + " A single figure is the share of wrong verdicts."
+        + " A single figure is the share of wrong verdicts on whether memory runs out."
         * (not rows.blank(Verdicts.target_wrong).all()),
         Grid(["", "rows", "fitted", "held out", "target", "met", "in\nband"], lines),
         "Held out is the error to expect on a cluster that the fit never saw. "
-        + (f"Missed: {listing(missed)}. " if missed else "Every target is met. ")
-        + "In band is the share inside an 80% band drawn from the other families; a target "
-        "with a range is for that. "
-        "--rows lists each measurement.",
+        + (f"Targets missed: {'; '.join(missed)}. " if missed else "Every target is met. ")
+        + "'In band' is the share of measurements inside an 80% band that was set without "
+        "them; a target such as 70-90% applies to it. --rows lists each measurement.",
     ]
 
 
