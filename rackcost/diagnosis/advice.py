@@ -28,6 +28,7 @@ from rackcost.engine.models import shape_of
 from rackcost.engine.rows import Rows
 from rackcost.errors import listing
 from rackcost.formulas.arrays import or_else
+from rackcost.formulas.layout import allows_ep_overlap
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
@@ -48,7 +49,7 @@ from rackcost.training.columns import (
     StepTime,
     Training,
 )
-from rackcost.training.setup import STUDY
+from rackcost.training.setup import STUDY, given_layout, setup_of
 
 _GRID = DEGREE_OPTIONS[:-1]  # all but the micro-batch
 _RECOMPUTE = (Parallel.recompute, Parallel.recompute_layers)
@@ -72,7 +73,7 @@ class Finding(NamedTuple):
 def _findings(diagnosis: Diagnosis) -> Rows:
     rows = diagnosis.answer
     overlaps = [each for each in _overlaps(diagnosis) if each.saves_share >= WORTH_CHANGING]
-    tried = (_best(rows, name, trials) for name, trials in _trials(rows))
+    tried = (_best(diagnosis, name, trials) for name, trials in _trials(rows))
     found = [*filter(None, tried), *overlaps, *_from_the_steps(rows, bool(overlaps))]
     found = [each for each in found if each.saves_share >= WORTH_CHANGING]
     found += _placement(diagnosis)
@@ -105,13 +106,7 @@ def _trials(rows: Rows) -> Iterator[tuple[str, Sequence[_Change]]]:
             [{Habits.dispatcher: name} for name in _DISPATCHERS_OF.get(family, DISPATCHERS[:1])]
             * has_experts,
         ),
-        # Megatron overlaps a pipeline only if it is interleaved, and not under full recompute.
-        "overlap": (
-            Habits.ep_overlap,
-            [{Habits.ep_overlap: 1.0}]
-            * (has_experts and row[Parallel.recompute] != "full")
-            * (row[Parallel.pp] == 1 or row[Parallel.vpp] > 1),
-        ),
+        "overlap": (Habits.ep_overlap, [{Habits.ep_overlap: 1.0}] * has_experts),
         "cuda graphs": (Habits.cuda_graphs, [{Habits.cuda_graphs: 1.0}]),
         "sequence parallel": (Habits.sequence_parallel, [{Habits.sequence_parallel: 1.0}]),
         "sharding": (
@@ -134,13 +129,18 @@ def _layouts(rows: Rows, is_titan: bool) -> list[_Change]:
             for vpp in (1.0, 2.0)
             for level in dict.fromkeys(("none", "selective", rows.row()[Parallel.recompute]))
         ]
-    best, layers = _with(rows, searched | {MEMORY_MARGIN: _margin(rows)}), shape_of(rows).layers[0]
+    trial = searched | {MEMORY_MARGIN: _margin(rows)}
+    has_overlap = rows.given(Habits.ep_overlap)[0] and rows[Habits.ep_overlap][0]
+    if has_overlap:  # left open, it counts only on layouts that allow it
+        trial[Habits.ep_overlap] = None
+    best, layers = _with(rows, trial), shape_of(rows).layers[0]
     if not best.size:
         return []
     found: dict[Option, Any] = {option: best.row()[option] for option in DEGREE_OPTIONS}
     stage = layers / found[Parallel.pp]
     chunks = [float(n) for n in range(1, int(stage) + 1) if stage % n == 0] or [found[Parallel.vpp]]
-    return [searched | found | {Parallel.vpp: vpp} for vpp in chunks]
+    overlaps: list[_Change] = [{}, {Habits.ep_overlap: 0.0}] if has_overlap else [{}]
+    return [{**searched, **found, Parallel.vpp: vpp, **each} for vpp in chunks for each in overlaps]
 
 
 def _margin(rows: Rows) -> float:
@@ -157,18 +157,22 @@ def _with(rows: Rows, change: _Change) -> Rows:
     return job.attempt(CALCULATOR.evaluate)
 
 
-def _best(rows: Rows, name: str, trials: Sequence[_Change]) -> Finding | None:
+def _best(diagnosis: Diagnosis, name: str, trials: Sequence[_Change]) -> Finding | None:
     """The fastest that leaves the margin, or that needs no more memory than the run does."""
+    rows = diagnosis.answer
     old, margin = _with(rows, {}).row(), _margin(rows)
     has_run = not rows.blank(MEASURED_STEP_S)[0] or old[StepTime.fits] == 1
     most_gib = max(old[Memory.usable_gib] * (1 - margin), has_run * old[StepTime.memory_gib])
-    answered = (_with(rows, {**change, MEMORY_MARGIN: margin}) for change in trials)
+    # Only a layout that counts as searched recomputes enough to leave the margin.
+    as_searched: _Change = {MEMORY_MARGIN: margin, Search.searched: Parallel.micro_batch.name}
+    answered = (_with(rows, {**change, **as_searched}) for change in trials)
     fitting = [
         each.row()
         for each in answered
         if each.size
         and each[StepTime.memory_gib][0] <= most_gib
         and not each[Training.global_batch] % (each[StepTime.dp] * each[Parallel.micro_batch])
+        and _can_overlap(each)
     ]
     if not fitting:
         return None
@@ -188,10 +192,18 @@ def _best(rows: Rows, name: str, trials: Sequence[_Change]) -> Finding | None:
     return Finding(
         name,
         1 - new[StepTime.step_time_s] / old[StepTime.step_time_s],
-        changes.spelt(framework, changed, new, new[StepTime.dp], layers),
-        f"{listing(f'{o.name} is {_shown(o, old[o])}' for o in was)}. The change is predicted at "
-        f"{new[StepTime.step_time_s]:.3g} s a step and {new[StepTime.memory_gib]:.0f} GiB.",
+        changes.spelt(framework, changed, new, layers, diagnosis.stage_settings),
+        f"The run has {listing(f'{o.name} {_shown(o, old[o])}' for o in was)}. With this change a "
+        f"step should take {new[StepTime.step_time_s]:.3g} s, and {new[StepTime.memory_gib]:.0f} "
+        "GiB a GPU.",
     )
+
+
+def _can_overlap(job: Rows) -> bool:
+    """False if it has EP overlap on a layout where the framework would refuse to start."""
+    if not (job[Habits.ep_overlap][0] and job[Parallel.ep][0] > 1):
+        return True
+    return bool(allows_ep_overlap(setup_of(job).job, given_layout(job))[0])
 
 
 def _shown(option: Option, value: Any) -> str:
@@ -213,7 +225,7 @@ def _overlaps(diagnosis: Diagnosis) -> Iterator[Finding]:
         needs = " It needs sequence parallelism." * (
             group == "tp" and not row[Habits.sequence_parallel]
         )
-        why = f"The run does not hide its {group} traffic, as the prediction takes it to.{needs}"
+        why = f"The run does not overlap its {group} traffic with compute.{needs}"
         yield Finding("overlap", 1 - usual_s / exposed_s, change, why)
 
 
@@ -225,9 +237,9 @@ def _placement(diagnosis: Diagnosis) -> Iterator[Finding]:
     row = step_advice.ADVICE.advise(rows.copy()).row()
     groups = listing(row[Verdict.cut_groups].replace("none", "").split())
     why = (
-        f"The racks cut the {groups} groups."
+        f"The {groups} groups are split between racks."
         if groups
-        else "The placement costs more than it must."
+        else "Another segment would be cheaper."
     )
     if row[Verdict.verdict] == FAST:
         why += " But the run is faster than that should allow, so check --node-order first."
@@ -248,7 +260,7 @@ def _placement(diagnosis: Diagnosis) -> Iterator[Finding]:
             change += f", with {_IN_BLOCK_ORDER}"
         if 0 < split.block_nodes < size:
             change += f", once the first of BlockSizes is at least {size}"
-        why += " The saving is net of idle spares."
+        why += " The saving allows for the nodes that a segment leaves idle."
         yield Finding("segment", share, change, why, row[Advised.advice_saves_usd_per_day])
 
 
@@ -263,8 +275,8 @@ def _from_the_steps(rows: Rows, lacks_overlap: bool) -> Iterator[Finding]:
             "unexplained",
             1 - row[StepTime.step_time_s] / row[MEASURED_STEP_S],
             f"{first}profile a step: look at data loading, a slow node{routing} and the kernels",
-            f"Nothing that rackcost prices accounts for it{', but for overlap' * lacks_overlap}. "
-            "If it is usual for your cluster, `rackcost calibrate runs` learns it.",
+            f"rackcost finds no cause for this time{' except the missing overlap' * lacks_overlap}."
+            " If it is usual on your cluster, `rackcost calibrate runs` fits the model to it.",
         )
     if row[Measured.slow_steps] > 0:
         yield Finding(

@@ -24,7 +24,7 @@ from rackcost.diagnosis.columns import (
 )
 from rackcost.diagnosis.inputs import system_of, typed_inputs, with_run
 from rackcost.diagnosis.readers.log import read_file
-from rackcost.diagnosis.readers.megatron import overlaps_off
+from rackcost.diagnosis.readers.megatron import overlaps_off, stage_settings
 from rackcost.diagnosis.readers.run import combine
 from rackcost.engine.calculator import Calculator, Result
 from rackcost.engine.hardware import Hardware, with_system
@@ -72,7 +72,8 @@ def _diagnosed(call: Rows) -> Result[Diagnosis]:
     rows = _predicted(rows, split)
     rows[Measured.assumed] = " ".join(option.name for option in _assumed(rows))
     rows = _with_verdict(rows).with_blanks((*Measured, *Verdict))
-    return Result(rows, Diagnosis(rows, steps, split, overlaps_off(run.settings)))
+    settings = overlaps_off(run.settings), stage_settings(run.settings)
+    return Result(rows, Diagnosis(rows, steps, split, *settings))
 
 
 def _predicted(rows: Rows, split: RackSplit) -> Rows:
@@ -126,8 +127,8 @@ def _with_verdict(rows: Rows) -> Rows:
         return rows.set({Verdict.verdict: NOT_MEASURED})
     rows.context.notes.pop(MISFIT_NOTE, None)  # it ran, so it fits
     rows.note(
-        "The job ran, but is predicted not to fit in memory: check --system and --recompute. "
-        "`rackcost calibrate runs` learns a peak that is lower than predicted.",
+        "The job ran, but is predicted not to fit in memory: check --system and --recompute. If "
+        "they are right, `rackcost calibrate runs` fits the memory to your runs.",
         ~is_over & (rows[StepTime.fits] == 0),
     )
     measured_s, step_s = row[MEASURED_STEP_S], row[StepTime.step_time_s]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from math import ceil
+from shlex import quote
 
 from rackcost.diagnosis.readers.settings import BRIDGE, MEGATRON, NEMO, TORCHTITAN
 from rackcost.engine.rows import Row
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
-from rackcost.training.columns import Habits, Parallel, Training
+from rackcost.training.columns import Habits, Parallel, StepTime, Training
 
 _Keys = dict[str, float | str | bool | None]
 
@@ -35,13 +37,14 @@ _OVERLAP_KEYS: dict[str, dict[str, _Keys]] = {
         MEGATRON: {"overlap_grad_reduce": True, "overlap_param_gather": True},
     },
 }
+_EP_OVERLAP_KEYS = ("overlap_moe_expert_parallel_comm", "delay_wgrad_compute")
 _BRIDGE_SECTIONS = {
     "micro_batch_size": "train",
     "use_distributed_optimizer": "optimizer",
     **dict.fromkeys(
         (
             *("tp_comm_overlap", "overlap_grad_reduce", "overlap_param_gather"),
-            *("overlap_moe_expert_parallel_comm", "delay_wgrad_compute"),
+            *_EP_OVERLAP_KEYS,
         ),
         "comm_overlap",
     ),
@@ -50,17 +53,48 @@ _BRIDGE_SECTIONS = {
 MEGATRON_ONLY = (Habits.ep_overlap, Habits.cuda_graphs, Habits.sequence_parallel, Parallel.dp_mode)
 
 
-def spelt(framework: str, changed: Sequence[Option], new: Row, dp: float, layers: float) -> str:
-    """``changed`` as they are in ``new``, which has ``dp`` replicas."""
+def spelt(
+    framework: str, changed: Sequence[Option], new: Row, layers: float, stage_keys: Sequence[str]
+) -> str:
+    """``changed`` as they are in ``new``. ``stage_keys`` deal out the run's layers today."""
     if framework == TORCHTITAN:
-        return _words(framework, _torchtitan(changed, new, dp))
+        return _words(framework, _torchtitan(changed, new, new[StepTime.dp]))
+    restaged = {Parallel.pp, Parallel.vpp} & set(changed)
     keys: _Keys = {}
     for option in changed:
-        keys |= _megatron(framework, option, new)
-    chunks = new[Parallel.pp] * new[Parallel.vpp]
-    is_uneven = layers % chunks and {Parallel.pp, Parallel.vpp} & set(changed)
-    layout = f" (with a pipeline layout that spreads {layers:.0f} layers over {chunks:.0f} chunks)"
-    return _words(framework, keys) + layout * bool(is_uneven)
+        keys |= _megatron(framework, option, new) if option != Parallel.vpp else {}
+    if not restaged:
+        return _words(framework, keys)
+    keys |= dict.fromkeys(stage_keys)
+    pp, vpp = int(new[Parallel.pp]), int(new[Parallel.vpp])
+    is_even = layers % (pp * vpp) == 0
+    if framework != MEGATRON:
+        keys["virtual_pipeline_model_parallel_size"] = vpp if vpp > 1 else None
+    elif is_even and vpp > 1:  # a layout implies the chunks
+        keys["num_virtual_stages_per_pipeline_rank"] = vpp
+    if is_even:
+        return _words(framework, keys)
+    if framework == NEMO:
+        return f"{_words(framework, keys)} (spread {layers:.0f} layers over {pp * vpp} chunks)"
+    layout = pipeline_layout(int(layers), pp, vpp, int(new[Training.mtp_layers]))
+    # Hydra wants quotes of its own inside the shell's.
+    keys["pipeline_model_parallel_layout"] = quote(f'"{layout}"' if framework == BRIDGE else layout)
+    return _words(framework, keys)
+
+
+def pipeline_layout(layers: int, pp: int, vpp: int, mtp_layers: int) -> str:
+    """In Megatron's notation, as the step is priced: the last stage has what the others leave.
+
+    >>> pipeline_layout(94, 8, 6, 0), pipeline_layout(61, 4, 1, 1)
+    ('E,(tt|)*39,t|,(tt|)*7,tL', 'E,(t*16|)*3,t*13mL')
+    """
+    most = ceil(layers / pp)
+    stages = [min(most, max(layers - stage * most, 0)) for stage in range(pp)]
+    sizes = [ceil((stage - chunk) / vpp) for chunk in range(vpp) for stage in stages]
+    *chunks, last = ("t" * size if size < 3 else f"t*{size}" for size in sizes)
+    runs = ((chunk, len(list(same))) for chunk, same in groupby(chunks))
+    parts = [f"({chunk}|)*{times}" if times > 1 else f"{chunk}|" for chunk, times in runs]
+    return ",".join(["E", *parts, f"{last}{'m' * mtp_layers}L"])
 
 
 def overlap_spelt(framework: str, group: str, shards_optimizer: bool) -> str:
@@ -70,10 +104,6 @@ def overlap_spelt(framework: str, group: str, shards_optimizer: bool) -> str:
 
 def _megatron(framework: str, option: Option, new: Row) -> _Keys:
     value = new[option]
-    if option == Parallel.vpp:
-        is_flag = framework == MEGATRON
-        key = ("virtual_pipeline_model_parallel_size", "num_virtual_stages_per_pipeline_rank")
-        return {key[is_flag]: value if value > 1 else None}
     if option in (Parallel.recompute, Parallel.recompute_layers):
         prefix = "activations_checkpoint" if framework == NEMO else "recompute"
         level = new[Parallel.recompute]
@@ -92,7 +122,7 @@ def _megatron(framework: str, option: Option, new: Row) -> _Keys:
         shards: _Keys = {"use_distributed_optimizer": True}
         return {"optim.name": "mcore_distributed_optim"} if framework == NEMO else shards
     switches: dict[Option, _Keys] = {
-        Habits.ep_overlap: {"overlap_moe_expert_parallel_comm": True, "delay_wgrad_compute": True},
+        Habits.ep_overlap: dict.fromkeys(_EP_OVERLAP_KEYS, bool(value) or None),
         Habits.cuda_graphs: {"cuda_graph_impl": "transformer_engine"},
         Habits.sequence_parallel: {"sequence_parallel": True},
     }

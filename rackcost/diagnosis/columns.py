@@ -47,7 +47,7 @@ FILES = Option(
 )
 MEASURED_STEP_S = Option(
     "seconds",
-    "The measured step.",
+    "The measured time of one step.",
     name="measured_step_time_s",
     low=1e-4,
     high=1e6,
@@ -67,7 +67,8 @@ class Nodes(Columns, release=2, echo="never", panel="Where the job ran"):
     )
     node_order = Option(
         "name",
-        "How ranks go to nodes: by their names, by blocks (BlockAsNodeRank), or as listed.",
+        "The order in which nodes get ranks: by name, as in Slurm; by rack, as with Slurm's "
+        "TopologyParam=BlockAsNodeRank; or as listed.",
         choices=(BY_NAME, "blocks", AS_LISTED),
         default=BY_NAME,
         why_default="Slurm's order",
@@ -75,43 +76,64 @@ class Nodes(Columns, release=2, echo="never", panel="Where the job ran"):
 
 
 class Measured(Columns, release=2):
-    framework = Column("text", "What wrote the files.")
+    framework = Column("text", "The training framework that wrote the files.")
     measured_memory_gib = Column("number", "The highest peak that any rank printed.")
     memory_kind = Column("text", "What that peak counts: allocated or reserved.")
-    measured_steps = Column("count", "The log's lines that the median is of.")
-    measured_tokens_per_s_per_gpu = Column("number", "From the measured step.")
-    measured_mfu = Column("share", "As mfu, from the measured step and not the log's own figure.")
-    jitter = Column("share", "The steps' robust standard deviation, over their median.")
-    slow_steps = Column("count", "Lines far above the median: over 10%, and 3.5 times the jitter.")
+    measured_steps = Column("count", "The number of logged steps behind the measured step time.")
+    measured_tokens_per_s_per_gpu = Column(
+        "number", "Tokens a second for each GPU, at the measured step time."
+    )
+    measured_mfu = Column(
+        "share", "Share of peak FLOPS at the measured step time; not the log's own figure."
+    )
+    jitter = Column("share", "1.48 x the median deviation of the step times, over their median.")
+    slow_steps = Column(
+        "count", "Steps that exceed the median by over 10%, and by 3.5 times the jitter."
+    )
     slowest_step = Column("count", "The number of the slowest step after warm-up.")
-    slowest_step_time_s = Column("number", "Its time.")
+    slowest_step_time_s = Column("number", "The time of that step.")
     slow_steps_share = Column("share", "The time that slow steps add, over all the steps' time.")
     assumed = Column("text", "The inputs that neither the files nor the flags gave.")
 
 
 class Verdict(Columns, release=2):
-    verdict = Column("text", "slow, as expected or fast, by the step's band; or not measured.")
-    gap_usd_per_day = Column("usd", "The job's dollars x (1 - packed step / measured), or 0.")
+    verdict = Column(
+        "text", "slow, as expected or fast: above, inside or below the 80% band. Or not measured."
+    )
+    gap_usd_per_day = Column(
+        "usd",
+        "Dollars lost against the predicted packed step: job x (1 - packed / measured), or 0.",
+    )
     placement_share_of_gap = Column("share", "The part of that gap which the placement explains.")
-    unexplained_usd_per_day = Column("usd", "The rest, which the model does not explain.")
-    comparable_memory_gib = Column("number", "memory_gib, less what memory_kind does not count.")
+    unexplained_usd_per_day = Column("usd", "The part of the gap that the model does not explain.")
+    comparable_memory_gib = Column(
+        "number", "The predicted peak memory, counting only what the log's figure counts."
+    )
     racks_used = Column("count", "With a topology: the racks that the job is in.")
     ranks_alternate = Column("switch", "Whether its ranks leave a rack and come back to it.")
-    cut_groups = Column("text", "The groups that the placement splits more than packing must.")
+    cut_groups = Column(
+        "text", "The parallel groups that span more racks than they would if packed."
+    )
 
 
 class Findings(Columns, release=2):
     finding = Column("text", "What it concerns, such as segment, layout or unexplained.")
-    saves_usd_per_day = Column("usd", "For the same work, with this change alone. They do not add.")
+    saves_usd_per_day = Column(
+        "usd", "What this change alone saves on the same work. Savings do not add up."
+    )
     change = Column("text", "The framework's own flags or keys, or what to look into.")
-    saves_share = Column("share", "The same, as a share of the bill.")
+    saves_share = Column("share", "That saving as a share of the bill.")
     why = Column("text", "What is wrong now.")
 
 
 class Logged(Columns, release=2):
     step = Column("count", "The step's number.")
-    measured_step_time_s = Column("number", "Its time; a mean, if the line covers several.")
-    used = Column("switch", "Not warm-up, profiled, or at an earlier batch size.")
+    measured_step_time_s = Column(
+        "number", "The step's time; a mean, if the line covers several steps."
+    )
+    used = Column(
+        "switch", "Whether it counts: it is not warm-up, profiled, or at an earlier batch size."
+    )
     slow = Column("switch", "Whether it is one of slow_steps.")
 
 
@@ -127,3 +149,4 @@ class Diagnosis(NamedTuple):
     steps: Rows
     split: RackSplit
     overlaps_off: tuple[str, ...]
+    stage_settings: tuple[str, ...]

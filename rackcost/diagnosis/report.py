@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from rackcost.diagnosis.columns import (
     AS_EXPECTED,
     FAST,
@@ -38,17 +40,20 @@ from rackcost.training.columns import StepTime, Training
 from rackcost.training.report import job_title, layout_sentence
 
 _MOST_PIECES = 8
+_INDENT = " " * 5
+_SETTINGS = re.compile(r"^((?:--|\S+\.\S+=).*?(?= \(|$))?\s*(.*)")
 
 
 def report(result: Result[Diagnosis]) -> list[Block]:
     row = result.rows.row()
     return [
+        "\n".join(filter(None, (_verdict(row), _placement(row)))),
         f"{job_title(row)}, from {row[Measured.framework]}.\n"
         f"A step is {counted(row[Training.global_batch], 'sequence')} of "
         f"{counted(row[Training.seq_len], 'token')}, in {row[Training.precision]}.\n"
         f"Layout: {layout_sentence(row)}.",
         _side_by_side(row),
-        "\n".join(filter(None, (_verdict(row), _placement(row), _steps(row)))),
+        _steps(row),
         *_findings(result.table(Findings)),
         "\n".join(filter(None, (_assumed(row), price_line(result.rows)))),
     ]
@@ -84,23 +89,23 @@ def _verdict(row: Row) -> str:
         misfit = (
             f"It does not fit, by {short}: `rackcost step-time` searches for a layout that does.\n"
         )
-        which = ", which is the last" * (row[Measured.framework] in (MEGATRON, BRIDGE))
+        which = " (the last rank)" * (row[Measured.framework] in (MEGATRON, BRIDGE))
         return misfit * (row[StepTime.fits] == 0) + (
-            f"No step is timed here. Add the log of the rank that prints steps{which}, or give "
-            "--measured-step-time-s."
+            f"These files hold no step times. Add the log of the rank that prints steps{which}, "
+            "or give --measured-step-time-s."
         )
     is_cut = row[StepTime.throughput_loss] > 0
     words = {
-        SLOW: "Slow: the step is above the band",
-        AS_EXPECTED: "As expected: the step is inside the band",
-        FAST: "Fast: the step is below the band",
-    }
-    sentence = f"{words[verdict]}{' for this placement' * is_cut}."
+        SLOW: "Slow: {} a step is above the predicted range",
+        AS_EXPECTED: "As expected: {} a step is inside the predicted range",
+        FAST: "Fast: {} a step is below the predicted range",
+    }[verdict].format(duration(row[MEASURED_STEP_S]))
+    sentence = f"{words}{' for this placement' * is_cut}."
     if row[Verdict.gap_usd_per_day] > 0:
-        packed = f"a packed step of {duration(row[StepTime.packed_step_time_s])}"
         within = ", which is within the model's error" * (verdict != SLOW and not is_cut)
         sentence += (
-            f" The gap to {packed if is_cut else 'the prediction'} costs "
+            f" {'Packed, it' if is_cut else 'It'} should take "
+            f"{duration(row[StepTime.packed_step_time_s])}, and the gap costs "
             f"{usd(row[Verdict.gap_usd_per_day])} a day{within}."
         )
     return sentence
@@ -109,7 +114,7 @@ def _verdict(row: Row) -> str:
 def _placement(row: Row) -> str:
     if not (row.has(Verdict.racks_used) or row.has(Verdict.cut_groups)):
         is_open = Placement.placement.name in row[Measured.assumed].split()
-        ask = "Where the nodes were is not known: --topology and --nodelist would show it."
+        ask = "Give --topology and --nodelist to see whether the placement is the cause."
         return ask * (is_open and row[Verdict.verdict] == SLOW)
     where = f"The placement {row[Placement.placement]}"
     if row.has(Verdict.racks_used):
@@ -119,7 +124,7 @@ def _placement(row: Row) -> str:
         where = f"The nodes are in {counted(row[Verdict.racks_used], 'rack')}{how}. That"
     groups = listing(row[Verdict.cut_groups].replace("none", "").split())
     sentence = (
-        f"{where} cuts {f'the {groups} groups' if groups else 'no group that packing keeps whole'}"
+        f"{where} splits {f'the {groups} groups' if groups else 'no more groups than packed'}"
     )
     if not row[Verdict.placement_share_of_gap] >= 0:
         return f"{sentence}."
@@ -150,15 +155,21 @@ def _findings(findings: Rows) -> list[Block]:
     lines = []
     for at in range(findings.size):
         row = findings.row(at)
-        dollars = f"{usd(row[Findings.saves_usd_per_day])} a day, " * row.has(
-            Findings.saves_usd_per_day
+        share = percent(row[Findings.saves_share], 0)
+        has_price = row.has(Findings.saves_usd_per_day)
+        saving = f"{usd(row[Findings.saves_usd_per_day])} a day ({share})" if has_price else share
+        lines += wrap(
+            f"{at + 1}. {row[Findings.finding]}: {saving}. {row[Findings.why]}", "", "   "
         )
-        title = (
-            f"{at + 1}. {row[Findings.finding]}: {dollars}{percent(row[Findings.saves_share], 0)}."
-        )
-        lines += wrap(f"{title} {row[Findings.why]}", "", "   ")
-        lines += wrap(row[Findings.change], "     ", "     ")
-    return ["Findings, each on its own; they do not add up:", Lines(lines)]
+        lines += _to_paste(row[Findings.change])
+    return ["What to change. Each saving is for that change alone:", Lines(lines)]
+
+
+def _to_paste(change: str) -> list[str]:
+    """A setting to a line, which is never broken; then what to drop, or any advice in words."""
+    settings, words = re.findall(_SETTINGS, change)[0]
+    lines = [_INDENT + each for each in re.split(r" (?=--|\S+=)", settings.strip()) if each]
+    return lines + wrap(words, _INDENT, _INDENT + " ")
 
 
 def _assumed(row: Row) -> str:

@@ -1,11 +1,14 @@
 """`diagnose`: the verdict, the racks and the findings, against `step-time` and arithmetic."""
 
 import io
+import re
+import shlex
 
 import pandas as pd
 import pytest
 
 import rackcost
+from rackcost.diagnosis.changes import pipeline_layout
 
 JOB = {
     "world_size": 128,
@@ -193,6 +196,38 @@ def test_each_finding_is_what_step_time_gives_for_its_change():
     advice = step_time(row)
     assert found.change["segment"] == f"#SBATCH --segment={advice.advised_slice:.0f}"
     assert found.saves_usd_per_day["segment"] == pytest.approx(advice.advice_saves_usd_per_day)
+
+
+def _chunks(layout):
+    """Expanded by the rules of Megatron's documentation."""
+    for pattern in (r"\(([^)]+)\)\*(\d+)", r"(.)\*(\d+)"):
+        layout = re.sub(pattern, lambda found: found[1] * int(found[2]), layout.replace(",", ""))
+    return layout.split("|")
+
+
+@pytest.mark.parametrize("shape", [(94, 8, 6, 0), (61, 4, 4, 1), (61, 16, 1, 0), (126, 16, 8, 0)])
+def test_a_pipeline_layout_holds_the_stages_that_were_priced(shape):
+    layers, pp, vpp, mtp = shape
+    chunks = _chunks(pipeline_layout(*shape))
+    assert (len(chunks), "".join(chunks)) == (pp * vpp, f"E{'t' * layers}{'m' * mtp}L")
+    stages = ["".join(chunks[stage::pp]).count("t") for stage in range(pp)]
+    assert set(stages[:-1]) == {-(-layers // pp)}
+
+
+def test_a_layout_finding_replaces_the_runs_own_stages_and_can_start():
+    job = {"num_layers": 94, "hidden_size": 4096, "moe_ffn_hidden_size": 1536}
+    job |= {"tensor_model_parallel_size": 1}
+    job |= {"pipeline_model_parallel_size": 2, "recompute_granularity": None, "micro_batch_size": 1}
+    write(**job, num_layers_per_virtual_pipeline_stage=1, overlap_moe_expert_parallel_comm=True)
+    change = findings(**CUT).change["layout"]
+    flags, _, dropped = change.partition(" (drop ")
+    assert "--num-layers-per-virtual-pipeline-stage" in dropped
+    assert "--recompute-granularity full" not in flags or "--overlap-moe" in dropped
+    words = shlex.split(flags)
+    pasted = {f[2:].replace("-", "_"): v for f, v in zip(words[::2], words[1::2], strict=True)}
+    write(**job | pasted)
+    row = diagnose()
+    assert row.pp * row.vpp == len(_chunks(pasted["pipeline_model_parallel_layout"])) > row.pp
 
 
 def test_no_finding_needs_memory_that_the_log_shows_to_be_taken():

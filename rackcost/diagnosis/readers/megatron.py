@@ -297,6 +297,18 @@ def overlaps_off(settings: Settings) -> tuple[str, ...]:
     return tuple(group for group, names in keys.items() if settings.switch(*names) is False)
 
 
+def stage_settings(settings: Settings) -> tuple[str, ...]:
+    """Those that the run uses to deal its layers to pipeline stages."""
+    keys = (
+        *("num_layers_per_virtual_pipeline_stage", "num_virtual_stages_per_pipeline_rank"),
+        *("decoder_first_pipeline_num_layers", "decoder_last_pipeline_num_layers"),
+        *("num_layers_in_first_pipeline_stage", "num_layers_in_last_pipeline_stage"),
+        *("account_for_embedding_in_pipeline_split", "account_for_loss_in_pipeline_split"),
+        "pipeline_model_parallel_layout",
+    )
+    return tuple(key for key in keys if settings.text(key) not in ("", "false"))
+
+
 def profiled_steps(settings: Settings) -> tuple[float, float]:
     """The first and last step that a profiler slowed; it starts a step before it records."""
     span = settings.number("profile_step_start"), settings.number("profile_step_end")

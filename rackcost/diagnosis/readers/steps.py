@@ -1,4 +1,7 @@
-"""The lines that time a step, and which of them show the run at its steady pace."""
+"""The lines that time a step, and which of them show the run at its steady pace.
+
+Warm-up is 2 lines after each start, 4 with CUDA graphs, and 5 for NeMo 1's moving mean.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""torchtitan's config and start-up lines, as inputs. What the log says wins over the config."""
+"""torchtitan's config and start-up lines, as inputs. What the log says wins over the config.
+
+Release 0.4 counts its batch in tokens, and logs neither its model nor its recompute.
+"""
 
 from __future__ import annotations
 
