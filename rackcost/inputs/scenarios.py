@@ -48,12 +48,13 @@ class ScenarioTable:
             if option.name in typed:
                 values = parse_flag(option, typed[option.name], note)
                 self._lists[option.name] = option.column(values)
-                if sheet and option.name in headers.options:
-                    note(f"{option.flag} overrides the column {option.name} of {sheet.name}.")
             elif sheet and option.name in headers.options:
                 self._read_cells(option, sheet, headers.options[option.name])
             elif option.flag_default and not sheet:
                 self._lists[option.name] = option.column(list(option.flag_default))
+        if sheet and (both := [o for o in options if o.name in self.typed & set(headers.options)]):
+            what = "override those columns" if both[1:] else f"overrides the column {both[0].name}"
+            note(f"{listing(option.flag for option in both)} {what} of {sheet.name}.")
         compared = [option.name for option in options if option.flag_default]
         self._lists = dict(sorted(self._lists.items(), key=lambda item: item[0] in compared))
         self.swept = frozenset(self._cells) | {n for n, v in self._lists.items() if len(v) > 1}
