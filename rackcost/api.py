@@ -104,7 +104,7 @@ def step_time(
     data: Path | None = None,
     **unknown: Never,
 ) -> DataFrame:
-    """Training step time and memory, packed beside scattered, in dollars a day.
+    """The time and memory of a training step, and what a bad placement costs a day.
 
     Args:
         scenarios: A DataFrame or a sheet's path, with a scenario a row. A keyword wins over a cell.
@@ -265,7 +265,7 @@ def serve(
     data: Path | None = None,
     **unknown: Never,
 ) -> DataFrame:
-    """Inference tokens a GPU and their price, at the speed that users need.
+    """The GPUs and dollars that serving a model takes, at the speed that users need.
 
     Args:
         scenarios: A DataFrame or a sheet's path, with a scenario a row. A keyword wins over a cell.
@@ -737,7 +737,7 @@ def cost(
     data: Path | None = None,
     **unknown: Never,
 ) -> DataFrame:
-    """The day's ledger: where each dollar goes, and which to win back first.
+    """Where each dollar of a job's day goes, and which change saves the most.
 
     Args:
         scenarios: A DataFrame or a sheet's path, with a scenario a row. A keyword wins over a cell.
@@ -1523,8 +1523,9 @@ def diagnose(
         topology: `scontrol show topology`, `kubectl get nodes -o json` or a sheet of node and rack.
         nodelist: The job's nodes, such as 'gb[001-014,019-036]'. Default: SLURM_JOB_NODELIST, if
             the log prints it.
-        node_order: How ranks go to nodes: by their names, by blocks (BlockAsNodeRank), or as
-            listed. One of names, blocks, listed. Default: names.
+        node_order: The order in which nodes get ranks: by name, as in Slurm; by rack, as with
+            Slurm's TopologyParam=BlockAsNodeRank; or as listed. One of names, blocks, listed.
+            Default: names.
         model: A name from `rackcost show models`, a Hugging Face config.json or its folder, or a
             hub id.
         system: The hardware, from `rackcost show systems`. Default: the one whose GPU the log
@@ -1607,7 +1608,8 @@ def diagnose(
         filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
             A cell that still holds the value listed here is worked out again. Empty it to pin them
             all.
-        measured_step_time_s: The measured step. Default: the log's median after warm-up.
+        measured_step_time_s: The measured time of one step. Default: the log's median after warm-
+            up.
         table: A second table in place of the answers. "findings": What to change, by dollars a day.
             "steps": Each step in the log.
         data: A folder of your own tables.

@@ -26,8 +26,8 @@ SAMPLE = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)")
 CUT = "...\n"
 
 
-def printed(pipeline: str) -> str:
-    """What a terminal would show: the last command's output, then every command's notes."""
+def printed(pipeline: str) -> tuple[str, str]:
+    """The last command's output, and every command's notes."""
     out, notes = "", io.StringIO()
     for command in pipeline.replace("\\\n", " ").split(" | "):
         program, *words = shlex.split(command, comments=True)
@@ -39,16 +39,16 @@ def printed(pipeline: str) -> str:
         ):
             exit_code(words)
         out = stdout.getvalue()
-    return out + notes.getvalue()
+    return out, notes.getvalue()
 
 
-def cut_like(old: str, new: str) -> str:
-    kept, paragraphs = old.count("\n\n") + 1, new.rstrip("\n").split("\n\n")
+def cut_like(old: str, out: str, notes: str) -> str:
+    kept, paragraphs = old.count("\n\n") + 1, out.rstrip("\n").split("\n\n")
     if old.endswith(CUT):
         return "\n\n".join(paragraphs[:kept]) + "\n" + CUT
     if old.startswith(CUT):
-        return CUT + "\n\n".join(paragraphs[-kept:]) + "\n"
-    return new
+        return CUT + "\n\n".join(paragraphs[-kept:]) + "\n" + notes
+    return out + notes
 
 
 def rerun(sample: re.Match[str]) -> str:
@@ -58,7 +58,7 @@ def rerun(sample: re.Match[str]) -> str:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(old, encoding="utf-8")
         return sample[0]
-    return f"$ {command}\n{cut_like(old, printed(command))}"
+    return f"$ {command}\n{cut_like(old, *printed(command))}"
 
 
 def current(page: Path) -> str:

@@ -12,7 +12,7 @@ from rackcost.commands import COMMANDS
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OWN_FILES = re.compile(
-    r"\||--from|--data|calibrate|--topology (?!builtin)|--model \S*[/.]json|--model \S*/"
+    r"\||\.log$|--from|--data|calibrate|--topology (?!builtin)|--model \S*[/.]json|--model \S*/"
 )
 
 
@@ -25,6 +25,7 @@ def examples():
     lines = [command.example for command in COMMANDS.values()]
     for page in PAGES:
         lines += "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    lines += re.findall(r"\| `(rackcost .*)` \|", PAGES[0].read_text(encoding="utf-8"))
     commands = (re.search(r"(?:^|/)rackcost (.*)", line) for line in lines)
     found = {shlex.join(shlex.split(command[1], comments=True)) for command in commands if command}
     return sorted(line for line in found if not OWN_FILES.search(line) and line != "validate")
@@ -71,7 +72,15 @@ def test_the_reference_is_current_and_covers_every_command_option_and_column():
         assert [each for each in names if f"`{each}`" not in section] == []
 
 
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    for name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"

@@ -29,10 +29,12 @@ class Actions(Columns, echo="never", release=2):
 
 class Measured(Columns, release=2):
     measured_step_time_s = MEASURED_STEP_S
-    measured_memory_gib = Option("number", "The measured peak.", low=0.01, high=100_000)
+    measured_memory_gib = Option(
+        "number", "The measured peak memory of a GPU.", low=0.01, high=100_000
+    )
     memory_kind = Option(
         "name",
-        "What that counts.",
+        "What the measured peak counts.",
         choices=("allocated", "reserved", "device"),
         why_default="the whole device",
     )
@@ -42,37 +44,40 @@ class Fit(Columns, release=2):
     base_stack = Column("text", "The built-in stack that the fit starts from.")
     runs = Column("count", "The runs with a measured step.")
     network_runs = Column(
-        "count", "Those that spend a tenth of it or more waiting for the network."
+        "count", "The runs that wait for the network for a tenth of the step or more."
     )
-    compute_scale = Column("number", "Factor on the kernels, the bubble and traffic in NVLink.")
+    compute_scale = Column("number", "Factor on the kernels, pipeline waits and NVLink traffic.")
     overhead_scale = Column("number", "Factor on launches, the optimizer and stragglers.")
     network_scale = Column("number", "Factor on exposed traffic that leaves NVLink.")
-    dispatch_scale = Column("number", "A further one, for DeepEP and HybridEP across the network.")
+    dispatch_scale = Column(
+        "number", "A further factor for DeepEP and HybridEP across the network."
+    )
     step_floor_s = Column("number", "Seconds added to every step.")
     memory_scale = Column("number", "Factor on all tensors; below 1, on activations alone.")
     band_low = Column("number", "Factor to the low end of later bands; blank if too few runs.")
-    band_high = Column("number", "Factor to their high end.")
-    error_before = Column("share", "Median error of the step, with the stack as it was.")
-    error_after = Column("share", "The same with the fitted values.")
-    error_left_out = Column("share", "The same with each run left out of its own fit.")
+    band_high = Column("number", "Factor to the high end of later bands.")
+    error_before = Column("share", "Median error of the step before the fit.")
+    error_after = Column("share", "Median error after the fit, on the fitted runs.")
+    error_left_out = Column("share", "Median error with each run left out of its own fit.")
     verdict = Column(
         "text",
-        "By that error: helps; not needed, which leaves the step's scales at 1; no gain shown; or "
-        "untested, with too few runs.",
+        "helps: error_left_out is below error_before. Else not needed, if error_before is within "
+        "15%, which leaves the step's scales at 1; or no gain shown, which still saves the fit. "
+        "untested: under three runs.",
     )
-    memory_error_before = Column("share", "Median error of the peak memory, as it was.")
-    memory_error_after = Column("share", "The same with memory_scale.")
+    memory_error_before = Column("share", "Median error of the peak memory before the fit.")
+    memory_error_after = Column("share", "Median error of the peak memory after the fit.")
     saved_to = Column("text", "The file that holds the new stack.", needs=(Actions.save,))
 
 
 class Each(Columns, release=2):
     run = Column("text", "The file, and the row of a sheet.")
-    before_step_time_s = Column("number", "The prediction with the stack as it was.")
-    after_step_time_s = Column("number", "With the fitted values.")
-    left_out_step_time_s = Column("number", "With values that were fitted without this run.")
-    before_error = Column("share", "The first of these over the measured step, less 1.")
-    after_error = Column("share", "The same for the second.")
-    left_out_error = Column("share", "The same for the third.")
+    before_step_time_s = Column("number", "The predicted step before the fit.")
+    after_step_time_s = Column("number", "The predicted step after the fit.")
+    left_out_step_time_s = Column("number", "The step predicted by a fit without this run.")
+    before_error = Column("share", "before_step_time_s / measured - 1.")
+    after_error = Column("share", "after_step_time_s / measured - 1.")
+    left_out_error = Column("share", "left_out_step_time_s / measured - 1.")
     network_share = Column("share", "The step's share that is exposed traffic outside NVLink.")
 
 

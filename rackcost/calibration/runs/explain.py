@@ -23,7 +23,7 @@ def explain(result: Result[Calibration]) -> list[Block]:
         ),
     ]
     if row.has(Fit.band_low):
-        formula = "band = exp(Student's t x the left-out errors' deviation), pooled with the usual"
+        formula = "band = exp(t x deviation of the left-out errors, pooled with a 10% scatter)"
         steps.append((formula, f"{row[Fit.band_low]:.3f} to {row[Fit.band_high]:.3f}"))
     title = "The fit weighs log(predicted / measured) against how far each value moves."
     return working(title, steps)

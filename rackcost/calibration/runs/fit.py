@@ -1,7 +1,9 @@
 """A site's scales from its runs: robust least squares on the logarithm of the error.
 
 One level moves every scale, and each may depart from it. All are pulled toward the built-in
-stack, so a few runs move the level and little else.
+stack, so a few runs move the level and little else: one run moves it at most about 2.2 times. A new
+fit always starts from the built-in stack. Where it shows no gain but the built-in stack is far off
+it is still saved, since on published sweeps it then predicted the other runs better.
 """
 
 from __future__ import annotations

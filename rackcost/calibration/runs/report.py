@@ -34,13 +34,13 @@ _FIELDS = (
     Field(Measured.measured_step_time_s, "measured", duration),
     Field(Each.before_error, "error\nbefore", _signed),
     Field(Each.after_error, "error\nafter", _signed),
-    Field(Each.left_out_error, "left\nout", _signed),
+    Field(Each.left_out_error, "error if\nleft out", _signed),
 )
 _MEANINGS = {
-    Fit.compute_scale: "kernels, bubble, traffic in NVLink",
+    Fit.compute_scale: "kernels, pipeline waits, NVLink traffic",
     Fit.overhead_scale: "launches, optimizer, stragglers",
     Fit.network_scale: "traffic that leaves NVLink",
-    Fit.dispatch_scale: "DeepEP and HybridEP there, on top",
+    Fit.dispatch_scale: "a further factor for DeepEP and HybridEP",
     Fit.step_floor_s: "seconds added to every step",
     Fit.memory_scale: "peak memory",
 }
@@ -82,7 +82,7 @@ def _errors(row: Row) -> str:
         f"run left out of its own fit, a fit has {left_out}, so the step's scales stay at 1.",
         NO_GAIN: f"These runs show no gain: the median error was {before}, and with each run left "
         f"out of its own fit it is {left_out}. Before you rely on the fit, add runs, or calibrate "
-        "unlike ones apart.",
+        "different kinds of run separately.",
     }[row[Fit.verdict]]
     low, high = (_signed(row[end] - 1, 0) for end in (Fit.band_low, Fit.band_high))
     return f"{words} Bands for such models on these chips will be {low} to {high}."
@@ -98,8 +98,8 @@ def _memory(row: Row) -> str:
 
 def _network(row: Row) -> str:
     return (
-        "No run waits long for the network, so it is taken to be no faster than before, nor than "
-        "the rest of the step: the placement tax does not shrink."
+        "These runs barely wait for the network, so they cannot show that it is faster than "
+        "predicted. The fit therefore never lowers the placement tax."
     ) * (not row[Fit.network_runs] and row[Fit.verdict] != NOT_NEEDED)
 
 
