@@ -1,5 +1,6 @@
 """Array types and unit factors. Counts travel as floats too, so that NaN can mean "left out"."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -23,6 +24,8 @@ BF16_BYTES = 2.0
 
 _LARGEST_KEY = 2**62
 _TABLE_PER_ROW = 8
+_MANY_ROWS = 2048  # from which it pays to look for a short cut
+_SAMPLE_STEP = 251  # a prime, so that no grid of inputs keeps in step with it
 
 Array = TypeVar("Array", bound="np.ndarray[Any, Any]")
 Record = TypeVar("Record", bound=tuple[Any, ...])
@@ -102,7 +105,7 @@ def squeeze(record: Record) -> Record:
             return squeeze(field)
         if not getattr(field, "ndim", 0) or not len(field):
             return field
-        return field[0] if is_repeated(field) or (field == field[0]).all() else field
+        return field if _varies(field) else field[0]
 
     return type(record)(*map(squeezed, record))
 
@@ -132,6 +135,33 @@ def columns_of(record: tuple[Any, ...]) -> list[Floats]:
     """The arrays in a nested record, without its single numbers."""
     nested = (columns_of(field) if isinstance(field, tuple) else [field] for field in record)
     return [column for columns in nested for column in columns if np.ndim(column)]
+
+
+def where(condition: "Bools | np.bool_ | bool", if_true: Numbers, if_false: Numbers) -> Floats:
+    """np.where, except that a choice which all rows share costs nothing. It may then be a single
+    number, or the very array that came in, so do not write into it.
+
+    >>> where(np.array([True, True]), 1.0, np.array([5.0, 6.0])).tolist()
+    1.0
+    """
+    chosen = np.count_nonzero(condition)
+    if 0 < chosen < np.size(condition):
+        return np.where(condition, if_true, if_false)
+    return np.asarray(if_true if chosen else if_false)
+
+
+def once_each(function: Callable[..., Record], *columns: Any) -> Record:
+    """``function(*columns)``, for a costly one of few distinct rows: each is worked out once.
+
+    >>> once_each(lambda x: (x**2,), np.array([3.0, 2.0] * 2000))[0][:3].tolist()
+    [9.0, 4.0, 9.0]
+    """
+    varying = [column for column in columns if np.ndim(column)]
+    shapes = {column.shape for column in varying}
+    if len(shapes) != 1 or varying[0].ndim > 1 or len(varying[0]) < _MANY_ROWS:
+        return function(*columns)
+    first, place = distinct_rows(*varying)
+    return take(function(*take(columns, first)), place)
 
 
 def or_else(values: Floats, *fallbacks: Numbers) -> Floats:
@@ -208,7 +238,12 @@ def _distinct_keys(keys: Ints, limit: int) -> tuple[Ints, Ints]:
 
 
 def _varies(column: "Floats | Ints") -> bool:
-    return len(column) > 1 and not is_repeated(column) and bool((column != column[0]).any())
+    """A column that varies mostly shows it in a sample. Blanks differ from each other."""
+    if is_repeated(column) or len(column) < 2:
+        return False
+    if len(column) > _MANY_ROWS and (column[::_SAMPLE_STEP] != column[0]).any():
+        return True
+    return bool((column != column[0]).any())
 
 
 def lowest_in_group(group: Ints, *keys: "Floats | Ints | Bools") -> Ints:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas.arrays import Floats, Numbers
+from rackcost.formulas.arrays import Floats, Numbers, where
 from rackcost.formulas.placement import Span
 
 _SWITCH_SHARDS = 8.0  # no larger group was measured to reduce any faster in the switch
@@ -96,7 +96,7 @@ class Route(NamedTuple):
             return scale_up_s
         powers = _eighth_power(scale_up_s) + _eighth_power(nic_s)
         # A row in one domain gets the same last digit whatever rows stand beside it.
-        return np.where(nic_s > 0, np.sqrt(np.sqrt(np.sqrt(powers))), scale_up_s)
+        return where(nic_s > 0, np.sqrt(np.sqrt(np.sqrt(powers))), scale_up_s)
 
     def time_s(self) -> Floats:
         """latency + wire + sqrt(ramp x wire), and 0 if nothing is sent.
@@ -245,15 +245,13 @@ def send_recv(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
     0.02
     """
     rate = scale_up_rate(span._replace(gpus=np.minimum(span.gpus, 2)), fabric)
-    scale_up = load(np.where((span.gpus > 1), size_bytes, 0.0), rate, fabric.scale_up_efficiency)
+    scale_up = load(size_bytes * (span.gpus > 1), rate, fabric.scale_up_efficiency)
     latency_s = fabric.launch_s + fabric.hop_s
     if not crosses(span):
         return Route(latency_s, scale_up, IDLE, fabric.ramp_s)
     leaves = span.domains > 1
     filled = np.clip(fabric.send_recv_gpus / span.gpus, fabric.send_recv_floor, 1)
-    nic = load(
-        np.where(leaves, size_bytes, 0.0), fabric.nic_bytes_s * fabric.peer_nic_efficiency, filled
-    )
+    nic = load(size_bytes * leaves, fabric.nic_bytes_s * fabric.peer_nic_efficiency, filled)
     return Route(latency_s + leaves * fabric.nic_hop_s, scale_up, nic, fabric.ramp_s)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rackcost.formulas.arrays import Floats, Numbers
+from rackcost.formulas.arrays import Floats, Numbers, once_each
 from rackcost.formulas.collectives import (
     Fabric,
     Load,
@@ -108,8 +108,12 @@ def throughput_kernel(
 
 def _copies(top_k: Numbers, span: Span, reach: Numbers) -> tuple[Numbers, Numbers]:
     """That a GPU receives over the scale-up link, and over its NIC."""
-    by_nic = copies_received(span.local_gpus / span.gpus, top_k, reach) if crosses(span) else 0.0
-    return copies_received(1 / span.gpus, top_k, reach), by_nic
+
+    def copies(gpus: Floats, local_gpus: Floats, *routing: Numbers) -> tuple[Numbers, Numbers]:
+        by_nic = copies_received(local_gpus / gpus, *routing) if crosses(span) else 0.0
+        return copies_received(1 / gpus, *routing), by_nic
+
+    return once_each(copies, span.gpus, span.local_gpus, top_k, reach)
 
 
 def _throughput_route(

@@ -5,12 +5,13 @@ experts fold over the same ranks as etp x ep x expert-dp x pp (Liu et al., arXiv
 These are counts, valid wherever both grids divide the GPUs.
 """
 
+from functools import reduce
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from rackcost.formulas import transformer
-from rackcost.formulas.arrays import Bools, Floats
+from rackcost.formulas.arrays import Bools, Floats, where
 
 NO_RECOMPUTE, SELECTIVE, FULL = 0.0, 1.0, 2.0
 DDP, ZERO1, FSDP = 0.0, 1.0, 2.0
@@ -137,6 +138,8 @@ def weight_shards(job: Job, layout: Layout) -> tuple[Floats, Floats]:
     [16.0, 2.0]
     """
     most = np.where(job.dp_mode == DDP, 0.0, job.shard_gpus)
+    if np.all(most == np.inf):
+        return job.gpus / (layout.tp * layout.pp), np.maximum(expert_data_parallel(job, layout), 1)
     block = np.minimum(job.gpus / layout.pp, most * layout.tp)
     return np.maximum(block / layout.tp, 1), np.maximum(block / (layout.ep * layout.etp), 1)
 
@@ -183,8 +186,10 @@ def recomputed_share(job: Job, layout: Layout) -> Floats:
     selective: Floats = (layout.recompute >= SELECTIVE) * job.selective_share
     if not np.any(layout.recompute == FULL):
         return selective
-    share = np.minimum(layout.recompute_layers / stage_layers(job, layout), 1)
-    return np.where(layout.recompute == FULL, selective + (1 - selective) * share, selective)
+    share = np.ones(())
+    if not np.all(layout.recompute_layers == np.inf):
+        share = np.minimum(layout.recompute_layers / stage_layers(job, layout), 1)
+    return where(layout.recompute == FULL, selective + (1 - selective) * share, selective)
 
 
 def last_stage_layers(job: Job, layout: Layout) -> Floats:
@@ -205,7 +210,9 @@ def chunks(job: Job, layout: Layout) -> Floats:
     >>> float(chunks(job, example_layout(pp=8, vpp=6)))  # 32 / 8 layers
     4.0
     """
-    return np.where(layout.pp > 1, np.minimum(layout.vpp, stage_layers(job, layout)), 1.0)
+    if np.all(layout.vpp == 1):
+        return np.ones(())
+    return where(layout.pp > 1, np.minimum(layout.vpp, stage_layers(job, layout)), 1.0)
 
 
 def allows_ep_overlap(job: Job, layout: Layout) -> Bools:
@@ -228,7 +235,7 @@ def ep_overlap(job: Job, layout: Layout) -> Floats:
     """
     if not np.any(follows := job.ep_overlap == WHERE_ALLOWED):
         return job.ep_overlap
-    return np.where(follows, allows_ep_overlap(job, layout), job.ep_overlap)
+    return where(follows, allows_ep_overlap(job, layout), job.ep_overlap)
 
 
 def local_experts(job: Job, layout: Layout) -> Floats:
@@ -249,7 +256,7 @@ def expert_load(job: Job, layout: Layout) -> Floats:
     1.125
     """
     uneven = local_experts(job, layout) * layout.ep / np.maximum(job.shape.experts, 1)
-    return np.where(layout.ep > 1, uneven * job.imbalance, 1.0)
+    return where(layout.ep > 1, uneven * job.imbalance, 1.0)
 
 
 def cp_adjoins_dp(order: RankOrder, layout: Layout) -> Bools:
@@ -259,9 +266,10 @@ def cp_adjoins_dp(order: RankOrder, layout: Layout) -> Bools:
     False
     """
     low, high = np.minimum(order.cp, order.dp), np.maximum(order.cp, order.dp)
-    parted = ((low < order.pp) & (order.pp < high)) & (layout.pp > 1)
-    parted |= ((low < order.tp) & (order.tp < high)) & (layout.tp > 1)
-    adjoins: Bools = ~parted
+    adjoins: Bools = np.array(True)
+    for place, size in ((order.pp, layout.pp), (order.tp, layout.tp)):
+        if np.any(between := (low < place) & (place < high)):
+            adjoins = adjoins & ~(between & (size > 1))
     return adjoins
 
 
@@ -274,21 +282,18 @@ def strides_and_sizes(job: Job, layout: Layout) -> ByGroup[tuple[Floats, Floats]
     [4.0, 8.0, 32.0, 2.0]
     """
     order, dp = job.order, data_parallel(job, layout)
-    expert_dp = np.where(job.shape.experts > 0, expert_data_parallel(job, layout), 1.0)
+    expert_dp = where(job.shape.experts > 0, expert_data_parallel(job, layout), 1.0)
     dense = [(order.tp, layout.tp), (order.cp, layout.cp), (order.dp, dp), (order.pp, layout.pp)]
     expert = [(order.tp, layout.etp), (order.ep, layout.ep), (order.dp, expert_dp), dense[-1]]
 
     def stride(place: Floats, grid: list[tuple[Floats, Floats]]) -> Floats:
-        product = np.ones_like(layout.tp)
-        for other_place, size in grid:
-            if np.any(other_place < place):
-                product = product * np.where(other_place < place, size, 1.0)
-        return product
+        sizes = [where(other_place < place, size, 1.0) for other_place, size in grid]
+        return reduce(np.multiply, sorted(sizes, key=np.ndim))  # single numbers first
 
     merged = cp_adjoins_dp(order, layout)
     dp_stride, cp_stride = stride(order.dp, dense), stride(order.cp, dense)
-    dp_stride = np.where(merged, np.minimum(dp_stride, cp_stride), dp_stride)
-    dp, replicas = np.where(merged, dp * layout.cp, dp), np.ones_like(layout.tp)
+    dp_stride = where(merged, np.minimum(dp_stride, cp_stride), dp_stride)
+    dp, replicas = where(merged, dp * layout.cp, dp), np.ones(())
     if np.isfinite(job.shard_gpus).any():
         copies = np.minimum(job.gpus / (layout.tp * layout.pp * weight_shards(job, layout)[0]), dp)
         replicas = np.where(job.dp_mode == DDP, 1.0, copies)

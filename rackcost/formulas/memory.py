@@ -5,11 +5,9 @@ These are counts, valid wherever the layout divides the GPUs. peak_memory.py tur
 
 from typing import NamedTuple
 
-import numpy as np
-
 from rackcost.formulas import layout as grid
 from rackcost.formulas import transformer
-from rackcost.formulas.arrays import Floats
+from rackcost.formulas.arrays import Floats, where
 from rackcost.formulas.layout import Job, Layout
 from rackcost.formulas.transformer import Shape, layer_mean
 
@@ -74,9 +72,9 @@ def local_params(job: Job, layout: Layout) -> LocalParams:
     """
     shape, alone = job.shape, layout.pp == 1
     layer = layer_params(job, layout)
-    layers = grid.stage_layers(job, layout) + alone * job.mtp_layers
+    layers = grid.stage_layers(job, layout) + where(alone, job.mtp_layers, 0.0)
     first_tables = shape.vocab * shape.hidden + shape.table_params
-    tables = np.where(alone, transformer.embedding_params(shape), first_tables)
+    tables = where(alone, transformer.embedding_params(shape), first_tables)
     return LocalParams(layers * layer.dense + tables / layout.tp, layers * layer.expert)
 
 

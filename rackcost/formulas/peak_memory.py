@@ -4,6 +4,7 @@ Model states follow ZeRO (Rajbhandari et al., arXiv 1910.02054), for mixed-preci
 Offloading to the host and optimizers with 16-bit moments are left out; both would need less.
 """
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ import numpy as np
 from rackcost.formulas import activations, memory, transformer
 from rackcost.formulas import layout as grid
 from rackcost.formulas.activations import LayerBytes
-from rackcost.formulas.arrays import BF16_BYTES, GIB, Floats, Numbers
-from rackcost.formulas.layout import FSDP, HYBRIDEP, NO_RECOMPUTE, Job, Layout
+from rackcost.formulas.arrays import BF16_BYTES, GIB, Floats, Numbers, where
+from rackcost.formulas.layout import FSDP, FULL, HYBRIDEP, NO_RECOMPUTE, Job, Layout
 from rackcost.formulas.memory import LocalParams
 
 _FP32_BYTES = 4.0
@@ -57,17 +58,32 @@ class Stage(NamedTuple):
     logits_bytes: Floats
     layers: Floats
     micro_batches: Floats
+    freed_micro_batches: Floats  # of those, by a full recompute that ends EP overlap
+
+    @property
+    def states_bytes(self) -> Floats:
+        return self.weights_bytes + self.gradients_bytes + self.optimizer_bytes
 
 
 class Footprint(NamedTuple):
     """A layout's memory up to the choice of recompute, so that a search can try each cheaply."""
 
     stages: tuple[Stage, ...]  # the last and, in a pipeline, the first
+    fixed_bytes: tuple[Floats, ...]  # of each: its states with their slack, runtime and dispatch
     layer: LayerBytes
     tokens: Floats
     runtime_bytes: Floats
     dispatch_bytes: Floats
     constants: MemoryConstants
+
+
+class _Load(NamedTuple):
+    """What a choice of recompute makes of one stage."""
+
+    micro_batches: Floats
+    saved_bytes: Floats
+    passing_bytes: Floats  # the layers being worked on, or the logits if they take more
+    total_bytes: Floats
 
 
 class Peak(NamedTuple):
@@ -93,23 +109,21 @@ class Peak(NamedTuple):
 
 
 def state_bytes(
-    job: Job, layout: Layout, params: LocalParams, whole: Unsharded, constants: MemoryConstants
+    job: Job, local: Floats, owned: Floats, whole: Unsharded, constants: MemoryConstants
 ) -> tuple[Floats, Floats, Floats]:
-    """Weights, gradients and optimizer, for P local weights in d shards and g-byte gradients.
+    """Weights, gradients and optimizer, for P local weights, P / d owned, and g-byte gradients.
 
     zero1: 2 P, g P and 12 P / d; ddp is the same with d = 1. fsdp keeps its shard of the weights in
     fp32: 4 P / d, g P / d and 8 P / d, beside those that are ``whole`` for a time. An FP8 weight
     also takes 2 bytes: one for each way through the multiply.
 
     >>> job = grid.example_job(transformer.toy_shape())
-    >>> rest = Unsharded(10, 10), MemoryConstants()
-    >>> layout, params = grid.example_layout(), LocalParams(80.0, 0.0)  # on 8 GPUs
-    >>> [float(x) for x in state_bytes(job, layout, params, *rest)]
+    >>> rest = 80.0, 10.0, Unsharded(10, 10), MemoryConstants()  # on 8 GPUs
+    >>> [float(x) for x in state_bytes(job, *rest)]
     [160.0, 320.0, 120.0]
-    >>> [float(x) for x in state_bytes(job._replace(dp_mode=FSDP), layout, params, *rest)]
+    >>> [float(x) for x in state_bytes(job._replace(dp_mode=FSDP), *rest)]
     [60.0, 80.0, 80.0]
     """
-    local, owned = params.total, memory.owned_params(job, layout, params)
     summed = job.gradient_bytes
     gradient = summed + constants.gradient_copy_bytes * (summed > BF16_BYTES)
     state = _FP32_BYTES + _MOMENT_BYTES + constants.optimizer_copy_bytes * (summed == BF16_BYTES)
@@ -135,32 +149,36 @@ def stages(job: Job, layout: Layout, constants: MemoryConstants) -> tuple[Stage,
     """
     shape, alone = job.shape, layout.pp == 1
     layer, table = memory.layer_params(job, layout), shape.vocab * shape.hidden
-    moe_share = memory.moe_share(shape)
+    moe_share, tokens = memory.moe_share(shape), grid.gpu_tokens(job, layout)
 
-    def stage(layers: Floats, tables: Floats, logits: Numbers, micro_batches: Floats) -> Stage:
+    def stage(layers: Floats, tables: Floats, logits: Numbers, *micro_batches: Floats) -> Stage:
         expert = layers * layer.expert
         if np.any((moe_share > 0) & (moe_share < 1)):  # a stage has whole MoE layers
             whole = np.ceil(np.round(layers * moe_share, 6))
             expert = whole * layer.expert / np.where(moe_share > 0, moe_share, 1)
         params = LocalParams(layers * layer.dense + tables / layout.tp, expert)
-        unsharded = Unsharded(params.total, params.total)
+        local, owned = params.total, memory.owned_params(job, layout, params)
+        unsharded = Unsharded(local, local)
         if np.any(job.dp_mode == FSDP):
             in_use = _FSDP_GATHERED_LAYERS * layer.total
             at_once = in_use + tables / layout.tp, np.maximum(in_use, table / layout.tp)
-            unsharded = Unsharded(*(np.where(alone, each, params.total) for each in at_once))
-        states = state_bytes(job, layout, params, unsharded, constants)
-        owned = memory.owned_params(job, layout, params)
-        logits_bytes = grid.gpu_tokens(job, layout) * (logits * constants.logit_bytes)
-        return Stage(params.total, owned, *states, logits_bytes, layers, micro_batches)
+            unsharded = Unsharded(*(np.where(alone, each, local) for each in at_once))
+        states = state_bytes(job, local, owned, unsharded, constants)
+        logits_bytes = tokens * (logits * constants.logit_bytes) if np.any(logits) else np.zeros(())
+        return Stage(local, owned, *states, logits_bytes, layers, *micro_batches)
 
-    first_held, last_held = activations.micro_batches_in_flight(job, layout)
+    held, freed = activations.micro_batches_in_flight(job, layout), [np.zeros(())] * 2
+    if np.any(job.ep_overlap == grid.WHERE_ALLOWED) and np.any(layout.vpp > 1):
+        least = activations.micro_batches_in_flight(job, layout._replace(recompute=np.array(FULL)))
+        freed = [more - fewer for more, fewer in zip(held, least, strict=True)]
     # An MTP layer looks tokens up too.
     head = np.where(alone | (job.mtp_layers > 0), transformer.embedding_params(shape), table)
     logits = shape.vocab * (1 + job.mtp_layers)
-    last = stage(grid.last_stage_layers(job, layout), head, logits, last_held)
+    last = stage(grid.last_stage_layers(job, layout), head, logits, held[1], freed[1])
     if np.all(alone):
         return (last,)
-    return last, stage(grid.stage_layers(job, layout), table + shape.table_params, 0.0, first_held)
+    tables = table + shape.table_params
+    return last, stage(grid.stage_layers(job, layout), tables, 0.0, held[0], freed[0])
 
 
 def runtime_bytes(job: Job, layout: Layout, constants: MemoryConstants) -> Floats:
@@ -171,7 +189,7 @@ def runtime_bytes(job: Job, layout: Layout, constants: MemoryConstants) -> Float
     2.0
     """
     sizes = (layout.tp, layout.cp, layout.pp, layout.ep, grid.data_parallel(job, layout))
-    groups = sum(size > 1 for size in sizes)
+    groups = sum((size > 1 for size in sizes), np.uint8(0))
     return np.asarray(GIB * (constants.context_gib + constants.communicator_gib * groups))
 
 
@@ -203,69 +221,82 @@ def footprint(job: Job, layout: Layout, constants: MemoryConstants) -> Footprint
         capacity = constants.expert_capacity * in_graph * (layout.ep > 1)
         load = np.maximum(grid.expert_load(job, layout), capacity)
         dispatched = dispatch_bytes(job, layout, load)
+    each, runtime = stages(job, layout, constants), runtime_bytes(job, layout, constants)
+    buffers = runtime + dispatched
     return Footprint(
-        stages(job, layout, constants),
+        each,
+        tuple((1 + constants.slack_share) * stage.states_bytes + buffers for stage in each),
         activations.layer_bytes(job, layout, constants.unfused_share, load),
         grid.gpu_tokens(job, layout),
-        runtime_bytes(job, layout, constants),
+        runtime,
         dispatched,
         constants,
     )
 
 
-def stage_peaks(job: Job, layout: Layout, held: Footprint) -> list[Peak]:
-    """Each stage under the layout's recompute.
+def stage_bytes(job: Job, layout: Layout, held: Footprint) -> list[Floats]:
+    """Each stage's peak under the layout's recompute, without the parts that ``peak`` adds.
+
+    >>> job, layout = grid.example_job(transformer.example_shape()), grid.example_layout(pp=2)
+    >>> held = footprint(job, layout, MemoryConstants())
+    >>> bool(max(stage_bytes(job, layout, held)) == peak(job, layout, held).total_bytes)
+    True
+    """
+    return [load.total_bytes for load in _loads(job, layout, held)[1]]
+
+
+def _loads(job: Job, layout: Layout, held: Footprint) -> tuple[Floats, list[_Load]]:
+    """What a mean layer keeps of a token, and each stage's load."""
+    layer, constants, share = held.layer, held.constants, grid.recomputed_share(job, layout)
+    kept = where(layout.recompute == NO_RECOMPUTE, layer.none, layer.selective)
+    kept = kept + share * (layer.full - kept)
+    scale, is_full = constants.activation_scale, layout.recompute == FULL
+    layer_bytes = held.tokens * (scale * kept)
+    working = held.tokens * (scale * layer.none * (constants.working_layers + (share > 0)))
+    for_saved, for_passing = (1 + constants.slack_share + s for s in _graph_shares(job, constants))
+    loads = []
+    for stage, fixed in zip(held.stages, held.fixed_bytes, strict=True):
+        count = stage.micro_batches
+        if np.any(stage.freed_micro_batches):
+            count = count - is_full * stage.freed_micro_batches
+        saved, passing = layer_bytes * stage.layers * count, np.maximum(working, stage.logits_bytes)
+        loads.append(
+            _Load(count, saved, passing, fixed + for_saved * saved + for_passing * passing)
+        )
+    return kept, loads
+
+
+def _graph_shares(job: Job, constants: MemoryConstants) -> tuple[Floats, Floats]:
+    """Of the saved tensors, and of the passing ones, that CUDA graphs hold again."""
+    return job.cuda_graphs * constants.graph_share * memory.moe_share(job.shape), job.cuda_graphs
+
+
+def peak(job: Job, layout: Layout, held: Footprint) -> Peak:
+    """The stage that holds the most, part by part.
 
     saved = t x layers x micro-batches x a layer's bytes. The backward pass works on a few layers'
     worth more, and on one that it rebuilds; it reuses what the logits took. CUDA graphs have a pool
     of their own, which holds those passing tensors again, and part of the MoE layers' saved ones.
+    The allocator's slack is a share of all tensors.
 
     >>> job, layout = grid.example_job(transformer.example_shape()), grid.example_layout()
-    >>> (peak,) = stage_peaks(job, layout, footprint(job, layout, MemoryConstants()))
-    >>> float(peak.saved_bytes) / GIB  # 4096 x 32 x 136 KiB
+    >>> found = peak(job, layout, footprint(job, layout, MemoryConstants()))
+    >>> float(found.saved_bytes) / GIB  # 4096 x 32 x 136 KiB
     17.0
     """
-    layer, constants, share = held.layer, held.constants, grid.recomputed_share(job, layout)
-    kept = np.where(layout.recompute == NO_RECOMPUTE, layer.none, layer.selective)
-    kept = kept + share * (layer.full - kept)
-    tokens = held.tokens * constants.activation_scale
-    working = tokens * layer.none * (constants.working_layers + (share > 0))
-    idle_share = constants.graph_share * memory.moe_share(job.shape)
-    peaks = []
-    for stage in _in_flight(job, layout, held.stages):
-        saved = tokens * stage.layers * stage.micro_batches * kept
-        passing = np.maximum(working, stage.logits_bytes)
-        graphs = job.cuda_graphs * (passing + idle_share * saved)
-        states = stage.weights_bytes + stage.gradients_bytes + stage.optimizer_bytes
-        tensors, beyond = states + saved + passing, passing - stage.logits_bytes
-        slack = constants.slack_share * tensors
-        overheads = held.runtime_bytes, held.dispatch_bytes, graphs, slack
-        peaks.append(Peak(stage, kept, saved, beyond, *overheads, sum(overheads, tensors)))
-    return peaks
-
-
-def _in_flight(job: Job, layout: Layout, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
-    """Full recompute may end EP overlap, which frees the further chunk that it holds."""
-    if not (np.any(job.ep_overlap == grid.WHERE_ALLOWED) and np.any(layout.recompute == grid.FULL)):
-        return stages
-    counts = reversed(activations.micro_batches_in_flight(job, layout))
-    return tuple(s._replace(micro_batches=n) for s, n in zip(stages, counts, strict=False))
-
-
-def fullest(peaks: list[Peak]) -> Peak:
-    """The stage that holds the most.
-
-    >>> job, layout = grid.example_job(transformer.toy_shape()), grid.example_layout(pp=4)
-    >>> peaks = stage_peaks(job, layout, footprint(job, layout, MemoryConstants()))
-    >>> float(fullest(peaks).stage.layers)
-    3.0
-    """
-    if len(peaks) == 1:
-        return peaks[0]
-    last, first = peaks
-    is_first = first.total_bytes > last.total_bytes
-    stage = Stage(
-        *(np.where(is_first, *pair) for pair in zip(first.stage, last.stage, strict=True))
+    kept, loads = _loads(job, layout, held)
+    is_first = loads[-1].total_bytes > loads[0].total_bytes
+    count, saved, passing, total = map(where, repeat(is_first), loads[-1], loads[0])
+    stage = Stage(*map(where, repeat(is_first), held.stages[-1], held.stages[0]))
+    of_saved, of_passing = _graph_shares(job, held.constants)
+    return Peak(
+        stage._replace(micro_batches=count),
+        token_bytes=kept,
+        saved_bytes=saved,
+        working_bytes=passing - stage.logits_bytes,
+        runtime_bytes=held.runtime_bytes,
+        dispatch_bytes=held.dispatch_bytes,
+        graph_bytes=of_saved * saved + of_passing * passing,
+        slack_bytes=held.constants.slack_share * (stage.states_bytes + saved + passing),
+        total_bytes=total,
     )
-    rest = (np.where(is_first, *pair) for pair in zip(first[1:], last[1:], strict=True))
-    return Peak(stage, *rest)

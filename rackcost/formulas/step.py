@@ -11,7 +11,7 @@ import numpy as np
 
 from rackcost.formulas import attention, compute, memory, transfers, transformer
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import BF16_BYTES, Bools, Floats, Numbers
+from rackcost.formulas.arrays import BF16_BYTES, Bools, Floats, Numbers, where
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.compute import Work
 from rackcost.formulas.layout import DDP, FSDP, ByGroup, Job, Layout
@@ -116,12 +116,14 @@ def gradient_rounds(job: Job, layout: Layout) -> Floats:
     >>> float(gradient_rounds(job, grid.example_layout()))  # 32 sequences over 8 replicas
     4.0
     """
-    return np.where(_gathers_always(job, layout), np.ceil(grid.micro_batches(job, layout)), 1.0)
+    if not np.any(always := _gathers_always(job, layout)):
+        return np.ones(())
+    return where(always, np.ceil(grid.micro_batches(job, layout)), 1.0)
 
 
 def _gathers_always(job: Job, layout: Layout) -> Bools:
-    always: Bools = (job.dp_mode == FSDP) & (layout.pp == 1)
-    return always
+    is_fsdp: Bools = job.dp_mode == FSDP
+    return is_fsdp & (layout.pp == 1) if np.any(is_fsdp) else is_fsdp
 
 
 def gradient_exchange(
@@ -140,7 +142,7 @@ def gradient_exchange(
     """
     always = _gathers_always(job, layout)
     covering = 1 + (layout.pp - 1) * (1 - 1 / grid.chunks(job, layout))
-    covering = np.where(always, 1.0, np.minimum(covering, grid.micro_batches(job, layout)))
+    covering = where(always, 1.0, np.minimum(covering, grid.micro_batches(job, layout)))
     scatter = job.gradient_bytes / BF16_BYTES
     passes = scatter + np.where(job.dp_mode == DDP, scatter, 1 + always)
     overlap = np.where(always, stack.fsdp_overlap, stack.dp_overlap)
@@ -155,6 +157,16 @@ def mean_stage_s(job: Job, layout: Layout, work: Work) -> Floats:
     6.0
     """
     return (job.shape.layers + job.mtp_layers) / layout.pp * work.layer_s + work.head_s / layout.pp
+
+
+def layer_passes(job: Job, layout: Layout) -> Floats:
+    """How often a mean stage runs a layer in a step: m x layers / pp.
+
+    >>> job = grid.example_job(transformer.toy_shape())  # 10 layers, and m = 2
+    >>> float(layer_passes(job, grid.example_layout(pp=2)))
+    10.0
+    """
+    return grid.micro_batches(job, layout) * ((job.shape.layers + job.mtp_layers) / layout.pp)
 
 
 def expert_exchange(
@@ -234,15 +246,16 @@ def pipeline_idle_s(
     layers = grid.stage_layers(job, layout)
     slowest_s = np.maximum(layers * layer_s, grid.last_stage_layers(job, layout) * layer_s + head_s)
     mean_s = ((job.shape.layers + job.mtp_layers) * layer_s + head_s) / layout.pp
-    balanced_s = np.maximum(np.maximum(layers * layer_s, head_s), mean_s)
-    slowest_s = slowest_s - balance * np.maximum(slowest_s - balanced_s, 0)
+    if np.any(balance):
+        balanced_s = np.maximum(np.maximum(layers * layer_s, head_s), mean_s)
+        slowest_s = slowest_s - balance * np.maximum(slowest_s - balanced_s, 0)
     micro_batches = grid.micro_batches(job, layout)
     # Interleaving shortens the bubble only as far as there are micro-batches to fill it.
     chunk_share = np.ceil(layers / grid.chunks(job, layout)) / layers
     unfilled = layout.pp - micro_batches * (1 - chunk_share) - chunk_share
     filling = np.maximum((layout.pp - 1) * chunk_share, unfilled)
     idle_s: Floats = filling * mean_s + micro_batches * np.maximum(slowest_s - mean_s, 0)
-    return np.where(layout.pp > 1, idle_s, 0.0)
+    return where(layout.pp > 1, idle_s, 0.0)
 
 
 def moe_wait_s(job: Job, layout: Layout, layer_s: Floats, wait_layers: Floats) -> Floats:
@@ -284,16 +297,17 @@ def step(
     wait_s = host_wait_s(busy_s, work.launch_s)
     layer_s = busy_s + ep_s + wait_s
     bubble_s = pipeline_idle_s(job, layout, layer_s, work.head_s, stack.stage_balance)
-    bubble_s = bubble_s + moe_wait_s(job, layout, layer_s, stack.moe_stage_wait)
+    if np.any(job.shape.experts > 0):
+        bubble_s = bubble_s + moe_wait_s(job, layout, layer_s, stack.moe_stage_wait)
     owned = memory.owned_params(job, layout, memory.local_params(job, layout))
     micro_batches = grid.micro_batches(job, layout)
-    layer_runs = micro_batches * ((job.shape.layers + job.mtp_layers) / layout.pp)
+    layer_runs = layer_passes(job, layout)
     compute_s = micro_batches * mean_stage_s(job, layout, work)
     return Step(
         compute_s=compute_s,
-        tp_s=layer_runs * tp_s,
-        cp_s=layer_runs * cp_s,
-        ep_s=layer_runs * ep_s,
+        tp_s=_times(layer_runs, tp_s),
+        cp_s=_times(layer_runs, cp_s),
+        ep_s=_times(layer_runs, ep_s),
         pp_s=bubble_s + micro_batches * pp.waiting_s + 2 * (layout.pp - 1) * pp.each_s,
         dp_s=gradient_rounds(job, layout) * dp.waiting_s + replicas.waiting_s,
         other_s=layer_runs * wait_s
@@ -301,6 +315,11 @@ def step(
         + compute_s * stack.jitter_per_doubling * np.log2(grid.data_parallel(job, layout)),
         bubble_s=bubble_s,
     )
+
+
+def _times(count: Floats, each_s: Floats) -> Floats:
+    """Traffic that no row has stays a single 0."""
+    return count * each_s if np.ndim(each_s) or each_s else each_s
 
 
 def model_flops(job: Job) -> Floats:

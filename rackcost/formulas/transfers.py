@@ -12,7 +12,7 @@ import numpy as np
 
 from rackcost.formulas import collectives, dispatch, memory, transformer
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import BF16_BYTES, Bools, Floats
+from rackcost.formulas.arrays import BF16_BYTES, Bools, Floats, Ints, once_each
 from rackcost.formulas.attention import Attention
 from rackcost.formulas.collectives import Fabric
 from rackcost.formulas.layout import ALLTOALL, HYBRIDEP, ByGroup, Job, Layout
@@ -113,9 +113,12 @@ def dispatch_span(job: Job, span: Span) -> Span:
     uneven = (job.dispatcher == HYBRIDEP) & is_cut_unevenly(span)
     if not uneven.any():
         return span
-    block = np.gcd(span.gpus.astype(int), span.local_gpus.astype(int))
-    local = np.where(uneven, block, span.local_gpus)
-    return Span(span.gpus, local, np.where(uneven, span.gpus / block, span.domains))
+    return once_each(_in_equal_blocks, *span, uneven * 1)
+
+
+def _in_equal_blocks(gpus: Floats, local_gpus: Floats, domains: Floats, uneven: Ints) -> Span:
+    block = np.gcd(gpus.astype(int), local_gpus.astype(int))
+    return Span(gpus, np.where(uneven, block, local_gpus), np.where(uneven, gpus / block, domains))
 
 
 def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:

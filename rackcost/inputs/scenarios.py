@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from rackcost.errors import InputError, listing, suggest
-from rackcost.formulas.arrays import Ints, repeated
+from rackcost.formulas.arrays import Ints, repeated, unrepeated
 from rackcost.inputs.columns import Values
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.options import Option, as_flag, is_blank
@@ -69,7 +69,7 @@ class ScenarioTable:
 
     def sheet_row(self, rows: Ints) -> Ints:
         """The sheet row that each scenario came from."""
-        return rows // self._combinations
+        return rows if self._combinations == 1 else rows // self._combinations
 
     def block(self, rows: Ints) -> dict[str, Values]:
         """The supplied columns, for these scenarios."""
@@ -107,7 +107,7 @@ def _cells_at(values: Values, index: Ints) -> Values:
     """One value stays one value, which later steps need not go through row by row."""
     if isinstance(values, Labels):
         return values[index]
-    return repeated(values[0], len(index)) if len(values) == 1 else values[index]
+    return repeated(values[0], len(index)) if len(unrepeated(values)) == 1 else values[index]
 
 
 def _by_option(options: Sequence[Option], flags: Mapping[str, object]) -> dict[str, object]:

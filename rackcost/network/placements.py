@@ -11,7 +11,7 @@ from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError, quote, suggest
 from rackcost.formulas import placement
-from rackcost.formulas.arrays import Floats, Ints, distinct_rows, take
+from rackcost.formulas.arrays import Floats, Ints, distinct_rows, repeated, take, unrepeated
 from rackcost.formulas.placement import Arrangement, Group, Span
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.labels import Labels
@@ -95,12 +95,11 @@ def check_placement(rows: Rows, gpus: Column[Floats] = _GPUS) -> Rows:
 def spine_slowdown(rows: Rows, labels: Labels | None = None) -> Floats:
     """What the NIC rate is divided by, for the rows' placements or for ``labels``."""
     labels = rows[Placement.placement] if labels is None else labels
+    slowdown = unrepeated(rows[Placement.oversubscription])
+    if not np.any(slowdown > 1):
+        return repeated(1.0, rows.size)
     shares_leaf = (rows[Hardware.nodes_per_domain] == 1) & labels.isin(PACKED, IN_ORDER)
-    return np.where(
-        shares_leaf | np.isnan(rows[Placement.oversubscription]),
-        1.0,
-        rows[Placement.oversubscription],
-    )
+    return np.where(shares_leaf | np.isnan(slowdown), 1.0, slowdown)
 
 
 def as_group(stride: Floats, size: Floats) -> Group:

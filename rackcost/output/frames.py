@@ -95,7 +95,10 @@ class _Texts(list[Labels]):
     def array(self) -> Any:
         labels = Labels.join(self)
         values = pd.Series(list(labels.values)).array
-        return values.repeat(len(labels)) if len(values) == 1 else values.take(labels.codes)
+        if len(values) > 1:
+            return values.take(labels.codes)
+        # pandas fills gaps twice as fast as it repeats.
+        return values.take(np.full(len(labels), -1), allow_fill=True, fill_value=values[0])
 
 
 class _Numbers:
@@ -103,7 +106,7 @@ class _Numbers:
 
     def __init__(self, kind: str | None, memory: Floats | Bools) -> None:
         self._values: Any = memory.view(np.int64) if kind == "count" else memory
-        self._blanks: list[Bools] = []
+        self._blanks: list[tuple[slice, Bools]] = []
         self._size = 0
 
     def append(self, values: Floats) -> None:
@@ -111,15 +114,17 @@ class _Numbers:
         if self._size > len(self._values):  # a scenario has several answers
             self._values = np.resize(self._values, 2 * self._size)
         cells = unrepeated(values)
-        if self._values.dtype.kind != "f":
-            blank = np.isnan(cells)
-            self._blanks.append(np.broadcast_to(blank, len(values)))
-            cells = np.where(blank, 0, cells) if blank.any() else cells
+        if self._values.dtype.kind != "f" and (blank := np.isnan(cells)).any():
+            self._blanks.append((slice(start, self._size), blank))
+            cells = np.where(blank, 0, cells)
         self._values[start : self._size] = cells[0] if len(cells) == 1 else cells
 
     def array(self) -> Any:
         values = self._values[: self._size]
-        if not self._blanks or not (blank := np.concatenate(self._blanks)).any():
+        if not self._blanks:
             return values
+        mask = np.zeros(self._size, bool)
+        for rows, blank in self._blanks:
+            mask[rows] = blank
         masked = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
-        return masked(values, blank)
+        return masked(values, mask)

@@ -44,7 +44,7 @@ from rackcost.training.columns import DEGREE_OPTIONS, GPUS, Parallel
 from rackcost.training.cuts import Idle, IdleRacks, fits_one_rack, hopeful_spans, mean_step
 from rackcost.training.model_step import was_searched
 from rackcost.training.placed import ResolvedLayout, resolve
-from rackcost.training.search import fill_forced_options, least_recompute, least_s, unhindered
+from rackcost.training.search import fill_forced_options, least_s, unhindered, with_peak_bytes
 from rackcost.training.setup import Setup, given_layout, setup_of
 
 # How many go through each stage first, to have a price to beat.
@@ -349,8 +349,8 @@ class _Search:
         """As step-time would fill it in; and the factor on its price, by the memory left."""
         searched = was_searched(self.sizes, *DEGREE_OPTIONS)[size]
         budget = np.where(searched, setup.budget_bytes, setup.usable_bytes)
-        layout, peak = least_recompute(setup._replace(budget_bytes=budget), layout)
-        over = [peak.total_bytes > limit for limit in (setup.usable_bytes, setup.budget_bytes)]
+        layout, peak_bytes = with_peak_bytes(setup._replace(budget_bytes=budget), layout)
+        over = [peak_bytes > limit for limit in (setup.usable_bytes, setup.budget_bytes)]
         return layout, np.select(over, [np.inf, _TIGHT], 1)
 
     def _alive(self, tried: _Tried) -> _Tried:

@@ -11,7 +11,7 @@ from rackcost.catalog.files import builtin_records
 from rackcost.engine.hardware import Hardware, of_chip, of_system
 from rackcost.engine.models import shape_of
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import Bools, Floats, put, take, unsqueeze
+from rackcost.formulas.arrays import Bools, Floats, put, take, unsqueeze, where
 from rackcost.formulas.attention import layers_of
 from rackcost.formulas.layout import ALLTOALL, DEEPEP
 from rackcost.formulas.transformer import Shape
@@ -75,19 +75,22 @@ def with_model_bands(
         {LAYOUT: overhead > _UNTUNED_OVERHEAD, FABRIC: fabric, STACK: stack}
     )
     beyond = unmeasured | cut & (rows[StepTime.throughput_loss] == 0)
-    power = np.where(beyond, EXTRAPOLATION_WIDENING, 1.0)
+    power = where(beyond, EXTRAPOLATION_WIDENING, 1.0)
     for unfamiliar in (fabric, stack):
-        power[unfamiliar] *= _UNFAMILIAR_WIDENING
+        power = power * where(unfamiliar, _UNFAMILIAR_WIDENING, 1.0)
     fast, slow = (
         power + np.minimum(overhead, _MOST_OVERHEAD) / doubles
         for doubles in (_FAST_SIDE_DOUBLES, _SLOW_SIDE_DOUBLES)
     )
     rows.set({StepDetail.band_low_power: fast, StepDetail.band_high_power: slow})
     usual = _step_band(resolved.setup.job.shape.experts > 0)
-    # The seconds that a placement adds rest on the step's error and on that of the collectives.
-    links = _in_quadrature(usual, _collectives_band()).widened(unmeasured | cut)
-    delay = _in_quadrature(links, _dispatch_band(rows, resolved, packed, placed))
-    return _with_bands(rows, _calibrated(rows, Band(usual.low**fast, usual.high**slow)), delay)
+    own = Band(np.exp(np.log(usual.low) * fast), np.exp(np.log(usual.high) * slow))
+    delay = None
+    if np.any(rows[StepTime.throughput_loss]):
+        # The seconds that a placement adds rest on the step's error and on that of the collectives.
+        links = _in_quadrature(usual, _collectives_band()).widened(unmeasured | cut)
+        delay = _in_quadrature(links, _dispatch_band(rows, resolved, packed, placed))
+    return _with_bands(rows, _calibrated(rows, own), delay)
 
 
 def kinds_of_run(rows: Rows) -> Labels:
@@ -139,7 +142,7 @@ def _is_little_known_stack(rows: Rows) -> Bools:
     stacks, catalog = rows[Training.stack], rows.catalog
     dense = stacks.numbers(lambda name: catalog.stack(name).dense_runs)
     moe = stacks.numbers(lambda name: catalog.stack(name).moe_runs)
-    little: Bools = np.where(shape_of(rows).experts > 0, moe, dense) < _FEWEST_RUNS_OF_A_KNOWN_STACK
+    little: Bools = where(shape_of(rows).experts > 0, moe, dense) < _FEWEST_RUNS_OF_A_KNOWN_STACK
     chips = rows[Hardware.system].map(lambda name: catalog.chip(catalog.system(name)).family)
     for name in stacks.compact().values:
         unseen = set(MEASURED_FAMILIES) - set(catalog.stack(str(name)).chips.split())
@@ -198,10 +201,14 @@ def _in_quadrature(one: Band, other: Band) -> Band:
     return Band(np.exp(-low), np.exp(high))
 
 
-def _with_bands(rows: Rows, packed: Band, delay: Band) -> Rows:
+def _with_bands(rows: Rows, packed: Band, delay: Band | None) -> Rows:
     """Set the bands of the step and of the tax. A measured packed step has no error of its own."""
     packed_s, measured = rows[StepTime.packed_step_time_s], rows.given(PACKED_STEP_S)
-    low_s, high_s = (packed_s * np.where(measured, 1.0, factor) for factor in packed)
+    low_s, high_s = (packed_s * where(measured, 1.0, factor) for factor in packed)
+    if delay is None:  # no row loses anything
+        rows.set({StepTime.step_time_low_s: low_s, StepTime.step_time_high_s: high_s})
+        ends = StepTime.placement_tax_low_usd_per_day, StepTime.placement_tax_high_usd_per_day
+        return rows.set(dict.fromkeys(ends, rows[StepTime.placement_tax_usd_per_day]))
     less_s, more_s = ((rows[StepTime.step_time_s] - packed_s) * factor for factor in delay)
     job_usd = rows[StepTime.job_usd_per_day]
     rows[StepTime.step_time_low_s] = low_s + less_s

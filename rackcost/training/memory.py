@@ -12,7 +12,13 @@ from rackcost.formulas.layout import Layout
 from rackcost.formulas.peak_memory import LEAST_STATE_BYTES, Footprint, Peak
 from rackcost.inputs.labels import Labels
 from rackcost.training.columns import GPUS, SHARD_GPUS, Memory, StepTime, Training
-from rackcost.training.search import is_open, layers_to_recompute, least_recompute, search
+from rackcost.training.search import (
+    is_open,
+    layers_to_recompute,
+    least_recompute,
+    search,
+    with_peak_bytes,
+)
 from rackcost.training.setup import (
     Setup,
     default_batch,
@@ -120,6 +126,6 @@ def _try(rows: Rows, row: Ints, gpus: Floats, found: Floats) -> None:
     batch = np.where(follows, default_batch(larger, gpus), larger[Training.global_batch])
     setup = setup_of(larger.set({Training.global_batch: batch}))
     layout = search(setup, given_layout(larger), None)
-    needed = np.where(is_open(layout), np.inf, least_recompute(setup, layout)[1].total_bytes)
+    needed = np.where(is_open(layout), np.inf, with_peak_bytes(setup, layout)[1])
     for counts, limit in zip(found, (setup.usable_bytes, setup.budget_bytes), strict=True):
         np.fmin.at(counts, row, np.where(needed <= limit, gpus, np.nan))

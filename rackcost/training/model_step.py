@@ -7,7 +7,7 @@ import numpy as np
 from rackcost.engine.models import shape_of, with_model
 from rackcost.engine.rows import Rows
 from rackcost.formulas import layout as grid
-from rackcost.formulas.arrays import TERA, Bools, Floats, divides, put, squeeze, take
+from rackcost.formulas.arrays import TERA, Bools, Floats, divides, put, squeeze, take, where
 from rackcost.formulas.layout import DEGREES, Layout
 from rackcost.formulas.peak_memory import footprint
 from rackcost.formulas.placement import Span
@@ -54,7 +54,7 @@ def model_step(rows: Rows) -> Rows:
     )
     setup = setup_of(rows)
     # A pinned layout describes a run, which may well fill the GPU: it gets a warning, not a margin.
-    budget = np.where(was_searched(rows, *DEGREE_OPTIONS), setup.budget_bytes, setup.usable_bytes)
+    budget = where(was_searched(rows, *DEGREE_OPTIONS), setup.budget_bytes, setup.usable_bytes)
     layout = given_layout(rows)
     held = footprint(setup.job, squeeze(layout), setup.memory)
     layout, peak = least_recompute(setup._replace(budget_bytes=budget), layout, held)
@@ -64,7 +64,7 @@ def model_step(rows: Rows) -> Rows:
     placed = as_placed(rows, resolved, best)
     reference = _faster(_faster(best.step, _retuned_packed(rows, best.step)), placed.step)
     step = _from_measured(rows, reference, placed.step)
-    packed_s = np.where(rows.given(PACKED_STEP_S), rows[PACKED_STEP_S], reference.total_s)
+    packed_s = where(rows.given(PACKED_STEP_S), rows[PACKED_STEP_S], reference.total_s)
     set_step(rows, step, packed_s, {name: getattr(placed.spans, name) for name in GROUPS})
     rows[StepFacts.slowed_part] = slowed_part(rows, reference, placed.step)
     rows.fill({Parallel.recompute: Labels(layout.recompute.astype(np.intp), RECOMPUTE_LEVELS)})
@@ -170,8 +170,9 @@ def _from_measured(rows: Rows, reference: Step, placed: Step) -> Step:
 
 def _gpus_to_fit(rows: Rows) -> tuple[Floats, Floats]:
     """Where the search found nothing that fits, or nothing that leaves the margin."""
+    if not (may_spread := was_searched(rows, Parallel.tp, Parallel.pp, Parallel.ep)).any():
+        return np.array(np.nan), np.array(np.nan)
     fitting, with_margin = np.full((2, rows.size), np.nan)
-    may_spread = was_searched(rows, Parallel.tp, Parallel.pp, Parallel.ep)
     is_short = (rows[StepTime.fits] == 0) | (rows[Memory.memory_is_tight] == 1)
     if len(short := np.flatnonzero(is_short & may_spread)):
         fitting[short], with_margin[short] = fewest_gpus(without_searched(rows.take(short)))
@@ -181,7 +182,7 @@ def _gpus_to_fit(rows: Rows) -> tuple[Floats, Floats]:
 def _set_hybridep_blocks(rows: Rows, setup: Setup, span: Span) -> None:
     blocks = dispatch_span(setup.job, span)
     uneven = (setup.job.dispatcher == grid.HYBRIDEP) & is_cut_unevenly(span)
-    rows[StepFacts.hybridep_block_gpus] = np.where(uneven, blocks.local_gpus, np.nan)
+    rows[StepFacts.hybridep_block_gpus] = where(uneven, blocks.local_gpus, np.nan)
     rows.note(
         "HybridEP needs an expert group's GPUs in each domain to divide the group evenly, and a "
         "placement cuts one unevenly: it is priced as equal blocks of hybridep_block_gpus.",

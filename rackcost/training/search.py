@@ -20,10 +20,12 @@ from rackcost.formulas.arrays import (
     put,
     squeeze,
     take,
+    unrepeated,
     unsqueeze,
+    where,
 )
 from rackcost.formulas.layout import DEGREES, FULL, NO_RECOMPUTE, SELECTIVE, Layout
-from rackcost.formulas.peak_memory import Footprint, Peak, footprint, fullest, stage_peaks
+from rackcost.formulas.peak_memory import Footprint, Peak, footprint, peak, stage_bytes
 from rackcost.formulas.step import Step
 from rackcost.inputs.labels import Labels
 from rackcost.training.candidates import Candidates
@@ -39,12 +41,14 @@ _ROUNDING = 1e-9
 
 def fill_forced_options(experts: Floats, given: Layout) -> Layout:
     """``given``, with the options filled in that have only one sensible value."""
-    dense = experts == 0
-    return given._replace(
-        ep=np.where(dense, 1.0, given.ep),
-        etp=np.where(dense | (np.isnan(given.etp) & (given.tp == 1)), 1.0, given.etp),
-        vpp=np.where(np.isnan(given.vpp) & (given.pp == 1), 1.0, given.vpp),
+    dense = unrepeated(np.asarray(experts)) == 0
+    _, _, _, ep, etp, vpp, *_ = known = squeeze(given)
+    forced = given._replace(
+        ep=where(dense, 1.0, ep),
+        etp=where(dense | (np.isnan(etp) & (known.tp == 1)), 1.0, etp),
+        vpp=where(np.isnan(vpp) & (known.pp == 1), 1.0, vpp),
     )
+    return unsqueeze(forced, len(given.tp))
 
 
 def least_recompute(
@@ -52,8 +56,18 @@ def least_recompute(
 ) -> tuple[Layout, Peak]:
     """The layout with the least recompute that keeps to the budget, where none is given; and its
     memory. ``held`` is its footprint, if that is known."""
-    layout, peaks = _least_recompute(setup, layout, held)
-    return layout, unsqueeze(fullest(peaks), len(layout.tp))
+    memory = _Memory(setup, layout, held)
+    found, size = memory.least_recompute()[0], len(layout.tp)
+    return unsqueeze(found, size), unsqueeze(peak(setup.job, found, memory.held), size)
+
+
+def with_peak_bytes(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
+    """The same, with only the total."""
+    memory = _Memory(setup, layout, None)
+    found, most = memory.least_recompute()
+    if most is None:
+        most = _most(memory.stages(found.recompute, np.fmin(found.recompute_layers, np.inf)))
+    return unsqueeze(found, len(layout.tp)), np.broadcast_to(most, len(layout.tp))
 
 
 class _Memory:
@@ -64,65 +78,60 @@ class _Memory:
         self.layers = grid.stage_layers(self.job, self.layout)
         self.held = held or footprint(self.job, self.layout, setup.memory)
 
-    def peaks(self, recompute: Numbers, recompute_layers: Numbers = np.inf) -> list[Peak]:
+    def stages(self, recompute: Numbers, recompute_layers: Numbers = np.inf) -> list[Floats]:
         level, count = np.asarray(recompute), np.asarray(recompute_layers)
         layout = self.layout._replace(recompute=level, recompute_layers=count)
-        return stage_peaks(self.job, layout, self.held)
+        return stage_bytes(self.job, layout, self.held)
 
-    def fewest_layers(self, with_every: list[Peak]) -> Floats:
+    def fewest_layers(self, with_every: list[Floats]) -> Floats:
         """To recompute, for the budget. Each further layer saves a stage the same."""
-        fewest = np.ones(())
-        for one, all_ in zip(self.peaks(FULL, 1.0), with_every, strict=True):
-            excess, saved = one.total_bytes - self.budget, one.total_bytes - all_.total_bytes
-            fewest = np.fmax(fewest, 1 + np.ceil(excess / np.abs(saved) * (self.layers - 1)))
-        return np.fmin(fewest, self.layers)
+        share = np.zeros(())
+        for one, all_ in zip(self.stages(FULL, 1.0), with_every, strict=True):
+            share = np.fmax(share, (one - self.budget) / np.abs(one - all_))
+        return np.fmin(np.fmax(1 + np.ceil(share * (self.layers - 1)), 1), self.layers)
 
-
-def _least_recompute(
-    setup: Setup, layout: Layout, held: Footprint | None = None
-) -> tuple[Layout, list[Peak]]:
-    memory, budget = _Memory(setup, layout, held), setup.budget_bytes
-    given_level, given_layers = memory.layout.recompute, memory.layout.recompute_layers
-    free = np.isnan(given_level) & np.isnan(given_layers)
-    level = np.where(free, NO_RECOMPUTE, or_else(given_level, FULL))
-    recomputed = np.fmin(given_layers, memory.layers)
-    peaks = memory.peaks(level, recomputed)
-    unaided = _most_bytes(peaks)
-    if (over := free & (unaided > budget)).any():
-        selective, every = _most_bytes(memory.peaks(SELECTIVE)), memory.peaks(FULL)
-        recomputed = np.where(over, memory.fewest_layers(every), recomputed)
-        light = np.where(selective < unaided, SELECTIVE, NO_RECOMPUTE)
-        is_enough = selective <= np.maximum(budget, _most_bytes(every))
-        level = np.where(over, np.where(is_enough, light, FULL), level)
-        peaks = memory.peaks(level, recomputed)
-    recomputed = np.where(level == FULL, recomputed, np.nan)
-    found = layout._replace(recompute=level, recompute_layers=recomputed)
-    return unsqueeze(found, len(layout.tp)), peaks
+    def least_recompute(self) -> tuple[Layout, Floats | None]:
+        """The layout, and its peak if that came out on the way."""
+        given_level, given_layers = self.layout.recompute, self.layout.recompute_layers
+        free = np.isnan(given_level) & np.isnan(given_layers)
+        level = where(free, NO_RECOMPUTE, or_else(given_level, FULL))
+        recomputed = np.fmin(given_layers, self.layers)
+        most = _most(self.stages(level, recomputed)) if free.any() else None
+        if most is not None and (over := free & (most > self.budget)).any():
+            selective, every = _most(self.stages(SELECTIVE)), self.stages(FULL)
+            needs_full = over & (selective > np.maximum(self.budget, _most(every)))
+            level = where(over & (selective < most), SELECTIVE, level)
+            if needs_full.any():
+                level = where(needs_full, FULL, level)
+                recomputed = where(needs_full, self.fewest_layers(every), recomputed)
+            most = None
+        recomputed = where(level == FULL, recomputed, np.nan)
+        return self.layout._replace(recompute=level, recompute_layers=recomputed), most
 
 
 def layers_to_recompute(setup: Setup, layout: Layout, held: Footprint) -> Floats:
     """That keep to the budget: 0 if selective recompute does, and NaN if all of them do not."""
     memory, budget = _Memory(setup, layout, held), setup.budget_bytes
-    light = np.minimum(*(_most_bytes(memory.peaks(level)) for level in (NO_RECOMPUTE, SELECTIVE)))
-    every = memory.peaks(FULL)
-    layers = np.where(_most_bytes(every) <= budget, memory.fewest_layers(every), np.nan)
-    return np.where(light <= budget, 0.0, layers)
+    every = memory.stages(FULL)
+    light = np.minimum(*(_most(memory.stages(level)) for level in (NO_RECOMPUTE, SELECTIVE)))
+    layers = where(_most(every) <= budget, memory.fewest_layers(every), np.nan)
+    return where(light <= budget, 0.0, layers)
 
 
-def _most_bytes(peaks: list[Peak]) -> Floats:
-    return reduce(np.maximum, (peak.total_bytes for peak in peaks))
+def _most(stages: list[Floats]) -> Floats:
+    return reduce(np.maximum, stages)
 
 
 def _with_shortfall(setup: Setup, layout: Layout) -> tuple[Layout, Floats]:
     """The layout with its recompute, and the bytes by which it misses the margin."""
-    layout, peaks = _least_recompute(setup, layout)
-    shortfall = np.maximum(_most_bytes(peaks) - setup.budget_bytes, 0)
-    return layout, np.broadcast_to(shortfall, len(layout.tp))
+    layout, most = with_peak_bytes(setup, layout)
+    return layout, np.maximum(most - setup.budget_bytes, 0)
 
 
 def is_open(layout: Layout) -> Bools:
     """Where some degree is still to be chosen."""
-    return np.asarray(np.isnan(sum(getattr(layout, name) for name in DEGREES)))
+    blanks = (np.isnan(unrepeated(getattr(layout, name))) for name in DEGREES)
+    return reduce(np.logical_or, filter(np.any, blanks), np.zeros(len(layout.tp), bool))
 
 
 def search(setup: Setup, given: Layout, placements: Labels | None) -> Layout:

@@ -7,7 +7,7 @@ import numpy as np
 from rackcost.engine.hardware import Priced
 from rackcost.engine.rows import Rows
 from rackcost.formulas import dollars
-from rackcost.formulas.arrays import Floats
+from rackcost.formulas.arrays import Floats, where
 from rackcost.formulas.placement import Span
 from rackcost.formulas.step import Step
 from rackcost.inputs.labels import Labels
@@ -18,7 +18,8 @@ _ROUNDING = 1e-12  # a placement that equals packed must lose exactly nothing
 
 def set_step(rows: Rows, step: Step, packed_s: Floats, spans: Mapping[str, Span]) -> None:
     """The step and its parts, the groups that leave NVLink, and the loss in dollars."""
-    step_s = np.where(step.total_s < packed_s * (1 + _ROUNDING), packed_s, step.total_s)
+    total_s = step.total_s
+    step_s = where(total_s < packed_s * (1 + _ROUNDING), packed_s, total_s)
     loss = dollars.throughput_loss(packed_s, step_s)
     job_usd = dollars.usd_per_day(rows[GPUS], rows[Priced.usd_per_gpu_hour])
     off_nvlink = {name: span.domains > 1 for name, span in spans.items()}

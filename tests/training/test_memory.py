@@ -9,7 +9,8 @@ from pytest import approx
 import rackcost
 from rackcost.catalog.constants import fitted_constants
 from rackcost.formulas import layout as grid
-from rackcost.formulas.peak_memory import MemoryConstants, footprint, fullest, stage_peaks
+from rackcost.formulas import peak_memory
+from rackcost.formulas.peak_memory import MemoryConstants, footprint
 from rackcost.formulas.transformer import example_shape
 
 GIB = 2**30
@@ -28,7 +29,7 @@ MOE |= PINNED | {"etp": 1, "recompute": "none", "seq_len": 4096}
 
 
 def peak(job, layout):
-    return fullest(stage_peaks(job, layout, footprint(job, layout, MemoryConstants())))
+    return peak_memory.peak(job, layout, footprint(job, layout, MemoryConstants()))
 
 
 @pytest.mark.parametrize(

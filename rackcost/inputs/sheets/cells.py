@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rackcost.errors import InputError
-from rackcost.formulas.arrays import Floats, Ints
+from rackcost.formulas.arrays import Floats, Ints, repeated
 from rackcost.inputs.columns import Values
 from rackcost.inputs.labels import Labels, Value
 from rackcost.inputs.options import Option
@@ -26,7 +26,11 @@ def parse_column(option: Option, sheet: Sheet, position: int) -> tuple[Values, d
         raise InputError(f"{sheet.name}: {error}") from None
     if (option.unit or option.is_numeric) and not suffix and column.dtype.kind in "iuf":
         numbers = _floats(column)
-        if (option.accepts(numbers) | np.isnan(numbers)).all():
+        # Whole numbers are all within the limits if the least and the most are.
+        ends = np.array([numbers.min(), numbers.max()])
+        checked = ends if column.dtype.kind != "f" and not np.isnan(ends[0]) else numbers
+        if (option.accepts(checked) | np.isnan(checked)).all():
+            numbers = repeated(ends[0], len(numbers)) if ends[0] == ends[1] else numbers
             return numbers if option.is_numeric else Labels(*_distinct(numbers)), {}
     codes, cells = _distinct(column)
     values, causes = _parse_cells(option, cells, sheet.decimal, suffix)
