@@ -2,7 +2,7 @@
 
 import os
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 BUILTIN = "builtin:"  # starts the path of a shipped file, such as builtin:examples/cluster.csv
 
 _PACKAGE = os.path.dirname(__file__)

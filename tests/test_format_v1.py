@@ -72,8 +72,7 @@ def test_stored_output_feeds_back_with_its_columns_in_place(cli, path):
     outcome = cli(f"{path.stem} --from '{path}' --csv")
     assert (outcome.code, "passed through" in outcome.err) == (0, False)
     assert list(outcome.rows[0])[: len(stored[0])] == list(stored[0])
-    # The first release put memory too low, so a layout that it chose may no longer fit.
-    assert {row["status"] for row in outcome.rows if "memory" not in row["status"]} == {"ok"}
+    assert {row["status"] for row in outcome.rows} == {"ok"}
     inputs = [name for name in ("model", "system", "gpus", "racks") if stored[0].get(name)]
     assert {tuple(row[name] for name in inputs) for row in outcome.rows} == {
         tuple(row[name] for name in inputs) for row in stored

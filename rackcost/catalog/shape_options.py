@@ -65,7 +65,7 @@ def _size(help: str) -> Option[Floats]:
 class LayerSizes(Columns, release=2):
     """The rest of a shape, which only a models table or a config.json gives."""
 
-    value_dim = _size("Size of a head's value; 0 if it is head_dim.")
+    value_dim = _size("Size of a head's value; 0 if it is head_dim, the mean of key and value.")
     gate_dim = _size("Outputs of the attention's gate for each head: 0, 1, or a value's size.")
     keys_are_values = _option("1 if one matrix makes the keys and values of full layers.", 0, 1)
     sliding_heads = _size("Heads of a sliding layer; 0 if they are heads.")
@@ -210,6 +210,10 @@ def shape_faults() -> list[tuple[Callable[[Shape], Bools], str]]:
                 & (shape.q_lora_rank + shape.rope_head_dim > 0)
             ),
             "q_lora_rank and rope_head_dim belong to MLA: give kv_lora_rank too, or set them to 0",
+        ),
+        (
+            lambda shape: shape.value_dim >= 2 * shape.head_dim,
+            "head_dim is the mean of key and value: give over half of value_dim {value_dim}",
         ),
         (
             lambda shape: (full_layers(shape) < 0) | (shape.no_attention_layers >= shape.layers),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rackcost.engine.call import MOST_COMPARED_ROWS, Call
 from rackcost.engine.rows import STATUS, Rows, join
 from rackcost.errors import InputError
 from rackcost.inputs.files.replacing import check_writable
-from rackcost.output.answers import chosen, declared_outputs, outputs, sort_order
+from rackcost.output.answers import Output, chosen, declared_outputs, outputs, sort_order
 from rackcost.output.figure import check_picture_path
 
 MOST_TABLE_ROWS = 20_000
@@ -61,8 +61,19 @@ def _check_rows(call: Call, output: OutputOptions, rows: int, most: int) -> None
             f"{rows:,} rows are more than the {most:,} that this output can hold: "
             "use --csv without --sort, --plot, --table or --explain, which streams"
         )
-    width = len(output.columns) or len(call.columns) + len(call.passed_names)
-    if output.form == "xlsx" and not output.table and rows * width > MOST_XLSX_CELLS:
+    if output.form == "xlsx" and not output.table:
+        _check_cells(rows, len(output.columns) or len(call.columns) + len(call.passed_names))
+
+
+def cells_left(first: Sequence[Output]) -> int:
+    """What a workbook still holds beside its first worksheet, which must fit."""
+    rows = len(first[0].values)
+    _check_cells(rows, len(first))
+    return MOST_XLSX_CELLS - rows * len(first)
+
+
+def _check_cells(rows: int, width: int) -> None:
+    if rows * width > MOST_XLSX_CELLS:
         raise InputError(
             f"{rows:,} rows of {width} columns are over the limit of {MOST_XLSX_CELLS:,} "
             "cells for xlsx: write CSV, or choose fewer --columns"

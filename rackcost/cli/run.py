@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any, TextIO
 
 from rackcost.catalog.tables import open_catalog
-from rackcost.cli.limits import check_before_work, held
+from rackcost.cli.limits import cells_left, check_before_work, held
 from rackcost.cli.options import OutputOptions, Shared, output_options, path_in
 from rackcost.commands import Command
-from rackcost.engine.calculator import FEW_SCENARIOS, Result, SecondTable, quietly
+from rackcost.engine.calculator import Result
 from rackcost.engine.call import MOST_COMPARED_ROWS, Call
 from rackcost.engine.rows import Rows
 from rackcost.inputs.files.replacing import replacing
@@ -41,85 +41,94 @@ def run(command: Command, typed: Mapping[str, list[str]]) -> None:
     if not gc.isenabled():
         gc.freeze()  # going through the modules again, even at exit, costs more than an estimate
         gc.enable()
-    _write(command, call, output)
+    if output.streams:
+        _stream(call, output)
+    else:
+        _write_whole(command, call, output)
     for note in call.context.notes:
         print(printable(f"note: {note}"), file=sys.stderr)
 
 
-def _write(command: Command, call: Call, output: OutputOptions) -> None:
-    second = call.second_table(output.table) if output.table else None
-    if output.streams:
-        advice = {column.name for column in call.advice.columns}
-        advised = not output.columns or bool(advice & set(map(column_name, output.columns)))
-        answered = _with_progress(call, advised)
-        if advised and call.scenarios.size <= FEW_SCENARIOS:
-            answered = _with_remarks(call, answered)
-        blocks = call.itemized(answered)
-        _write_machine((outputs(call, rows, output.columns) for rows in blocks), output)
-        return
-    rows, first_block = held(call, output, _with_progress(call))
-    if output.sort and not second:
-        rows = rows.take(sort_order(outputs(call, rows), output.sort))
-    result = call.result(_labelled(call, rows) if output.form == "table" or output.plot else rows)
+def _stream(call: Call, output: OutputOptions) -> None:
+    advice = {column.name for column in call.advice.columns}
+    advised = not output.columns or bool(advice & set(map(column_name, output.columns)))
+    answered = _with_progress(call, advised)
+    blocks = call.itemized(call.remarked(answered) if advised else answered)
+    _write_machine((outputs(call, rows, output.columns) for rows in blocks), output)
+
+
+def _write_whole(command: Command, call: Call, output: OutputOptions) -> None:
+    """Hold every row, to sort, draw or explain them, or to write a page or a workbook."""
+    on_terminal = output.form == "table"
+    is_page = on_terminal and not (output.columns or output.table)
+    answered = _with_progress(call)
+    needs_remarks = not (is_page or output.table or output.columns)
+    rows, first_block = held(call, output, call.remarked(answered) if needs_remarks else answered)
+    if not output.table and (is_page or not call.calculator.itemize):
+        rows = _sorted(call, rows, output)
+    result = call.result(_labelled(call, rows) if on_terminal or output.plot else rows)
     ran = replace(result, rows=(first_block or rows).ok())
     if output.plot:
         save_picture(partial(command.module("plot").draw, ran), output.plot)
     explanation = _explanation(command, call, ran) if output.explain else []
-    if output.form == "table" and not (output.columns or second):
-        page = command.module("report").report(result)
-    else:
-        columns = _second(result, second, output) if second else _answers(call, rows, output)
-        page = []
-        if output.form == "table":
-            page = [chosen_columns(columns)] if output.columns else second_table(columns)
-    if output.form == "table":
+    if on_terminal:
+        page = command.module("report").report(result) if is_page else _plain(call, result, output)
         with _opened(output.path) as file:
             file.write(render([*page, *explanation]))
         return
     if output.form == "xlsx":
-        _write_workbook(command, call, result, columns, output)
+        _write_workbook(command, call, result, output)
     else:
-        _write_machine([columns], output)
+        _write_machine([_columns(call, result, output)], output)
     if explanation:
         sys.stderr.write(render(explanation))
 
 
-def _with_remarks(call: Call, blocks: Iterable[Rows]) -> Iterator[Rows]:
-    for rows in blocks:
-        yield rows
-        if (ran := rows.ok()).size:
-            quietly(call.advice.remark, ran)
+def _sorted(call: Call, rows: Rows, output: OutputOptions) -> Rows:
+    return rows.take(sort_order(outputs(call, rows), output.sort)) if output.sort else rows
 
 
-def _answers(call: Call, rows: Rows, output: OutputOptions) -> list[Output]:
-    if call.calculator.itemize:
-        rows = held(call, output, call.itemized([rows]))[0]
+def _plain(call: Call, result: Result[Any], output: OutputOptions) -> list[Block]:
+    columns = _columns(call, result, output)
+    return [chosen_columns(columns)] if output.columns else second_table(columns)
+
+
+def _columns(call: Call, result: Result[Any], output: OutputOptions) -> list[Output]:
+    """The chosen columns of the answers, or of the second table that was asked for."""
+    if output.table:
+        group = call.second_table(output.table).columns
+        rows = result.table(group)
         if output.sort:
-            rows = rows.take(sort_order(outputs(call, rows), output.sort))
+            rows = rows.take(sort_order(declared_outputs(rows, group), output.sort))
+        return chosen(declared_outputs(rows, group), output.columns)
+    rows = result.rows
+    if call.calculator.itemize:
+        rows = _sorted(call, held(call, output, call.itemized([rows]))[0], output)
     return outputs(call, rows, output.columns)
 
 
-def _second(result: Result[Any], table: SecondTable, output: OutputOptions) -> list[Output]:
-    rows = result.table(table.columns)
-    if output.sort:
-        rows = rows.take(sort_order(declared_outputs(rows, table.columns), output.sort))
-    return chosen(declared_outputs(rows, table.columns), output.columns)
-
-
 def _write_workbook(
-    command: Command, call: Call, result: Result[Any], columns: list[Output], output: OutputOptions
+    command: Command, call: Call, result: Result[Any], output: OutputOptions
 ) -> None:
     from rackcost.output.assumptions import assumptions
     from rackcost.output.workbook import write_workbook
 
     has_summary = command.has_summary and not output.table
     summary = command.module("summary").summary(result) if has_summary else None
-    tables = {output.table.capitalize() or ("Scenarios" if summary else "Answers"): columns}
-    for table in (
-        () if output.table or result.rows.size > MOST_COMPARED_ROWS else call.advice.tables
-    ):
+    title = output.table.capitalize() or ("Scenarios" if summary else "Answers")
+    tables = {title: _columns(call, result, output)}
+    room = cells_left(tables[title])
+    has_others = not output.table and result.rows.size <= MOST_COMPARED_ROWS
+    for table in call.advice.tables if has_others else ():
         if table.in_workbook(result.rows) and (rows := result.table(table.columns)).size:
+            if (cells := rows.size * len(tuple(table.columns))) > room:
+                call.context.note(
+                    f"The workbook has no room for the table {table.name}, within the limit of "
+                    f"xlsx: write it with --table {table.name} --csv."
+                )
+                continue
             tables[table.name.capitalize()] = declared_outputs(rows, table.columns)
+            room -= cells
     shown = [column for table in tables.values() for column in table]
     sections = assumptions(command.name, command.summary, call, result.rows, shown)
     if summary and summary.sources.lines:

@@ -54,7 +54,7 @@ class Advice(NamedTuple):
     tables: tuple[SecondTable, ...] = ()
     compares: Callable[[Rows], bool] = lambda rows: False  # whether it needs all rows at once
     revises: Callable[[Rows], bool] = lambda rows: False  # answers, so it runs even if not wanted
-    # For a few scenarios that go to CSV or JSON: notes of what only their page would have said.
+    # For a few scenarios that get no page: notes of what only their page would have said.
     remark: Callable[[Rows], None] = lambda rows: None
 
 

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from rackcost.catalog.tables import Catalog
-from rackcost.engine.calculator import Advice, Calculator, Result, SecondTable, quietly
+from rackcost.engine.calculator import (
+    FEW_SCENARIOS,
+    Advice,
+    Calculator,
+    Result,
+    SecondTable,
+    quietly,
+)
 from rackcost.engine.context import Context
 from rackcost.engine.rows import OK, STATUS, NoRowsLeft, Rows, join
 from rackcost.errors import InputError, listing, quote, suggest
@@ -92,6 +99,13 @@ class Call:
             if advised and self.advice.columns:
                 block = self._advised(block)
             yield block.with_blanks(self.answers)
+
+    def remarked(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
+        """Advised blocks as they are. A few scenarios get notes of what their page would say."""
+        for rows in blocks:
+            if self.scenarios.size <= FEW_SCENARIOS and (ran := rows.ok()).size:
+                quietly(self.advice.remark, ran)
+            yield rows
 
     def itemized(self, blocks: Iterable[Rows]) -> Iterable[Rows]:
         """The output rows of these blocks."""

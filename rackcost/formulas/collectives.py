@@ -245,13 +245,14 @@ def send_recv(size_bytes: Numbers, span: Span, fabric: Fabric) -> Route:
     0.02
     """
     rate = scale_up_rate(span._replace(gpus=np.minimum(span.gpus, 2)), fabric)
-    scale_up = load(size_bytes * (span.gpus > 1), rate, fabric.scale_up_efficiency)
+    scale_up = load(np.multiply(size_bytes, span.gpus > 1), rate, fabric.scale_up_efficiency)
     latency_s = fabric.launch_s + fabric.hop_s
     if not crosses(span):
         return Route(latency_s, scale_up, IDLE, fabric.ramp_s)
     leaves = span.domains > 1
     filled = np.clip(fabric.send_recv_gpus / span.gpus, fabric.send_recv_floor, 1)
-    nic = load(size_bytes * leaves, fabric.nic_bytes_s * fabric.peer_nic_efficiency, filled)
+    nic_rate = fabric.nic_bytes_s * fabric.peer_nic_efficiency
+    nic = load(np.multiply(size_bytes, leaves), nic_rate, filled)
     return Route(latency_s + leaves * fabric.nic_hop_s, scale_up, nic, fabric.ramp_s)
 
 

@@ -27,7 +27,7 @@ class Dimensions(NamedTuple):
     hidden: Floats
     heads: Floats
     kv_heads: Floats
-    head_dim: Floats
+    head_dim: Floats  # the mean of a key's size, less MLA's rope part, and a value's
     ffn: Floats
     vocab: Floats
     gated: Floats
@@ -108,7 +108,7 @@ def grouped_query(size: Dimensions) -> Attention:
     (41943040.0, 2048.0, 16384.0)
     """
     value_dim = or_same(size.value_dim, size.head_dim)
-    width = size.head_dim + value_dim
+    width = 2 * size.head_dim
     cached = size.kv_heads * width
     kv_params = size.hidden * (cached - size.keys_are_values * size.kv_heads * value_dim)
     return Attention(
@@ -118,10 +118,10 @@ def grouped_query(size: Dimensions) -> Attention:
         kv_values_per_token=cached,
         kv_shards=size.kv_heads,
         heads=size.heads,
-        head_dim=width / 2,
+        head_dim=size.head_dim,
         flops_per_key=2 * size.heads * width,
         decode_flops_per_key=2 * size.heads * width,
-        input_values=size.heads * (size.head_dim + size.gate_dim) + cached,
+        input_values=size.heads * (width - value_dim + size.gate_dim) + cached,
         output_values=size.heads * value_dim,
         ring_values=cached,
         ring_shards=size.kv_heads,
@@ -139,11 +139,12 @@ def latent(size: Dimensions) -> Attention:
     >>> float(layer.replicated_params), float(layer.kv_values_per_token)
     (8650752.0, 576.0)
     """
-    value_dim, key_dim = or_same(size.value_dim, size.head_dim), size.head_dim + size.rope_head_dim
+    value_dim = or_same(size.value_dim, size.head_dim)
+    key_dim = 2 * size.head_dim - value_dim + size.rope_head_dim
     cached = size.kv_lora_rank + size.rope_head_dim
     down = size.hidden * (size.q_lora_rank + cached)
     queries, keys_and_values = size.heads * key_dim, size.heads * (key_dim + value_dim)
-    kv_up = size.kv_lora_rank * size.heads * (size.head_dim + value_dim)
+    kv_up = size.kv_lora_rank * size.heads * 2 * size.head_dim
     output = size.hidden * size.heads * (value_dim + size.gate_dim)
     return Attention(
         "latent",

@@ -235,7 +235,7 @@ def ep_overlap(job: Job, layout: Layout) -> Floats:
     """
     if not np.any(follows := job.ep_overlap == WHERE_ALLOWED):
         return job.ep_overlap
-    return where(follows, allows_ep_overlap(job, layout), job.ep_overlap)
+    return where(follows, allows_ep_overlap(job, layout).astype(float), job.ep_overlap)
 
 
 def local_experts(job: Job, layout: Layout) -> Floats:

@@ -64,7 +64,7 @@ def _answers(call: Call) -> list[tuple[str, Any]]:
     origins = []
 
     def blocks() -> Iterator[list[Output]]:
-        for rows in call.itemized(call.blocks()):
+        for rows in call.itemized(call.remarked(call.blocks())):
             origins.append(rows.origin)
             yield own_outputs(call, rows)
 
@@ -95,7 +95,7 @@ class _Texts(list[Labels]):
     def array(self) -> Any:
         labels = Labels.join(self)
         values = pd.Series(list(labels.values)).array
-        if len(values) > 1:
+        if len(values) != 1:
             return values.take(labels.codes)
         # pandas fills gaps twice as fast as it repeats.
         return values.take(np.full(len(labels), -1), allow_fill=True, fill_value=values[0])

@@ -88,7 +88,7 @@ def chosen_columns(columns: Sequence[Output]) -> Grid:
     shows: dict[str | None, Callable[[Any], str]] = {
         "count": terminal.count,
         "number": lambda value: terminal.number(value, 4),
-        "share": terminal.percent,
+        "share": _percent,
         "usd": terminal.usd,
         "switch": yes_no,
     }
@@ -192,6 +192,11 @@ def time_of(seconds: object) -> str:
 def _cells(rows: Rows, field: Field) -> list[str]:
     values = rows[field.column]
     return [BLANK if v != v or v == "" else field.show(v) for v in values.tolist()]
+
+
+def _percent(value: float) -> str:
+    """An availability of 99.99% must not read as 100.0%."""
+    return terminal.share(value) if 0.999 < value < 1 else terminal.percent(value)
 
 
 def _text(value: object) -> str:

@@ -20,6 +20,8 @@ WIDTH = 80
 BLANK = "-"
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PAIR = re.compile(r"(?P<first>--[\w-]+(?= \d)|\d(?= (?:[mu]?s|min|h|[KMGT]i?[Bb]|[kM]W)\b)) ")
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _YEAR_S = DAYS_PER_YEAR * SECONDS_PER_DAY
 _TIME_UNITS = (  # the unit, its seconds, and the time from which it is used
     ("years", _YEAR_S, 3 * _YEAR_S),
@@ -73,15 +75,20 @@ def _render(block: Block) -> str:
 
 
 def wrap(text: str, indent: str = "", hanging: str = "") -> list[str]:
-    """Lines that fit the page. Flags and names are never broken."""
-    return textwrap.wrap(
-        text,
+    """Lines that fit the page. Names stay whole, a flag keeps its number and a number its unit.
+
+    >>> wrap("x" * 70 + " --segment 16")[1], wrap("x" * 75 + " 12.5 GiB")[1]
+    ('--segment 16', '12.5 GiB')
+    """
+    lines = textwrap.wrap(
+        _PAIR.sub(rf"\g<first>{_NO_BREAK}", text),
         WIDTH,
         initial_indent=indent,
         subsequent_indent=hanging,
         break_on_hyphens=False,
         break_long_words=False,
     )
+    return [line.replace(_NO_BREAK, " ") for line in lines]
 
 
 def _render_grid(grid: Grid) -> str:

@@ -3,16 +3,15 @@
 import numpy as np
 
 from rackcost.engine.filled import fill_and_list
-from rackcost.engine.hardware import Hardware
 from rackcost.engine.models import with_model
 from rackcost.engine.rows import Rows, join
 from rackcost.formulas.arrays import Floats, Ints, ragged_range
 from rackcost.network.fabric import with_fabric
 from rackcost.network.placements import whole
-from rackcost.planning.columns import Job, Request
+from rackcost.planning.columns import Request
 from rackcost.planning.ledger import with_shares
 from rackcost.planning.pricing import with_cost
-from rackcost.planning.racks import slice_gpus
+from rackcost.planning.racks import most_slices, slice_gpus
 from rackcost.planning.requests import with_idle_racks
 from rackcost.planning.search import cheapest_layouts
 from rackcost.reliability.checkpoint.columns import Goodput
@@ -69,7 +68,7 @@ def _searched(requests: Rows, some: Rows) -> Rows:
 def _sized(rows: Rows) -> Rows:
     """Where only racks are given, a row for every size that they could hold."""
     any_size = rows[Request.any_size] == 1
-    most = rows[Job.racks] * (rows[Hardware.nodes_per_domain] // rows[Job.slice])
+    most = most_slices(rows)
     counts, steps = _sizes_up_to(np.max(most, where=any_size, initial=1))
     row, place = ragged_range(np.where(any_size, np.searchsorted(counts, most, "right"), 1))
     sized = rows.take(row)
@@ -102,6 +101,5 @@ def _priced(rows: Rows) -> Rows:
 def as_near_as_can_be(requests: Rows) -> Rows:
     """For requests that have no layout: each at its largest size, whose refusal or memory says
     why."""
-    most = requests[Job.racks] * (requests[Hardware.nodes_per_domain] // requests[Job.slice])
-    requests.fill({GPUS: most * slice_gpus(requests)})
+    requests.fill({GPUS: most_slices(requests) * slice_gpus(requests)})
     return _kept(with_cost(requests.set({Search.retune: 1.0})))

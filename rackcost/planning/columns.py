@@ -74,6 +74,7 @@ class Request(Columns, prefix="request:"):
     job = Column("count", "Rows with the same one have the same layouts to choose from.")
     rivals = Column("count", "Only the best of the rows with the same one is wanted.")
     ranking = Column("count", "Rivals with the same one are ranked together; blank if alone.")
+    even_batch = Column("switch", "Even a given micro-batch must divide a replica's sequences.")
     rounds_batch = Column("switch", "The batch is a default, and shrinks to divide evenly.")
     for_speed = Column("switch", "The fastest is wanted, rather than the cheapest.")
     is_baseline = Column(
@@ -127,6 +128,7 @@ class Breakdown(Columns, release=2):
 
 
 class LedgerTerms(Columns):
+    own_pool = Column("switch", "The job keeps spare nodes of its own, sized for availability.")
     found_loss = Column("share", "The loss that two steps give, or else the stated one.")
     stated_loss = Column("share", "throughput_loss as it was given.")
     packed_slice = Column("count", "The slice that a packed job takes.")

@@ -1,11 +1,11 @@
 """What an answer hangs on: the same job again, with one assumption changed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from rackcost.engine.calculator import FEW_SCENARIOS
+from rackcost.engine.calculator import FEW_SCENARIOS, SecondTable
 from rackcost.engine.distinct import distinct_values
 from rackcost.engine.models import Recipe
 from rackcost.engine.rows import Row, Rows, join
@@ -38,13 +38,18 @@ _PER_STEP_PARTS = ("dp_s", "pp_s")  # what a larger batch spreads over more work
 _ONE = np.zeros(1, np.intp)
 
 
-def conditions_of_a_job(rows: Rows) -> Rows:
-    """For the advised row that loses most: with any layout, and at another batch."""
-    return _conditions(rows, with_batch=True)
+def conditions_table(with_ledgers: Callable[[Rows], Rows] = Rows.copy) -> SecondTable:
+    """Of ``step-time`` and ``cost``. ``with_ledgers`` gives the advised rows, priced."""
+    return SecondTable(
+        "conditions",
+        "For the row that loses most: the advice with any layout, and at another batch.",
+        Condition,
+        lambda rows: _conditions(with_ledgers(rows), with_batch=True),
+    )
 
 
 def note_a_better_layout(rows: Rows) -> None:
-    """For a CSV of one job, which lacks what its page leads with."""
+    """For the columns of one job, which lack what its page leads with."""
     found = _conditions(rows, with_batch=False)
     for row in map(found.row, range(found.size)):
         job = rows.take(rows.origin == row[Condition.scenario] - 1).row()

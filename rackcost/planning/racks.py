@@ -4,13 +4,16 @@ import numpy as np
 
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Rows
-from rackcost.formulas import elastic, fleet, ledger
+from rackcost.formulas import elastic, fleet, ledger, pool
 from rackcost.formulas.arrays import Bools, Floats, put, take
 from rackcost.formulas.checkpoints import TimeShares
 from rackcost.network.placements import SCATTERED, Placement, whole
 from rackcost.planning.columns import Breakdown, Cost, Job, LedgerTerms, Scheduling
 from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms, Losses, Saves
-from rackcost.reliability.spares.columns import SpareTerms
+from rackcost.reliability.columns import Rates
+from rackcost.reliability.rates import down_law
+from rackcost.reliability.spares.columns import Capacity, Spares, SpareTerms
+from rackcost.reliability.spares.pool import with_nodes_needed
 from rackcost.reliability.spares.racks import rack_of, with_rack_shares
 from rackcost.training.columns import GPUS, Parallel
 
@@ -45,6 +48,7 @@ def with_gpus_beside(rows: Rows) -> Rows:
 
 def _in_shared_fleet(rows: Rows) -> Rows:
     """Each GPU that the job holds brings its share of the fleet's idle and broken ones."""
+    rows = rows.branch(rows.get(LedgerTerms.own_pool) == 1, _with_own_pool, lambda same: same)
     most_gpus = fleet.MOST_RACKS * rack_gpus(rows) * rows[Cost.usable_fraction]
     rows = rows.refuse(
         rows[LedgerTerms.held_gpus] > most_gpus,
@@ -54,6 +58,23 @@ def _in_shared_fleet(rows: Rows) -> Rows:
     rows[LedgerTerms.idle_per_held] = rows[SpareTerms.idle_fraction] / rows[Cost.usable_fraction]
     rows[LedgerTerms.down_per_held] = rows[SpareTerms.down_fraction] / rows[Cost.usable_fraction]
     return rows
+
+
+def _with_own_pool(rows: Rows) -> Rows:
+    """The job and its pool are all that is paid for, so the job counts as wholly usable."""
+    rows = with_nodes_needed(rows, rows[GPUS])
+    rows[Cost.usable_fraction] = usable = job_nodes(rows) / rows[Capacity.racks_needed]
+    rows[SpareTerms.down_fraction] = down = np.minimum(rows[Rates.unavailability], 1 - usable)
+    return rows.set({SpareTerms.idle_fraction: 1 - usable - down})
+
+
+def most_slices(rows: Rows) -> Floats:
+    """The largest job that ``racks`` could hold, beside its own pool if it has one."""
+    most = rows[Job.racks] * (rows[Hardware.nodes_per_domain] // rows[Job.slice])
+    if (own := (rows.get(LedgerTerms.own_pool) == 1) & ~rows.blank(Job.racks)).any():
+        inputs = (most, *down_law(rows), rows[Spares.availability])
+        most[own] = np.maximum(most[own] - pool.spares_needed(*(each[own] for each in inputs)), 1)
+    return np.asarray(most)
 
 
 def _in_own_racks(rows: Rows) -> Rows:
@@ -114,4 +135,5 @@ def _when_elastic(rows: Rows, slices: Floats) -> tuple[TimeShares, Floats]:
 
 def productive_slices(rows: Rows) -> Floats:
     """The size, in slices, of the rigid job that gets the most out of ``racks``."""
-    return fleet.most_productive_slices(rack_of(rows), rows[Job.racks])
+    best = fleet.most_productive_slices(rack_of(rows), rows[Job.racks])
+    return np.minimum(best, most_slices(rows))

@@ -2,7 +2,7 @@
 
 The search is exact over a set of candidates that grows with the racks and shrinks with every
 option that is given. So more racks never do less, and a given option beats the search only if it
-lies outside that set, as a micro-batch that does not divide the batch does.
+lies outside that set, as a micro-batch of 32 does.
 It is a branch and bound with three stages, each dearer and closer than the last:
 
 1. Each layout's GPU-seconds for a sequence at its very best, whatever the slice and the size.
@@ -324,7 +324,9 @@ class _Search:
         replicas = self.gpus[size] / (grid.tp * grid.cp * grid.pp)
         least = replicas * grid.micro_batch
         evenly = np.ceil(wanted / replicas) % grid.micro_batch == 0
-        feeds = (wanted >= least) & (evenly | ~np.isnan(self.given.micro_batch[size]))
+        is_given = ~np.isnan(self.given.micro_batch[size])
+        may_be_uneven = is_given & (self.sizes.get(Request.even_batch)[size] != 1)
+        feeds = (wanted >= least) & (evenly | may_be_uneven)
         rounds = self.sizes[Request.rounds_batch][size] == 1
         return np.where(rounds, wanted // least * least, wanted * feeds)
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from rackcost.engine.calculator import FEW_SCENARIOS, Advice, SecondTable
+from rackcost.engine.calculator import FEW_SCENARIOS, Advice
 from rackcost.engine.rows import Rows
 from rackcost.network.placements import PACKED, Placement
 from rackcost.planning.columns import OPTIONS, PREDICTED, Cost
-from rackcost.planning.conditions import conditions_of_a_job, note_a_better_layout
+from rackcost.planning.conditions import conditions_table, note_a_better_layout
 from rackcost.planning.ledger import with_ledger
 from rackcost.planning.placement import with_slice
 from rackcost.planning.pricing import with_inputs
 from rackcost.planning.segments import with_advice
-from rackcost.training.columns import Advised, Condition, StepTime, Where
+from rackcost.training.columns import Advised, StepTime, Where
 from rackcost.training.nodes import with_nodes_in_racks
 
 
@@ -40,20 +40,10 @@ def _losing_most(rows: Rows) -> Rows:
     return _with_ledger(placed.trial()).with_origin(placed.origin) if placed.size else placed
 
 
-def _conditions(rows: Rows) -> Rows:
-    return conditions_of_a_job(_losing_most(rows))
-
-
 def _remark(rows: Rows) -> None:
     placed = _losing_most(rows)
     placed.context = rows.context  # the trial is over: notes count
     note_a_better_layout(placed)
 
 
-_HELP = "For the row that loses most: the advice with any layout, and at another batch."
-ADVICE = Advice(
-    (*Where, *Advised),
-    _advise,
-    (SecondTable("conditions", _HELP, Condition, _conditions),),
-    remark=_remark,
-)
+ADVICE = Advice((*Where, *Advised), _advise, (conditions_table(_losing_most),), remark=_remark)

@@ -90,7 +90,11 @@ def _searched(rows: Rows, placement: Labels | str) -> Rows:
     rows = rows.take(np.repeat(np.arange(rows.size), answers[answers > 0]))
     rows.set({to: found[column] for to, column in zip(_Found, _SEARCHED, strict=True)})
     rows.set({column: found[column] for column in (*Cheapest, *_MISSES)})
-    rows = _refuse_misses(_refuse_late(_refuse_misfits(rows)))
+    rows = _refuse_misfits(rows)
+    is_fixed = np.all([rows.given(option) for option in MODE_AND_CHOSEN], axis=0)
+    rows = rows.branch(
+        is_fixed & rows.context.from_sheet, _note_misses, lambda r: _refuse_misses(_refuse_late(r))
+    )
     return rows.fill({Choice.mode: rows[_Found.mode]})
 
 
@@ -102,6 +106,16 @@ def _refuse_misfits(rows: Rows) -> Rows:
     nearest = rows.take(misfit)
     why = misfit_sentences(with_memory(nearest.set({**_found(nearest), Choice.batch: 1})))
     return rows.refuse(misfit, "{why}", why=why[np.maximum(np.cumsum(misfit) - 1, 0)])
+
+
+def _note_misses(rows: Rows) -> Rows:
+    """A stored replica met its targets narrowly, so any change may tip it: it is still answered."""
+    rows.note(
+        "A replica in the sheet misses its targets, so meets_targets is false. Empty its mode, "
+        "tp, attention_dp, ep and batch to search again.",
+        (rows[Internal.lateness] > 0) | too_slow(rows, rows[_Found.speed]),
+    )
+    return rows
 
 
 def _refuse_late(rows: Rows) -> Rows:

@@ -14,7 +14,7 @@ _LARGEST_DEGREE = 512
 _LARGEST_TP = 64
 _SHORTEST_CONTEXT_SHARD = 1024  # tokens; attention kernels starve below it
 _NARROWEST_EXPERT_SHARD = 2048  # no published run splits an expert any finer
-MICRO_BATCHES = np.array([1.0, 2, 3, 4, 6, 8, 16])
+MICRO_BATCHES = np.array([1.0, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16])
 _OTHER_CHUNKS = 3  # the embedding, an MTP layer and the loss may each be a chunk
 _CHUNK_LAYERS = np.array([np.inf, 8, 4, 3, 2, 1])
 

@@ -88,7 +88,8 @@ class _Memory:
         share = np.zeros(())
         for one, all_ in zip(self.stages(FULL, 1.0), with_every, strict=True):
             share = np.fmax(share, (one - self.budget) / np.abs(one - all_))
-        return np.fmin(np.fmax(1 + np.ceil(share * (self.layers - 1)), 1), self.layers)
+        fewest: Floats = 1 + np.ceil(share * (self.layers - 1))
+        return np.fmin(np.fmax(fewest, 1), self.layers)
 
     def least_recompute(self) -> tuple[Layout, Floats | None]:
         """The layout, and its peak if that came out on the way."""

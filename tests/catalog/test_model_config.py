@@ -141,6 +141,16 @@ def test_families_with_their_own_keys(shown, config, params):
     assert float(shown(config)["params"]) == pytest.approx(params, rel=3e-4)
 
 
+def test_head_dim_is_the_mean_of_key_and_value_as_in_the_first_release(shown):
+    row = shown(LLAMA | {"head_dim": 192, "v_head_dim": 128, "num_key_value_heads": 4})
+    assert (float(row["head_dim"]), float(row["value_dim"])) == (160, 128)
+
+
+def test_the_japanese_neox_states_its_mlp_as_a_multiple(shown):
+    config = SIZES | {"model_type": "gpt_neox_japanese", "intermediate_multiple_size": 3}
+    assert float(shown(config)["ffn"]) == 3 * 2560
+
+
 def test_active_weights_leave_out_the_biases_of_idle_experts(shown):
     config = SIZES | {"model_type": "gpt_oss", "num_local_experts": 64, "num_experts_per_tok": 1}
     one, two = (shown(config | {"num_experts_per_tok": top_k}) for top_k in (1, 2))
@@ -203,6 +213,8 @@ def test_an_unknown_type_says_what_was_assumed(shown):
         ({"text_config": LLAMA | {"mamba_d_state": 16}}, "'mamba_d_state' may change"),
         ({"model_type": "lfm2", "conv_L_cache": 3}, "'conv_L_cache'"),
         ({"model_type": "t5"}, "encoder-decoder"),
+        ({"model_type": "moshi"}, "audio codes"),
+        ({"model_type": "git"}, "captions images"),
         ({"model_type": "roberta"}, "encoder-only"),
         ({"model_type": "vit", "architectures": ["ViTModel"]}, "not a model that generates"),
         ({"layer_types": ["indexed_attention"] * 14, "indexer_budget": 64}, "'indexer_budget'"),

@@ -1,5 +1,6 @@
 """Second tables in the terminal."""
 
+import openpyxl
 import pytest
 
 from rackcost.output.terminal import WIDTH
@@ -35,3 +36,15 @@ def test_the_parts_of_a_table_number_their_rows(cli):
 
 def test_an_empty_table_says_so(cli):
     assert "no rows" in cli("fragmentation --table jobs").out
+
+
+def test_a_workbook_names_a_table_that_it_has_no_room_for(cli, tmp_path, monkeypatch):
+    line = f"fragmentation {EXAMPLE} --slice 16"
+    monkeypatch.setattr("rackcost.cli.limits.MOST_XLSX_CELLS", len(cli(f"{line} --csv").rows[0]))
+    outcome = cli(f"{line} -o {tmp_path}/a.xlsx")
+    assert (outcome.code, "--table racks --csv" in outcome.err) == (0, True)
+    assert "Racks" not in openpyxl.load_workbook(tmp_path / "a.xlsx").sheetnames
+
+
+def test_a_share_just_under_one_does_not_read_as_all(cli):
+    assert "99.99%" in cli("spares --need-gpus 64 --availability 99.99% --columns availability").out

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 
 import rackcost
 
@@ -120,3 +121,15 @@ def test_the_page_names_the_largest_part_and_its_remedy(cli, flags, part, remedy
 )
 def test_contradictions_are_refused_by_name(refused, flags, words):
     assert words in refused(f"cost --gpus 64 {flags}")
+
+
+@pytest.mark.parametrize("availability", [0.9, 0.999])
+def test_a_given_availability_buys_a_job_on_single_nodes_its_own_pool(cli, tmp_path, availability):
+    nodes = next(n for n in range(128, 200) if binom.cdf(n - 128, n, 0.02) >= availability)
+    job = "cost --system dgx-h100 --gpus 1024 --unavailability 2% --price 1 --csv"
+    (row,) = cli(f"{job} --availability {availability}").rows
+    assert float(row["total_usd_per_day"]) == pytest.approx(nodes * 8 * 24)
+    shared = cli(job)
+    (tmp_path / "a.csv").write_text(shared.out)
+    for (row,) in (shared.rows, cli(f"cost --from {tmp_path}/a.csv --csv").rows):
+        assert float(row["total_usd_per_day"]) == pytest.approx(1024 * 24 / 0.98)

@@ -138,3 +138,10 @@ def test_the_winner_changes_where_the_page_says(cli):
 )
 def test_an_impossible_request_names_the_constraint(refused, flags, words):
     assert words in refused(f"plan {flags}")
+
+
+def test_a_micro_batch_that_no_trainer_could_run_is_searched_instead():
+    job = {"model": "llama3-70b", "gpus": 256, "global_batch": 512}
+    plans = rackcost.plan(**job, micro_batch=3)
+    assert (512 / plans.dp % plans.micro_batch == 0).all()
+    assert any("searched instead" in note for note in plans.attrs["notes"])

@@ -47,20 +47,20 @@ def _grouped(model: Model, keys: Keys, kinds: list[Layer]) -> Model:
     full = _overridden(_with_prefix(usual, keys, "global_"), keys, kinds, Layer.FULL)
     sliding = _overridden(_with_prefix(usual, keys, "swa_"), keys, kinds, Layer.SLIDING)
     value_dim = full.value_dim if full.value_dim != full.key_dim else 0
-    # Sliding layers have no value size of their own, so their key's takes up any difference.
-    width = sliding.key_dim + (sliding.value_dim or sliding.key_dim)
-    sliding_dim = width - value_dim if value_dim else width / 2
+    head_dim, sliding_dim = (
+        (heads.key_dim + (heads.value_dim or heads.key_dim)) / 2 for heads in (full, sliding)
+    )
     shared = kinds[max(len(kinds) - keys.count("num_kv_shared_layers"), 0) :]
     slides = Layer.SLIDING in kinds
     return model._replace(
         heads=full.heads,
         kv_heads=full.kv_heads,
-        head_dim=full.key_dim,
+        head_dim=head_dim,
         value_dim=value_dim,
         keys_are_values=keys.switch("attention_k_eq_v"),
         sliding_heads=sliding.heads * (slides and sliding.heads != full.heads),
         sliding_kv_heads=sliding.kv_heads * (slides and sliding.kv_heads != full.kv_heads),
-        sliding_head_dim=sliding_dim * (slides and sliding_dim != full.key_dim),
+        sliding_head_dim=sliding_dim * (slides and sliding_dim != head_dim),
         shared_kv_layers=shared.count(Layer.FULL),
         shared_kv_sliding_layers=shared.count(Layer.SLIDING),
     )
@@ -95,7 +95,7 @@ def _latent(model: Model, keys: Keys) -> Model:
     value_dim = keys.size("v_head_dim", key_dim)
     return model._replace(
         kv_heads=model.heads,
-        head_dim=key_dim,
+        head_dim=(key_dim + value_dim) / 2,
         value_dim=value_dim * (value_dim != key_dim),
         q_lora_rank=keys.count("q_lora_rank"),
         kv_lora_rank=keys.count("kv_lora_rank"),

@@ -54,6 +54,11 @@ def _first_qwen(keys: Keys) -> dict[str, Any]:
     return {"intermediate_size": keys.size("intermediate_size") // 2}
 
 
+def _japanese_neox(keys: Keys) -> dict[str, Any]:
+    ratio = keys.size("intermediate_multiple_size", int(PLAIN_MLP_RATIO))
+    return {"intermediate_size": ratio * keys.size("hidden_size")}
+
+
 def _llama4(keys: Keys) -> dict[str, Any]:
     return {
         "moe_intermediate_size": keys.size("intermediate_size"),
@@ -238,6 +243,7 @@ _FAMILIES = {
     "bloom": Family(_BIASED, gated=False, tied=True),
     "starcoder2": Family(_BIASED | _heads(2), gated=False, tied=True),
     "gpt_neox persimmon phi": Family(_BIASED, gated=False),
+    "gpt_neox_japanese": Family(gated=False, tied=True, restate=_japanese_neox),
     "gptj codegen": Family({"mlp_bias": True}, gated=False),
     "falcon refinedweb refinedwebmodel": Family(gated=False, tied=True, restate=_multi_query),
     "mpt": Family(gated=False, tied=True, learned_positions=True, restate=_mpt),

@@ -27,6 +27,8 @@ _KINDS = (
         r"[mjz]amba|rwkv|xlstm|recurrent|hyena",
         r"(.*_)?lru_.*|attn_layer_period|conv_l_cache",
     ),
+    _Kind("a model of audio codes", r"^moshi|musicgen", r"num_codebooks|depth_decoder_config"),
+    _Kind("a model that captions images", r"^git$", r"num_image_with_embedding"),
     _Kind("a model with block-sparse attention", _NEVER, r"blocksparse_.*"),
     _Kind("a model with cross-attention layers", "mllama", r"cross_attention_layers"),
     _Kind(
@@ -81,7 +83,7 @@ _SLIGHT = _words(
     "linear_(silu|allow_neg_eigval) mamba_chunk_size ^mlp_intermediate_size moe_gate$ "
     "moe_shared_expert_overlap output_gate_type prefix_dense_sliding_window_pattern qk_head_dim "
     "shared_expert_combination_strategy shared_moe_mode sliding_windows sparse_local_block "
-    "sparse_score_type true_head_dim use_embedding_sharing word_embed_proj_dim"
+    "sparse_score_type true_head_dim use_embedding_sharing word_embed_proj_dim keep_window_size"
 )
 _RATIOS = _words("ratio fraction")
 _SIZES = re.compile(r"_(rank|dim|width)s?$")

@@ -9,10 +9,11 @@ import re
 from collections.abc import Iterator
 
 from rackcost.formulas.arrays import MICRO
+from rackcost.inputs.files.text_files import COLOUR_CODE
 from rackcost.network.nccl.sweeps import LONGEST_LINE, MOST_ROWS, Row, Sweep, shards_of
 
 # Colours, and mpirun's tags, which also stand inside a row.
-_DECORATION = re.compile(r"\x1b\[[0-9;]*m|\[\d+,\d+\]<std\w+>:")
+_DECORATION = re.compile(rf"{COLOUR_CODE.pattern}|\[\d+,\d+\]<std\w+>:")
 # srun's task label, with the component of a heterogeneous job.
 _LABEL = re.compile(r"(?<!\S)(?:P\d+ )?\d+:(?!\S)", re.ASCII)
 _NUMBER = r"\d{1,15}(?:\.\d{0,20})?(?:[eE][+-]?\d{1,2})?"

@@ -16,7 +16,7 @@ from rackcost.planning.columns import (
     Cost,
     Remedy,
 )
-from rackcost.planning.conditions import conditions_of_a_job, note_a_better_layout
+from rackcost.planning.conditions import conditions_table, note_a_better_layout
 from rackcost.planning.ledger import with_ledger
 from rackcost.planning.pricing import reevaluate
 from rackcost.planning.segments import with_advice
@@ -24,7 +24,7 @@ from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms, Losse
 from rackcost.reliability.columns import Rates
 from rackcost.reliability.rates import with_repairs
 from rackcost.reliability.spares.columns import Spares, has_pool
-from rackcost.training.columns import Advised, Condition
+from rackcost.training.columns import Advised
 
 _WORTH_SAYING = 0.9  # a change must take at least a tenth off its part
 _ROWS_AT_ONCE = 8_192
@@ -119,13 +119,9 @@ _REMEDIES = {
     "down": _repair_sooner,
 }
 _HELP = "For each scenario, the change that shrinks its largest avoidable part."
-_CONDITIONS = "For the row that loses most: the advice with any layout, and at another batch."
 ADVICE = Advice(
     (*Advised, *Assumed),
     with_advice,
-    (
-        SecondTable("remedies", _HELP, Remedy, _remedies),
-        SecondTable("conditions", _CONDITIONS, Condition, conditions_of_a_job),
-    ),
+    (SecondTable("remedies", _HELP, Remedy, _remedies), conditions_table()),
     remark=note_a_better_layout,
 )

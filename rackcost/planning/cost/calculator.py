@@ -9,7 +9,7 @@ from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import lowest_in_group
 from rackcost.planning.columns import ANSWERS, OPTIONS, Job, Request
 from rackcost.planning.placement import with_placement, with_slice
-from rackcost.planning.pricing import with_cost, with_inputs
+from rackcost.planning.pricing import with_cost, with_inputs, with_own_pool
 from rackcost.planning.requests import in_order_on_idle_racks
 from rackcost.training.columns import DEGREE_OPTIONS, GPUS, Search
 
@@ -24,7 +24,7 @@ def _compute(rows: Rows) -> Rows:
         "--racks gives one job the whole cluster, and --fleet-gpus fills one with such jobs: "
         "keep one of the two",
     )
-    rows = with_inputs(rows)
+    rows = with_own_pool(with_inputs(rows))
     has_model = (~rows.blank(MODEL) | ~rows.blank(ShapeFlags.layers)) & rows.blank(
         Job.placed_step_s
     )

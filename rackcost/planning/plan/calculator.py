@@ -22,9 +22,9 @@ from rackcost.planning.plan.columns import (
 )
 from rackcost.planning.plan.limits import within_limits
 from rackcost.planning.plan.ranking import best_of_each_slice, ranked, with_savings
-from rackcost.planning.pricing import with_inputs
+from rackcost.planning.pricing import with_inputs, with_own_pool
 from rackcost.planning.racks import job_nodes, rack_gpus
-from rackcost.training.columns import GPUS, Parallel, StepTime, Training
+from rackcost.training.columns import GPUS, Training
 from rackcost.training.setup import with_priced_precision
 
 _MOST_SCENARIOS = 2_000
@@ -43,7 +43,7 @@ def _compute(rows: Rows) -> Rows:
         rows.blank(Goal.tokens) & ~(rows.blank(Goal.deadline_days) & rows.blank(Goal.budget_usd)),
         "--deadline-days and --budget-usd need the length of the run: give --tokens, such as 15T",
     )
-    rows = with_model(with_inputs(rows))
+    rows = with_model(with_own_pool(with_inputs(rows)))
     rows = rows.refuse(
         ~rows.blank(Goal.budget_usd) & rows.blank(Priced.usd_per_gpu_hour),
         "--budget-usd needs a price, and {system} has none: give --price in USD for a GPU-hour",
@@ -57,12 +57,6 @@ def _compute(rows: Rows) -> Rows:
     )
     found = finalists(rows)
     plans = best_of_each_slice(found.take(found.blank(PlanTerms.baseline)))
-    sequences = np.ceil(plans[Training.global_batch] / plans[StepTime.dp])
-    plans.note(
-        "--micro-batch does not divide a replica's sequences in some plans, so their last one is "
-        "priced as smaller. A search leaves such layouts out: check that your trainer runs them.",
-        sequences % plans[Parallel.micro_batch] > 0,
-    )
     return ranked(within_limits(with_savings(plans, found), rows))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rackcost.engine.hardware import Hardware, Priced
+from rackcost.engine.hardware import MOST_GPUS, Hardware, Priced
 from rackcost.engine.rows import STATUS, Rows, join
 from rackcost.formulas.arrays import GIGA, SECONDS_PER_DAY, SECONDS_PER_HOUR, Bools
 from rackcost.inputs.labels import Labels
@@ -13,26 +13,31 @@ from rackcost.planning.plan.columns import Goal, Plan, PlanTerms
 from rackcost.planning.racks import job_nodes, rack_gpus
 from rackcost.planning.requests import as_requested, legal_slices
 from rackcost.reliability.spares.columns import Spares, has_pool
-from rackcost.training.columns import GPUS, Search, StepTime, Training
+from rackcost.training.columns import GPUS, Parallel, Search, StepTime, Training
 from rackcost.training.model_step import without_searched
-
-MOST_PLANNED_GPUS = 1_000_000  # the largest cluster announced; the search grows with the racks
 
 
 def finalists(rows: Rows) -> Rows:
     """For each scenario and slice, and for each baseline that no plan stands for, the rows that
     may win. A scenario that has no plan is refused."""
     rows = rows.refuse(
-        rows[Job.racks] * rack_gpus(rows) > MOST_PLANNED_GPUS,
+        rows.blank(GPUS) & (rows[Job.racks] * rack_gpus(rows) > MOST_GPUS),
         "--racks {racks} is too large to plan: the limit is {most:,.0f} GPUs, which is {fit:,.0f} "
-        "of {system}; plan one part of the fleet",
-        most=MOST_PLANNED_GPUS,
-        fit=MOST_PLANNED_GPUS // rack_gpus(rows),
+        "of {system}; plan one part of the fleet, or give --gpus",
+        most=MOST_GPUS,
+        fit=MOST_GPUS // rack_gpus(rows),
     )
     scenarios = rows.trial().with_defaults(o for o in OPTIONS if not o.required)
     requests = _requests(scenarios)
     done = requests.attempt(cheapest)
-    planless = ~np.isin(scenarios.origin, done.origin[done.blank(PlanTerms.baseline)])
+    planless = _planless(scenarios, done)
+    for reopen, note in _SECOND_TRIES:
+        if planless.any() and (opened := reopen(scenarios.take(planless))).size:
+            found = _requests(opened).attempt(cheapest)
+            if (solved := ~_planless(scenarios, found)).any():
+                rows.note(note)
+                parts = [done.take(~solved[done.origin]), found.take(solved[found.origin])]
+                done, planless = join([part for part in parts if part.size]), planless & ~solved
     if planless.any():
         plans = requests.take(requests.blank(PlanTerms.baseline))
         causes = (
@@ -43,6 +48,36 @@ def finalists(rows: Rows) -> Rows:
     done = done.with_origin(rows.origin[done.origin])
     done.context = rows.context  # the trial is over: later notes and refusals count
     return with_price_of_a_token(done)
+
+
+def _planless(scenarios: Rows, found: Rows) -> Bools:
+    return ~np.isin(scenarios.origin, found.origin[found.blank(PlanTerms.baseline)])
+
+
+def _without_stored_layout(rows: Rows) -> Rows:
+    return without_searched(rows.take(~rows.blank(Search.searched))).without([Search.searched])
+
+
+def _without_uneven_micro_batch(rows: Rows) -> Rows:
+    """The scenarios that only lack a layout whose micro-batches are all whole."""
+    given = rows.take(~rows.blank(Parallel.micro_batch))
+    if not given.size:
+        return given
+    uneven = _requests(given).set({Request.even_batch: 0.0}).attempt(cheapest)
+    return given.take(~_planless(given, uneven)).without([Parallel.micro_batch])
+
+
+_SECOND_TRIES = (
+    (
+        _without_stored_layout,
+        "A layout that an earlier search chose no longer fits its job, so it was searched again.",
+    ),
+    (
+        _without_uneven_micro_batch,
+        "--micro-batch does not divide a replica's sequences in any layout that fits, as trainers "
+        "require, so it was searched instead. Change --global-batch to keep it.",
+    ),
+)
 
 
 def _cause(requests: Rows) -> str:
@@ -70,6 +105,7 @@ def _requests(rows: Rows) -> Rows:
     for the fastest size, where backfill could make a slow one the cheapest."""
     rows[Request.rounds_batch] = rows.blank(Training.global_batch) & ~rows.blank(Job.racks)
     rows.set({PlanTerms.baseline: "", Request.for_speed: 0.0, Request.job: 2 * rows.origin})
+    rows[Request.even_batch] = 1
     row, size = legal_slices(rows)
     wanted = rows.blank(Job.slice)[row] | (size == rows[Job.slice][row])
     plans = as_requested(rows.take(row[wanted]), size[wanted])
