@@ -137,6 +137,25 @@ def moe_layouts(dense: pd.DataFrame, eps: tuple[int, ...]) -> pd.DataFrame:
     )
 
 
+def usual_moe_layouts(eps: tuple[int, ...]) -> pd.DataFrame:
+    """As many, on GPU counts that are powers of two. Those have far fewer ways to be packed."""
+    sizes = [[1024, 2048, 4096, 8192], [1, 2, 4, 8], [1, 2, 4], eps, [1, 2, 4], range(4, 68)]
+    grid = pd.MultiIndex.from_product(
+        [*sizes, range(1024, 12289, 1024)],
+        names=["gpus", "tp", "pp", "ep", "micro_batch", "accumulation", "seq_len"],
+    ).to_frame(index=False)
+    frame = grid.sample(LAYOUTS, random_state=0, ignore_index=True)
+    replicas = frame.gpus // (frame.tp * frame.pp)
+    return frame.assign(
+        model="deepseek-v3",
+        global_batch=replicas * frame.micro_batch * frame.accumulation,
+        cp=1,
+        etp=1,
+        vpp=1,
+        recompute="selective",
+    )
+
+
 def open_layouts() -> pd.DataFrame:
     """Different jobs, dense and MoE, with the whole layout left to the search."""
     models = ["llama3-70b", "gpt3-175b", "mixtral-8x7b", "deepseek-v3"]
@@ -145,16 +164,13 @@ def open_layouts() -> pd.DataFrame:
     return grid.to_frame(index=False).sample(SEARCHED_ROWS, random_state=0, ignore_index=True)
 
 
-def rows_per_cpu_second(work: Callable[[], object], rows: int, repeats: int = 3) -> float:
-    def once() -> float:
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    return rows / min(once() for _ in range(repeats))
+def cpu_s(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
-def peer(frame: pd.DataFrame) -> float:
+def peer(frame: pd.DataFrame) -> Callable[[], None]:
     """llm-analysis on the same layouts, with its log off and memory enough for any of them."""
     logging.disable()
     from llm_analysis import analysis, config
@@ -177,39 +193,46 @@ def peer(frame: pd.DataFrame) -> float:
                 seq_len=row.seq_len,
             )
 
-    return rows_per_cpu_second(work, len(rows))
+    return work
 
 
-def answered_per_cpu_second(frame: pd.DataFrame, repeats: int = 3) -> float:
+def answering(frame: pd.DataFrame) -> Callable[[], None]:
     inputs = frame.drop(columns=["replicas", "accumulation"], errors="ignore")
 
     def work() -> None:
         if notes := [n for n in rackcost.step_time(inputs).attrs["notes"] if "could not run" in n]:
             sys.exit(f"failed: {notes[0]}")
 
-    return rows_per_cpu_second(work, len(inputs), repeats)
+    return work
 
 
 def frames() -> list[list[str]]:
-    """llm-analysis has no model of DeepSeek-V3, so all three are held against its dense rate."""
-    dense, results = layouts(), []
-    theirs = peer(dense) if find_spec("llm_analysis") else None
-    if theirs:
-        print(f"llm-analysis answers {theirs:,.0f} layouts a CPU-second.")
-    for name, target, frame in (
+    """llm-analysis has no model of DeepSeek-V3, so all three are held against its dense rate. It
+    runs in every round, so that a machine whose speed drifts slows both sides, and each
+    side's best round counts."""
+    if not find_spec("llm_analysis"):
+        return [["200,000 layouts", "llm-analysis is missing", ""]]
+    dense = layouts()
+    cases = (
         ("200,000 dense layouts", 250, dense),
-        ("DeepSeek-V3, EP up to 32", 200, moe_layouts(dense, (8, 16, 32))),
-        ("DeepSeek-V3, EP across racks", 120, moe_layouts(dense, (128, 256))),
-    ):
-        ours = answered_per_cpu_second(frame)
-        print(f"{name}: rackcost answers {ours:,.0f} a CPU-second.")
-        measured = f"{ours / theirs:.0f}x llm-analysis" if theirs else "llm-analysis is missing"
-        results.append([name, measured, f"at least {target}x"])
-    return results
+        ("DeepSeek-V3, EP up to 32", 200, usual_moe_layouts((8, 16, 32))),
+        ("the same, on any GPU count", 200, moe_layouts(dense, (8, 16, 32))),
+        ("DeepSeek-V3, EP across racks", 120, usual_moe_layouts((128, 256))),
+        ("the same, on any GPU count", 120, moe_layouts(dense, (128, 256))),
+    )
+    works = [peer(dense), *(answering(frame) for _, _, frame in cases)]
+    rounds = [[cpu_s(work) for work in works] for _ in range(REPEATS)]
+    peer_s, *best_s = map(min, zip(*rounds, strict=True))
+    theirs = PEER_LAYOUTS / peer_s
+    print(f"llm-analysis answers {theirs:,.0f} layouts a CPU-second.")
+    return [
+        [name, f"{LAYOUTS / seconds / theirs:.0f}x llm-analysis", f"at least {target}x"]
+        for (name, target, _), seconds in zip(cases, best_s, strict=True)
+    ]
 
 
 def searches() -> list[list[str]]:
-    row_ms = 1000 / answered_per_cpu_second(open_layouts(), repeats=1)
+    row_ms = 1000 * cpu_s(answering(open_layouts())) / SEARCHED_ROWS
     return [["1,000 rows, layout searched", f"{row_ms:.1f} ms a row", "at most 10 ms"]]
 
 

@@ -37,7 +37,8 @@ from rackcost.network.placements import PACKED, Placement
 from rackcost.training import calculator as step_time
 from rackcost.training.columns import GPUS, Habits, Memory, Parallel, StepFacts, StepTime, Training
 from rackcost.training.memory import MISFIT_NOTE, counted_gib
-from rackcost.training.placed import packed, resolve
+from rackcost.training.packed import packed
+from rackcost.training.placed import resolve
 from rackcost.training.setup import given_layout, setup_of
 from rackcost.training.terms import GROUPS
 
@@ -86,7 +87,10 @@ def _predicted(rows: Rows, split: RackSplit) -> Rows:
     rows = step_time.CALCULATOR.evaluate(rows)
     if not rows[Placement.placement].isin(PACKED)[0]:
         resolved = resolve(setup_of(rows), given_layout(rows))
-        spans, best = resolved.under(rows[Placement.placement]).spans, packed(resolved)[0].spans
+        spans, best = (
+            resolved.under(rows[Placement.placement]).spans,
+            packed(rows.context, resolved)[0].spans,
+        )
         pairs = {name: (getattr(spans, name), getattr(best, name)) for name in GROUPS}
         cut = [
             name

@@ -197,7 +197,8 @@ def distinct_rows(*columns: "Floats | Ints") -> tuple[Ints, Ints]:
     # Sorting one whole number is many times quicker than sorting by each column in turn.
     for column in filter(_varies, columns):
         digits, base = _as_digits(column)
-        if count * base >= _LARGEST_KEY:
+        outgrows_table = size < count <= _TABLE_PER_ROW * size < count * base
+        if outgrows_table or count * base >= _LARGEST_KEY:
             first, keys = _distinct_keys(keys, count)
             count = len(first)
         keys *= base

@@ -49,10 +49,10 @@ def rivals(
     bounds = ByGroup(*(best_span(group, node_gpus, capacity) for group in groups))
     doubtful = np.flatnonzero(_serves_some_group_better(bounds, spans) & (nodes_per_domain > 1))
     if not len(doubtful):
-        return doubtful, aligned, spans
-    which, candidates = _candidates(
-        gpus[doubtful], node_gpus[doubtful], nodes_per_domain[doubtful], take(groups, doubtful)
-    )
+        return doubtful, take(aligned, doubtful), take(spans, doubtful)
+    least_nodes = -(-_least_domain_to_gain(groups, bounds, spans) // node_gpus)
+    sizes = take((gpus, node_gpus, nodes_per_domain, least_nodes), doubtful)
+    which, candidates = _candidates(*sizes, take(groups, doubtful))
     owner = doubtful[which]
     gains = np.zeros(len(owner), bool)
     for name, group, bound, span in zip(ByGroup._fields, groups, bounds, spans, strict=True):
@@ -66,6 +66,18 @@ def rivals(
     theirs = ByGroup(*(group_span(gpus[owner], take(g, owner), candidates) for g in groups))
     kept = _undominated(owner, theirs)
     return owner[kept], take(candidates, kept), take(theirs, kept)
+
+
+def _least_domain_to_gain(
+    groups: ByGroup[Group], bounds: ByGroup[Span], spans: ByGroup[Span]
+) -> Ints:
+    """The GPUs that a domain needs to hold one more member of some group, or to save it one."""
+    least = np.full(len(spans.dp.gpus), np.inf)
+    for name, group, bound, span in zip(ByGroup._fields, groups, bounds, spans, strict=True):
+        fewer = np.maximum(span.domains - 1, 1)
+        needed = np.minimum((span.local_gpus + 1) * group.stride, group.block / fewer)
+        least = np.where(_is_better(name, bound, span), np.minimum(least, needed), least)
+    return np.where(np.isfinite(least), least, 0).astype(np.intp)
 
 
 def _undominated(owner: Ints, spans: ByGroup[Span]) -> Ints:
@@ -90,6 +102,18 @@ def pair_up(place: Ints, owner: Ints) -> tuple[Ints, Ints]:
     return row, start[row] + position
 
 
+def helps_layers(one: ByGroup[Span], other: ByGroup[Span]) -> Bools:
+    """Whether ``one`` is better for a group that sends in every layer.
+
+    >>> whole, cut = (ByGroup(*[Span(*np.array([8.0, local, 8 / local]))] * 8) for local in (8, 4))
+    >>> bool(helps_layers(whole, cut)), bool(helps_layers(cut._replace(dp=whole.dp), cut))
+    (True, False)
+    """
+    names = ("tp", "etp", "cp", "ep")
+    better = [_is_better(name, getattr(one, name), getattr(other, name)) for name in names]
+    return np.asarray(np.any(better, axis=0))
+
+
 def _serves_some_group_better(one: ByGroup[Span], other: ByGroup[Span]) -> Bools:
     return np.asarray(np.any(list(map(_is_better, ByGroup._fields, one, other)), axis=0))
 
@@ -101,9 +125,9 @@ def _is_better(group: str, one: Span, other: Span) -> Bools:
 
 
 def _candidates(
-    gpus: Ints, node_gpus: Ints, nodes_per_domain: Ints, groups: ByGroup[Group]
+    gpus: Ints, node_gpus: Ints, nodes_per_domain: Ints, least_nodes: Ints, groups: ByGroup[Group]
 ) -> tuple[Ints, Arrangement]:
-    """Every even fill, and every group's block balanced in units of every other's."""
+    """Every even fill from ``least_nodes``, and every block balanced in units of every other."""
     capacity = (node_gpus * nodes_per_domain)[:, None]
     blocks = np.lcm(
         np.stack([np.ones_like(gpus), *(g.block for g in groups)], 1), node_gpus[:, None]
@@ -114,7 +138,8 @@ def _candidates(
     row, inner, outer = np.nonzero(pairs)
     unit = blocks[row, inner]
     spread = balanced(unit, np.lcm(unit, blocks[row, outer]), capacity[row, 0])
-    even_row, fewer = ragged_range(np.minimum(nodes_per_domain, MOST_EVEN_FILLS))
+    fills = nodes_per_domain - np.maximum(least_nodes, 1) + 1
+    even_row, fewer = ragged_range(np.clip(fills, 0, MOST_EVEN_FILLS))
     ones = np.ones_like(fewer)
     even = (node_gpus[even_row] * (nodes_per_domain[even_row] - fewer), ones, ones)
     which = np.concatenate([row, even_row])

@@ -170,12 +170,7 @@ def layer_passes(job: Job, layout: Layout) -> Floats:
 
 
 def expert_exchange(
-    job: Job,
-    layout: Layout,
-    work: Work,
-    spans: ByGroup[Span],
-    fabric: Fabric,
-    stack: StackConstants,
+    job: Job, layout: Layout, work: Work, span: Span, fabric: Fabric, stack: StackConstants
 ) -> Exchange:
     """In a job a dispatch waits for its slowest peer, so it takes longer than in a benchmark: by a
     share for each doubling of the domains that it reaches.
@@ -183,14 +178,14 @@ def expert_exchange(
     With EP overlap it hides behind another micro-batch's layer, which 1 - 1/m of them have.
 
     >>> job, layout, spans, fabric = transfers.example_links(moe=True, ep=2)  # 6 ms a layer
-    >>> rest = layout, Work(0.1, 0.0, 0.0, 0.0), spans, fabric, example_stack(0.5)
+    >>> rest = layout, Work(0.1, 0.0, 0.0, 0.0), spans.ep, fabric, example_stack(0.5)
     >>> job = job._replace(ep_overlap=1, global_batch=12)  # m = 3
     >>> round(float(expert_exchange(job, *rest).waiting_s), 6)  # 6 ms x (1 - 0.5 x 2/3)
     0.004
     """
-    domains = transfers.dispatch_span(job, spans.ep).domains
+    domains = transfers.dispatch_span(job, span).domains
     slowdown = 1 + stack.ep_slowdown_per_doubling * np.log2(domains)
-    each_s = slowdown * transfers.ep_layer_s(job, layout, spans, fabric)
+    each_s = slowdown * transfers.ep_layer_s(job, layout, span, fabric)
     paired = np.maximum(1 - 1 / grid.micro_batches(job, layout), 0)
     cover_s = np.maximum(work.layer_s, work.launch_s)
     return Exchange(1.0, each_s, cover_s, grid.ep_overlap(job, layout) * stack.ep_overlap * paired)
@@ -222,7 +217,7 @@ def exchanges(
     if np.any(layout.cp > 1):
         cp = Exchange(1.0, transfers.cp_layer_s(*links), work.attention_s, stack.cp_overlap)
     if np.any(layout.ep > 1):
-        ep = expert_exchange(job, layout, work, spans, fabric, stack)
+        ep = expert_exchange(job, layout, work, spans.ep, fabric, stack)
     if np.any(layout.pp > 1):
         hops = 2 * grid.chunks(job, layout)
         pp = Exchange(hops, transfers.pp_hop_s(*links), stage_s, stack.pp_overlap)

@@ -121,13 +121,14 @@ def _in_equal_blocks(gpus: Floats, local_gpus: Floats, domains: Floats, uneven: 
     return Span(gpus, np.where(uneven, block, local_gpus), np.where(uneven, gpus / block, domains))
 
 
-def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -> Floats:
+def ep_layer_s(job: Job, layout: Layout, span: Span, fabric: Fabric) -> Floats:
     """ways x (dispatch + combine) of the busiest GPU's tokens: h values each, or a latent MoE's.
 
     DeepEP and HybridEP send a token once to each domain and GPU, in FP8 when the job's precision
     allows. A plain all-to-all sends it once for each of its experts, in 16 bits.
 
-    >>> job, *links = example_links(moe=True, ep=2)  # at top 2, 1 - 1/2^2 of the tokens cross
+    >>> job, layout, spans, fabric = example_links(moe=True, ep=2)
+    >>> links = layout, spans.ep, fabric  # at top 2, 1 - 1/2^2 of the tokens cross
     >>> round(float(ep_layer_s(job, *links)), 6)  # 2 x 2 x 3/4 of 2 MB
     0.006
     >>> round(float(ep_layer_s(job._replace(dispatcher=ALLTOALL), *links)), 6)  # half of 4 MB
@@ -139,7 +140,7 @@ def ep_layer_s(job: Job, layout: Layout, spans: ByGroup[Span], fabric: Fabric) -
         shape.expert_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1.0
     )
     top_k, out_bytes = shape.routed_top_k, shape.routed_hidden * np.maximum(job.matmul_bytes, 1)
-    span, back_bytes = dispatch_span(job, spans.ep), shape.routed_hidden * BF16_BYTES
+    span, back_bytes = dispatch_span(job, span), shape.routed_hidden * BF16_BYTES
     pair_s = dispatch.round_trip_s(tokens, out_bytes, back_bytes, top_k, span, fabric, reach)
     if np.any(plain):
         each_s = collectives.all_to_all_s(tokens * top_k * back_bytes, span, fabric)

@@ -78,11 +78,11 @@ def _gathered(blocks: Iterable[list[Output]], expected_rows: int) -> list[tuple[
     blocks = iter(blocks)
     first = next(blocks)
     wide = [not isinstance(c.values, Labels) and c.kind != "switch" for c in first]
-    memory = iter(np.empty((sum(wide), max(expected_rows, len(first[0].values)))))
+    memory = iter(np.zeros((sum(wide), max(expected_rows, len(first[0].values)))))
     columns: list[_Texts | _Numbers] = [
         _Texts()
         if isinstance(column.values, Labels)
-        else _Numbers(column.kind, next(memory) if is_wide else np.empty(expected_rows, bool))
+        else _Numbers(column.kind, next(memory) if is_wide else np.zeros(expected_rows, bool))
         for column, is_wide in zip(first, wide, strict=True)
     ]
     for block in chain([first], blocks):
@@ -112,12 +112,13 @@ class _Numbers:
     def append(self, values: Floats) -> None:
         start, self._size = self._size, self._size + len(values)
         if self._size > len(self._values):  # a scenario has several answers
-            self._values = np.resize(self._values, 2 * self._size)
+            self._values = np.pad(self._values, (0, self._size))
         cells = unrepeated(values)
         if self._values.dtype.kind != "f" and (blank := np.isnan(cells)).any():
             self._blanks.append((slice(start, self._size), blank))
             cells = np.where(blank, 0, cells)
-        self._values[start : self._size] = cells[0] if len(cells) == 1 else cells
+        if len(cells) != 1 or cells[0] != 0:  # zeros that are never written take no memory
+            self._values[start : self._size] = cells[0] if len(cells) == 1 else cells
 
     def array(self) -> Any:
         values = self._values[: self._size]

@@ -220,8 +220,9 @@ class _Search:
         batch = np.where(any_size, least / replica * np.ceil(sequences - 1e-9), batch)[fits]
         best = resolve(self._setup(size[fits], gpus, batch), unhindered(grid))
         rack_gpus = best.node_gpus * best.nodes_per_domain
-        step = _step_on(best, [best_span(each, best.node_gpus, rack_gpus) for each in best.groups])
-        tp, etp, ep = (np.where(group.size > 1, group.block, 1) for group in best.groups[:3])
+        groups = best.groups
+        step = _step_on(best, [best_span(each, best.node_gpus, rack_gpus) for each in groups])
+        tp, etp, ep = (np.where(group.size > 1, group.block, 1) for group in groups[:3])
         nvlink = np.lcm(np.lcm(tp, etp), np.where(best.nodes_per_domain > 1, ep, 1))
         per_token_s = step.total_s - step.dp_s - step.pp_s
         seconds = per_token_s * _FAMILY_SLACK if any_memory else least_s(step) * tight * _SLACK

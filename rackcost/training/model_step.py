@@ -37,7 +37,8 @@ from rackcost.training.cuts import Idle, with_cuts
 from rackcost.training.habits import with_ep_overlap
 from rackcost.training.measured_step import refuse_steps_over_peak
 from rackcost.training.memory import fewest_gpus, set_memory
-from rackcost.training.placed import PlacedStep, ResolvedLayout, packed, resolve
+from rackcost.training.packed import packed
+from rackcost.training.placed import PlacedStep, ResolvedLayout, resolve
 from rackcost.training.search import fill_forced_options, is_open, least_recompute, search
 from rackcost.training.setup import Setup, check_layout, given_layout, setup_of, with_job
 from rackcost.training.tax import set_step, slowed_part
@@ -60,7 +61,7 @@ def model_step(rows: Rows) -> Rows:
     layout, peak = least_recompute(setup._replace(budget_bytes=budget), layout, held)
     rows = with_ep_overlap(rows, setup.job, layout)
     resolved = resolve(setup, layout)
-    best, fullest_nodes = packed(resolved)
+    best, fullest_nodes = packed(rows.context, resolved)
     placed = as_placed(rows, resolved, best)
     reference = _faster(_faster(best.step, _retuned_packed(rows, best.step)), placed.step)
     step = _from_measured(rows, reference, placed.step)
@@ -152,7 +153,8 @@ def _retuned_packed(rows: Rows, own_layout: Step) -> Step:
     some = rows.take(index)
     setup = setup_of(some)
     layout = search(setup, given_layout(without_searched(some)), Labels.repeat(PACKED, some.size))
-    return put(own_layout, index, packed(resolve(setup, least_recompute(setup, layout)[0]))[0].step)
+    resolved = resolve(setup, least_recompute(setup, layout)[0])
+    return put(own_layout, index, packed(rows.context, resolved)[0].step)
 
 
 def _from_measured(rows: Rows, reference: Step, placed: Step) -> Step:

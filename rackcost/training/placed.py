@@ -1,4 +1,4 @@
-"""The step of a layout under a placement, and the arrangement that packed stands for."""
+"""The step of a layout under a placement."""
 
 from __future__ import annotations
 
@@ -6,16 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rackcost.formulas import compute, packing, placement
+from rackcost.formulas import compute
 from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import (
     Floats,
     Ints,
-    distinct_rows,
-    lowest_in_group,
-    put,
     squeeze,
-    take,
     unsqueeze,
 )
 from rackcost.formulas.collectives import Fabric
@@ -40,17 +36,34 @@ class ResolvedLayout(NamedTuple):
     setup: Setup
     layout: Layout
     work: Work
-    groups: ByGroup[Group]
     gpus: Ints
     node_gpus: Ints
     nodes_per_domain: Ints
 
+    @property
+    def groups(self) -> ByGroup[Group]:
+        pairs = grid.strides_and_sizes(self.setup.job, squeeze(self.layout))
+        return ByGroup(*(unsqueeze(Group(*map(whole, pair)), len(self.gpus)) for pair in pairs))
+
+    def grid_keys(self) -> list[Floats]:
+        """Rows that agree in these have the same groups, in the same domains."""
+        setup, job, layout = self.setup, self.setup.job, self.layout
+        degrees = layout.tp, layout.cp, layout.pp, layout.ep, layout.etp
+        sharding = job.dp_mode, job.shard_gpus, job.shape.experts
+        keys = job.gpus, setup.node_gpus, setup.nodes_per_domain, *degrees, *job.order, *sharding
+        return [np.broadcast_to(key, len(self.gpus)) for key in keys]
+
+    def is_scaled(self) -> bool:
+        """Whether some row has a stack that the user calibrated."""
+        pairs = zip(self.setup.scales, SiteScales(), strict=True)
+        return any(np.any(own != usual) for own, usual in pairs)
+
     def on(self, spans: ByGroup[Span], fabric: Fabric | None = None) -> PlacedStep:
         job, stack, fabric = self.setup.job, self.setup.stack, fabric or self.setup.fabric
         parts = step(job, squeeze(self.layout), self.work, spans, fabric, stack)
-        parts, scales = unsqueeze(parts, len(self.gpus)), self.setup.scales
-        if any(np.any(own != usual) for own, usual in zip(scales, SiteScales(), strict=True)):
-            parts = scaled(parts, spans, job.dispatcher, scales)
+        parts = unsqueeze(parts, len(self.gpus))
+        if self.is_scaled():
+            parts = scaled(parts, spans, job.dispatcher, self.setup.scales)
         return PlacedStep(parts, spans)
 
     def under(self, labels: Labels, fabric: Fabric | None = None) -> PlacedStep:
@@ -60,32 +73,8 @@ class ResolvedLayout(NamedTuple):
 
 
 def resolve(setup: Setup, layout: Layout) -> ResolvedLayout:
-    size, job, varying = len(layout.tp), setup.job, squeeze(layout)
-    pairs = grid.strides_and_sizes(job, varying)
-    groups = ByGroup(*(unsqueeze(Group(*map(whole, pair)), size) for pair in pairs))
-    work = unsqueeze(compute.work(job, varying, setup.rates), size)
+    size, job = len(layout.tp), setup.job
+    work = unsqueeze(compute.work(job, squeeze(layout), setup.rates), size)
     sizes = (job.gpus, setup.node_gpus, setup.nodes_per_domain)
     columns = (np.broadcast_to(whole(values), size) for values in sizes)
-    return ResolvedLayout(setup, layout, work, groups, *columns)
-
-
-def packed(resolved: ResolvedLayout) -> tuple[PlacedStep, Floats]:
-    """The fastest arrangement, and the nodes in its fullest domain."""
-    sizes = (resolved.gpus, resolved.node_gpus, resolved.nodes_per_domain)
-    first, place = distinct_rows(*sizes, *(column for group in resolved.groups for column in group))
-    gpus, node, nodes = (values[first] for values in sizes)
-    groups = take(resolved.groups, first)
-    aligned = placement.aligned(gpus, node, node * nodes, groups)
-    spans = ByGroup(*(placement.group_span(gpus, group, aligned) for group in groups))
-    best = resolved.on(take(unsqueeze(squeeze(spans), len(first)), place))
-    fullest = packing.fullest_nodes(gpus, node, aligned)[place]
-    owner, rivals, rival_spans = packing.rivals(gpus, node, nodes, groups, aligned, spans)
-    if not len(owner):
-        return best, fullest
-    row, rival = packing.pair_up(place, owner)
-    tried = take(resolved, row).on(take(unsqueeze(squeeze(rival_spans), len(owner)), rival))
-    tried_s = tried.step.total_s
-    winner = lowest_in_group(row, tried_s)
-    winner = winner[tried_s[winner] < best.step.total_s[row[winner]]]
-    fullest[row[winner]] = packing.fullest_nodes(gpus[owner], node[owner], rivals)[rival[winner]]
-    return put(best, row[winner], take(tried, winner)), fullest
+    return ResolvedLayout(setup, layout, work, *columns)

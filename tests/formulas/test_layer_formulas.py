@@ -68,11 +68,11 @@ def test_a_recurrence_costs_the_same_at_any_length_and_tables_cost_nothing():
 
 
 def test_dispatch_sends_only_the_latent_and_only_to_real_experts():
-    job, *rest = transfers.example_links(moe=True, ep=2)
+    job, layout, spans, fabric = transfers.example_links(moe=True, ep=2)
 
     def sent_s(**changes):
         shape = transformer.toy_shape(moe=True, **changes)
-        return transfers.ep_layer_s(job._replace(shape=shape), *rest)
+        return transfers.ep_layer_s(job._replace(shape=shape), layout, spans.ep, fabric)
 
     assert sent_s(expert_hidden=250) == pytest.approx(sent_s() / 4)
     assert sent_s(zero_experts=4) == pytest.approx(sent_s(top_k=1))

@@ -24,7 +24,8 @@ from rackcost.formulas.step import Step
 from rackcost.inputs.labels import Labels
 from rackcost.training.memory import counted_gib
 from rackcost.training.model_step import as_placed
-from rackcost.training.placed import packed, resolve
+from rackcost.training.packed import packed
+from rackcost.training.placed import resolve
 from rackcost.training.setup import given_layout, setup_of
 
 # Standard deviations of logarithms. Published sites lie within a factor of two of the prediction,
@@ -63,7 +64,7 @@ class Runs(NamedTuple):
 def runs_of(rows: Rows, measured_s: Floats) -> Runs:
     """From rows that `step-time` has answered with a built-in stack."""
     resolved = resolve(setup_of(rows), given_layout(rows))
-    step, spans = as_placed(rows, resolved, packed(resolved)[0])
+    step, spans = as_placed(rows, resolved, packed(rows.context, resolved)[0])
     return Runs(measured_s, step, spans, np.broadcast_to(resolved.setup.job.dispatcher, rows.size))
 
 
