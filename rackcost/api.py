@@ -178,25 +178,24 @@ def step_time(
         all_reduce_stride: Ranks between the members of an all-reduce group: the shard size in
             hybrid FSDP. Default: 1, as in the other groups.
         overlap: Share of the traffic that hides behind compute. Default: 0, all exposed.
-        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
-            habit.
-        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: that of stack.
+        flash_attention: Attention scores stay out of memory. Default: that of stack.
         grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
-            Default: the stack's habit.
+            Default: that of stack.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
-            of alltoall, deepep, hybridep. Default: the stack's habit.
+            of alltoall, deepep, hybridep. Default: that of stack.
         ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
             off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
-            the stack's habit.
-        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
-            habit.
+            that of stack.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: that of
+            stack.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
             Default: all of dp x cp.
         memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
             gets a warning. Default: 0.05.
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         table: A second table in place of the answers. "conditions": For the row that loses most:
             the advice with any layout, and at another batch.
         data: A folder of your own tables.
@@ -352,9 +351,9 @@ def serve(
             which gives the 2% of nodes down that is reported for NVL72.
         unavailability: Share of the time that a node is down. Any two of MTBF, repair time and this
             give the third. Default: repair / (MTBF + repair).
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         correlation: Correlation between any two nodes of the fleet being down, so that failures
             come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
             calibrated; else independent failures.
@@ -403,13 +402,14 @@ def collective(
             layer's dispatch or combine. Default: all-reduce.
         gpus: The GPUs that take part. Required.
         size: The whole buffer, as in nccl-tests; for dispatch and combine, one GPU's tokens before
-            they are copied. Default: large enough to show the links, not the latency.
-        tokens_per_gpu: The tokens that each GPU routes. Default: one sequence of DeepSeek-V3's
-            training.
-        hidden: The values in a token. Default: DeepSeek-V3's.
-        dtype: The format in which tokens travel. One of bf16, fp8, nvfp4. Default: DeepSeek-V3
-            dispatches in fp8 and combines in bf16.
-        top_k: The experts that a token goes to. Default: DeepSeek-V3's.
+            they are copied. Default: 1 GiB, which is large enough to show the links and not the
+            latency.
+        tokens_per_gpu: The tokens that each GPU routes. Default: 4096, one sequence of
+            DeepSeek-V3's training.
+        hidden: The values in a token. Default: 7168, as in DeepSeek-V3.
+        dtype: The format in which tokens travel. One of bf16, fp8, nvfp4. Default: fp8 for dispatch
+            and bf16 for combine, as in DeepSeek-V3.
+        top_k: The experts that a token goes to. Default: 8, as in DeepSeek-V3.
         reach: The share of the experts among which a token may choose: 0.5 for 4 groups of 8.
             Default: routing that is not limited to groups.
         low_latency: Use a decode kernel, which starts sooner but sends a copy for every expert.
@@ -462,9 +462,9 @@ def failures(
         soft_mtbf_days: Mean days between one node's interruptions that need a restart but no repair
             (hangs, software, link flaps). They come on top of node_mtbf_days. Off if left out.
         window_days: The stretch of time for p_failure and expected_failures. Default: 7.
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         data: A folder of your own tables.
     """
     return _answer("failures", locals())
@@ -511,9 +511,9 @@ def spares(
             which gives the 2% of nodes down that is reported for NVL72.
         unavailability: Share of the time that a node is down. Any two of MTBF, repair time and this
             give the third. Default: repair / (MTBF + repair).
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         correlation: Correlation between any two nodes of the fleet being down, so that failures
             come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
             calibrated; else independent failures.
@@ -525,7 +525,8 @@ def spares(
             recommended slice holds whole groups. Default: 32.
         backfill: Share of the idle nodes' cost that preemptible work wins back. Default: 0.
         availability: Share of the time in which need_gpus must be there, or a pool must have a
-            spare. Default: 0.99.
+            spare. In cost and plan it counts only if given, for a job's own pool on an HGX system.
+            Default: 0.99.
         price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: reserved.
         slice: Nodes that a job needs in one rack (Slurm's --segment). Every size if left out.
         model: The model that the slices are for. The recommended one is then the first of `plan`.
@@ -596,9 +597,9 @@ def checkpoint(
             which gives the 2% of nodes down that is reported for NVL72.
         unavailability: Share of the time that a node is down. Any two of MTBF, repair time and this
             give the third. Default: repair / (MTBF + repair).
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         rack_mtbf_days: Mean days between faults that take a whole rack (switch tray, cooling). Off
             if left out.
         checkpoint_s: Time to write one checkpoint. Default: from the model's state if storage_gb_s
@@ -811,18 +812,17 @@ def cost(
         all_reduce_stride: Ranks between the members of an all-reduce group: the shard size in
             hybrid FSDP. Default: 1, as in the other groups.
         overlap: Share of the traffic that hides behind compute. Default: 0, all exposed.
-        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
-            habit.
-        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: that of stack.
+        flash_attention: Attention scores stay out of memory. Default: that of stack.
         grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
-            Default: the stack's habit.
+            Default: that of stack.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
-            of alltoall, deepep, hybridep. Default: the stack's habit.
+            of alltoall, deepep, hybridep. Default: that of stack.
         ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
             off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
-            the stack's habit.
-        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
-            habit.
+            that of stack.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: that of
+            stack.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
             Default: all of dp x cp.
         memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
@@ -849,9 +849,9 @@ def cost(
             which gives the 2% of nodes down that is reported for NVL72.
         unavailability: Share of the time that a node is down. Any two of MTBF, repair time and this
             give the third. Default: repair / (MTBF + repair).
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         correlation: Correlation between any two nodes of the fleet being down, so that failures
             come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
             calibrated; else independent failures.
@@ -863,7 +863,8 @@ def cost(
             recommended slice holds whole groups. Default: 32.
         backfill: Share of the idle nodes' cost that preemptible work wins back. Default: 0.
         availability: Share of the time in which need_gpus must be there, or a pool must have a
-            spare. Default: 0.99.
+            spare. In cost and plan it counts only if given, for a job's own pool on an HGX system.
+            Default: 0.99.
         checkpoint_s: Time to write one checkpoint. Default: from the model's state if storage_gb_s
             is given; else 60 s, between one provider's 17 s for an asynchronous save and 129 s for
             a synchronous one.
@@ -1037,18 +1038,17 @@ def plan(
         rope_head_dim: MLA's rope dimension.
         sliding_window: Tokens in a sliding window; 0 for none.
         sliding_layers: Layers that use the window. If unknown: all.
-        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
-            habit.
-        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: that of stack.
+        flash_attention: Attention scores stay out of memory. Default: that of stack.
         grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
-            Default: the stack's habit.
+            Default: that of stack.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
-            of alltoall, deepep, hybridep. Default: the stack's habit.
+            of alltoall, deepep, hybridep. Default: that of stack.
         ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
             off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
-            the stack's habit.
-        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
-            habit.
+            that of stack.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: that of
+            stack.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
             Default: all of dp x cp.
         memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
@@ -1066,9 +1066,9 @@ def plan(
             which gives the 2% of nodes down that is reported for NVL72.
         unavailability: Share of the time that a node is down. Any two of MTBF, repair time and this
             give the third. Default: repair / (MTBF + repair).
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         correlation: Correlation between any two nodes of the fleet being down, so that failures
             come in waves. One fleet's trace gives 0.0124. Default: the system's own if it was
             calibrated; else independent failures.
@@ -1078,7 +1078,8 @@ def plan(
             assumption: no measurement was found.
         backfill: Share of the idle nodes' cost that preemptible work wins back. Default: 0.
         availability: Share of the time in which need_gpus must be there, or a pool must have a
-            spare. Default: 0.99.
+            spare. In cost and plan it counts only if given, for a job's own pool on an HGX system.
+            Default: 0.99.
         checkpoint_s: Time to write one checkpoint. Default: from the model's state if storage_gb_s
             is given; else 60 s, between one provider's 17 s for an asynchronous save and 129 s for
             a synchronous one.
@@ -1271,18 +1272,17 @@ def fleet(
         imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
             Default: 1.
         stack: The training software, from `rackcost show stacks`. Default: megatron-26.06.
-        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
-            habit.
-        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: that of stack.
+        flash_attention: Attention scores stay out of memory. Default: that of stack.
         grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
-            Default: the stack's habit.
+            Default: that of stack.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
-            of alltoall, deepep, hybridep. Default: the stack's habit.
+            of alltoall, deepep, hybridep. Default: that of stack.
         ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
             off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
-            the stack's habit.
-        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
-            habit.
+            that of stack.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: that of
+            stack.
         cluster: What a request gets. busy: only the guarantee, each slice in a rack of its own.
             idle: the healthy nodes in order, so slices share racks and the step is a mean over
             where they end. One of busy, idle. Default: idle with racks, else busy.
@@ -1333,9 +1333,9 @@ def fleet(
         wait_s: Mean wait for a free node or slice after each failure, before the restart. Default:
             0.
         interval_s: Training time between checkpoints. The best if left out.
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         table: A second table in place of the answers. "cash-flow": Owned and rented, year by year.
             "sensitivity": The value of each input that reverses the advice.
         data: A folder of your own tables.
@@ -1374,9 +1374,9 @@ def fragmentation(
         jobs: The running jobs: squeue's output, `kubectl get pods -A -o json`, or a sheet.
         rack_label: The Kubernetes label, or the sheet's column, whose value is a node's rack.
             Default: NVIDIA's, CoreWeave's, Topograph's or AWS's label.
-        racks: Racks in the what-if. Default: 128 racks of NVL72 are about 10,000 GPUs.
-        occupancy: Share of the nodes that do work, in the what-if. Default: 80% is a round figure
-            for a busy cluster; give your own.
+        racks: Racks in the what-if. Default: 128, which on NVL72 is about 10,000 GPUs.
+        occupancy: Share of the nodes that do work, in the what-if. Default: 80%, a round figure for
+            a busy cluster.
         job_mix: Job sizes in the what-if: acme_seren, acme_kalos, helios, philly or microsoft_itp;
             a sheet of nodes and share_of_gpu_time; or the nodes of every job. Default: the mix that
             was saved under the system's name; else acme_seren, an LLM laboratory's trace
@@ -1589,25 +1589,24 @@ def diagnose(
         rope_head_dim: MLA's rope dimension.
         sliding_window: Tokens in a sliding window; 0 for none.
         sliding_layers: Layers that use the window. If unknown: all.
-        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
-            habit.
-        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: that of stack.
+        flash_attention: Attention scores stay out of memory. Default: that of stack.
         grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
-            Default: the stack's habit.
+            Default: that of stack.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
-            of alltoall, deepep, hybridep. Default: the stack's habit.
+            of alltoall, deepep, hybridep. Default: that of stack.
         ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
             off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
-            the stack's habit.
-        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
-            habit.
+            that of stack.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: that of
+            stack.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
             Default: all of dp x cp.
         memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
             gets a warning. Default: 0.05.
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         measured_step_time_s: The measured time of one step. Default: the log's median after warm-
             up.
         table: A second table in place of the answers. "findings": What to change, by dollars a day.
@@ -1832,48 +1831,52 @@ def calibrate_runs(
         name: The name of the saved stack.
         model: A name from `rackcost show models`, a Hugging Face config.json or its folder, or a
             hub id.
-        system: The hardware, from `rackcost show systems`. Default: the one whose GPU the log
-            names, or gb200-nvl72.
-        gpus: The GPUs of one job, such as 256. Default: what the files say.
+        system: The hardware, from `rackcost show systems`. Default: what the files say, or else as
+            in `diagnose`.
+        gpus: The GPUs of one job, such as 256. Default: what the files say, or else as in
+            `diagnose`.
         placement: Where the nodes land: packed (the fastest arrangement), in-order (racks filled
             one after another), scattered (a node a rack), N nodes in each rack, or a split such as
-            18+14. Default: no topology says otherwise. Also segment.
+            18+14. Default: what the files say, or else as in `diagnose`. Also segment.
         precision: The format of the matrix multiplies. One of bf16, fp8, mxfp8, nvfp4. Default:
-            every chip has it.
-        seq_len: Tokens in a sequence; 8k is 8,192. Default: the model's published recipe, or else
-            4096.
-        global_batch: Sequences in a step. Default: the model's published recipe, raised to one a
-            GPU; or else 4 a GPU.
-        mtp_layers: Multi-token prediction layers. Default: none.
+            what the files say, or else as in `diagnose`.
+        seq_len: Tokens in a sequence; 8k is 8,192. Default: what the files say, or else as in
+            `diagnose`.
+        global_batch: Sequences in a step. Default: what the files say, or else as in `diagnose`.
+        mtp_layers: Multi-token prediction layers. Default: what the files say, or else as in
+            `diagnose`.
         imbalance: Tokens at the busiest GPU's experts over the mean, such as 1.3 for real routing.
-            Default: perfectly balanced routing, which the benchmarks force.
-        stack: The training software, from `rackcost show stacks`. Default: the nearest to the
-            framework and its settings.
-        tp: Tensor parallelism. Default: the fastest that fits.
-        cp: Context parallelism. Default: the fastest that fits.
-        pp: Pipeline stages. Default: the fastest that fits.
-        ep: Expert parallelism. Default: the fastest that fits.
-        etp: Tensor parallelism inside each expert. Default: the fastest that fits.
-        vpp: Interleaved chunks in each pipeline stage. Default: the fastest that fits.
-        micro_batch: Sequences in a micro-batch. Default: the fastest that fits.
+            Default: what the files say, or else as in `diagnose`.
+        stack: The training software, from `rackcost show stacks`. Default: what the files say, or
+            else as in `diagnose`.
+        tp: Tensor parallelism. Default: what the files say, or else as in `diagnose`.
+        cp: Context parallelism. Default: what the files say, or else as in `diagnose`.
+        pp: Pipeline stages. Default: what the files say, or else as in `diagnose`.
+        ep: Expert parallelism. Default: what the files say, or else as in `diagnose`.
+        etp: Tensor parallelism inside each expert. Default: what the files say, or else as in
+            `diagnose`.
+        vpp: Interleaved chunks in each pipeline stage. Default: what the files say, or else as in
+            `diagnose`.
+        micro_batch: Sequences in a micro-batch. Default: what the files say, or else as in
+            `diagnose`.
         recompute: Activations that are rebuilt in the backward pass. One of none, selective, full.
-            Default: the least that fits, with the margin if the layout is searched.
+            Default: what the files say, or else as in `diagnose`.
         recompute_layers: With full recompute: the layers of each stage that have it. The others are
-            selective. Default: all if recompute full is given, or else the fewest that fit.
+            selective. Default: what the files say, or else as in `diagnose`.
         dp_mode: What data parallelism shards: nothing, the optimizer, or everything. One of ddp,
-            zero1, fsdp. Default: Megatron's distributed optimizer.
+            zero1, fsdp. Default: what the files say, or else as in `diagnose`.
         rank_order: Parallel dimensions from the innermost, whose ranks are neighbours. Default:
-            Megatron's order.
+            what the files say, or else as in `diagnose`.
         retune: Search the layout again for each placement, rather than hold the packed one.
         searched: For output that is fed back: the layout options that the search had chosen. With
             retune, the packed step to compare with searches these again.
         nic_gbps: The network rate of one GPU, in gigabits a second and one direction, in place of
-            the system's own. Default: the system's own NIC.
+            the system's own. Default: what the files say, or else as in `diagnose`.
         oversubscription: How many times the spine is slower than the NICs. It slows all traffic
             between racks; with 8-GPU nodes, only that of a scattered job, since packed nodes share
-            their leaf switches. Default: a non-blocking network.
-        price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: a three-year
-            rate, from one survey for nearly every system.
+            their leaf switches. Default: what the files say, or else as in `diagnose`.
+        price: USD for a GPU-hour, or a name from `rackcost show prices`. Default: what the files
+            say, or else as in `diagnose`.
         layers: Transformer layers.
         hidden: Hidden size.
         heads: Attention heads.
@@ -1893,26 +1896,26 @@ def calibrate_runs(
         rope_head_dim: MLA's rope dimension.
         sliding_window: Tokens in a sliding window; 0 for none.
         sliding_layers: Layers that use the window. If unknown: all.
-        sequence_parallel: TP also splits the norms and the residual stream. Default: the stack's
-            habit.
-        flash_attention: Attention scores stay out of memory. Default: the stack's habit.
+        sequence_parallel: TP also splits the norms and the residual stream. Default: what the files
+            say, or else as in `diagnose`.
+        flash_attention: Attention scores stay out of memory. Default: what the files say, or else
+            as in `diagnose`.
         grad_precision: The format in which gradients are summed and exchanged. One of fp32, bf16.
-            Default: the stack's habit.
+            Default: what the files say, or else as in `diagnose`.
         dispatcher: What sends tokens to their experts: NCCL's all-to-all, DeepEP or HybridEP. One
-            of alltoall, deepep, hybridep. Default: the stack's habit.
+            of alltoall, deepep, hybridep. Default: what the files say, or else as in `diagnose`.
         ep_overlap: Expert traffic runs behind another micro-batch's compute. Unless given, it is
             off with full recompute or in a pipeline with vpp 1, where Megatron refuses it. Default:
-            the stack's habit.
-        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: the stack's
-            habit.
+            what the files say, or else as in `diagnose`.
+        cuda_graphs: CUDA graphs replay the launches, as far as the stack can. Default: what the
+            files say, or else as in `diagnose`.
         shard_gpus: The GPUs that share one copy of what dp_mode shards, as in hybrid FSDP (HSDP).
-            Default: all of dp x cp.
+            Default: what the files say, or else as in `diagnose`.
         memory_margin: The share of a GPU's memory that a search leaves free. A layout with less
-            gets a warning. Default: for the error of the predicted peak, which is more often high
-            than low.
-        filled_in: Written by rackcost, for sheets that are fed back: the inputs that it worked out.
-            A cell that still holds the value listed here is worked out again. Empty it to pin them
-            all.
+            gets a warning. Default: what the files say, or else as in `diagnose`.
+        filled_in: Written by rackcost: the inputs that it worked out. When the sheet is fed back,
+            those are worked out again unless you edited them. Clear this cell to keep them all as
+            they are.
         table: A second table in place of the answers. "runs": Each run: its inputs, and its error
             before, after and left out.
         data: A folder of your own tables.

@@ -42,18 +42,18 @@ from rackcost.training.columns import (
     OPTIONS,
     PACKED_STEP_S,
     Advised,
-    Habits,
     Memory,
     Parallel,
     Search,
     StepTime,
+    Switches,
     Training,
 )
 from rackcost.training.setup import STUDY, given_layout, setup_of
 
 _GRID = DEGREE_OPTIONS[:-1]  # all but the micro-batch
 _RECOMPUTE = (Parallel.recompute, Parallel.recompute_layers)
-_CHANGEABLE = (*DEGREE_OPTIONS, *_RECOMPUTE, Habits.dispatcher, *changes.MEGATRON_ONLY)
+_CHANGEABLE = (*DEGREE_OPTIONS, *_RECOMPUTE, Switches.dispatcher, *changes.MEGATRON_ONLY)
 # DeepEP and HybridEP are written for NVIDIA's GPUs from Hopper on.
 _DISPATCHERS_OF = dict.fromkeys(("hopper", "blackwell", "rubin"), DISPATCHERS)
 _MOST_STEPS_IN_A_WORKBOOK = 20_000  # unless they are asked for
@@ -102,13 +102,13 @@ def _trials(rows: Rows) -> Iterator[tuple[str, Sequence[_Change]]]:
         "recompute": (Parallel.recompute, levels + [dict.fromkeys(_RECOMPUTE)] * (not is_titan)),
         "micro-batch": (Parallel.micro_batch, [{Parallel.micro_batch: size} for size in sizes]),
         "dispatcher": (
-            Habits.dispatcher,
-            [{Habits.dispatcher: name} for name in _DISPATCHERS_OF.get(family, DISPATCHERS[:1])]
+            Switches.dispatcher,
+            [{Switches.dispatcher: name} for name in _DISPATCHERS_OF.get(family, DISPATCHERS[:1])]
             * has_experts,
         ),
-        "overlap": (Habits.ep_overlap, [{Habits.ep_overlap: 1.0}] * has_experts),
-        "cuda graphs": (Habits.cuda_graphs, [{Habits.cuda_graphs: 1.0}]),
-        "sequence parallel": (Habits.sequence_parallel, [{Habits.sequence_parallel: 1.0}]),
+        "overlap": (Switches.ep_overlap, [{Switches.ep_overlap: 1.0}] * has_experts),
+        "cuda graphs": (Switches.cuda_graphs, [{Switches.cuda_graphs: 1.0}]),
+        "sequence parallel": (Switches.sequence_parallel, [{Switches.sequence_parallel: 1.0}]),
         "sharding": (
             Parallel.dp_mode,
             [{Parallel.dp_mode: "zero1"}] * (row[Parallel.dp_mode] == "ddp"),
@@ -122,7 +122,7 @@ def _trials(rows: Rows) -> Iterator[tuple[str, Sequence[_Change]]]:
 def _layouts(rows: Rows, is_titan: bool) -> list[_Change]:
     """Searches for this placement, held to what the framework's plain settings can express."""
     searched: dict[Option, Any] = dict.fromkeys((*DEGREE_OPTIONS, *_RECOMPUTE))
-    searched |= {Search.retune: 1.0, Habits.sequence_parallel: 1.0}
+    searched |= {Search.retune: 1.0, Switches.sequence_parallel: 1.0}
     if is_titan:  # it has one or two chunks a stage, and recomputes all layers alike
         return [
             searched | {Parallel.etp: 1.0, Parallel.vpp: vpp, Parallel.recompute: level}
@@ -130,16 +130,16 @@ def _layouts(rows: Rows, is_titan: bool) -> list[_Change]:
             for level in dict.fromkeys(("none", "selective", rows.row()[Parallel.recompute]))
         ]
     trial = searched | {MEMORY_MARGIN: _margin(rows)}
-    has_overlap = rows.given(Habits.ep_overlap)[0] and rows[Habits.ep_overlap][0]
+    has_overlap = rows.given(Switches.ep_overlap)[0] and rows[Switches.ep_overlap][0]
     if has_overlap:  # left open, it counts only on layouts that allow it
-        trial[Habits.ep_overlap] = None
+        trial[Switches.ep_overlap] = None
     best, layers = _with(rows, trial), shape_of(rows).layers[0]
     if not best.size:
         return []
     found: dict[Option, Any] = {option: best.row()[option] for option in DEGREE_OPTIONS}
     stage = layers / found[Parallel.pp]
     chunks = [float(n) for n in range(1, int(stage) + 1) if stage % n == 0] or [found[Parallel.vpp]]
-    overlaps: list[_Change] = [{}, {Habits.ep_overlap: 0.0}] if has_overlap else [{}]
+    overlaps: list[_Change] = [{}, {Switches.ep_overlap: 0.0}] if has_overlap else [{}]
     return [{**searched, **found, Parallel.vpp: vpp, **each} for vpp in chunks for each in overlaps]
 
 
@@ -181,8 +181,8 @@ def _best(diagnosis: Diagnosis, name: str, trials: Sequence[_Change]) -> Finding
         rows.row()[Measured.framework],
     )
     changed = [option for option in _CHANGEABLE if plain(new[option]) != plain(old[option])]
-    if new[Parallel.tp] == 1 and Habits.sequence_parallel in changed:
-        changed.remove(Habits.sequence_parallel)
+    if new[Parallel.tp] == 1 and Switches.sequence_parallel in changed:
+        changed.remove(Switches.sequence_parallel)
     if not changed or (name == "layout" and not set(changed) & set(_GRID)):
         return None
     was = [
@@ -201,7 +201,7 @@ def _best(diagnosis: Diagnosis, name: str, trials: Sequence[_Change]) -> Finding
 
 def _can_overlap(job: Rows) -> bool:
     """False if it has EP overlap on a layout where the framework would refuse to start."""
-    if not (job[Habits.ep_overlap][0] and job[Parallel.ep][0] > 1):
+    if not (job[Switches.ep_overlap][0] and job[Parallel.ep][0] > 1):
         return True
     return bool(allows_ep_overlap(setup_of(job).job, given_layout(job))[0])
 
@@ -223,7 +223,7 @@ def _overlaps(diagnosis: Diagnosis) -> Iterator[Finding]:
             row[Measured.framework], group, row[Parallel.dp_mode] != "ddp"
         )
         needs = " It needs sequence parallelism." * (
-            group == "tp" and not row[Habits.sequence_parallel]
+            group == "tp" and not row[Switches.sequence_parallel]
         )
         why = f"The run does not overlap its {group} traffic with compute.{needs}"
         yield Finding("overlap", 1 - usual_s / exposed_s, change, why)

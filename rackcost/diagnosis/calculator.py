@@ -35,7 +35,15 @@ from rackcost.formulas import dollars
 from rackcost.inputs.options import Option
 from rackcost.network.placements import PACKED, Placement
 from rackcost.training import calculator as step_time
-from rackcost.training.columns import GPUS, Habits, Memory, Parallel, StepFacts, StepTime, Training
+from rackcost.training.columns import (
+    GPUS,
+    Memory,
+    Parallel,
+    StepFacts,
+    StepTime,
+    Switches,
+    Training,
+)
 from rackcost.training.memory import MISFIT_NOTE, counted_gib
 from rackcost.training.packed import packed
 from rackcost.training.placed import resolve
@@ -108,13 +116,13 @@ def _assumed(rows: Rows) -> list[Option]:
         Hardware.system: True,
         Placement.placement: min(row[Hardware.nodes_per_domain], row[StepFacts.job_nodes]) > 1,
         **dict.fromkeys((ShapeFlags.ffn, ShapeFlags.vocab), not row.has(MODEL)),
-        **dict.fromkeys((*Training, *Parallel, *Habits), True),
+        **dict.fromkeys((*Training, *Parallel, *Switches), True),
         **dict.fromkeys((Parallel.ep, Parallel.etp, Training.imbalance), is_moe),
-        **dict.fromkeys((Habits.dispatcher, Habits.ep_overlap), row[Parallel.ep] > 1),
+        **dict.fromkeys((Switches.dispatcher, Switches.ep_overlap), row[Parallel.ep] > 1),
         **dict.fromkeys((Parallel.recompute_layers, Parallel.rank_order), False),
         Training.mtp_layers: False,
         Parallel.vpp: row[Parallel.pp] > 1,
-        Habits.sequence_parallel: row[Parallel.tp] > 1,
+        Switches.sequence_parallel: row[Parallel.tp] > 1,
     }
     return [option for option, counts in matters.items() if counts and not rows.given(option)[0]]
 

@@ -11,7 +11,7 @@ from rackcost.diagnosis.readers.settings import BRIDGE, MEGATRON, NEMO, TORCHTIT
 from rackcost.engine.rows import Row
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
-from rackcost.training.columns import Habits, Parallel, StepTime, Training
+from rackcost.training.columns import Parallel, StepTime, Switches, Training
 
 _Keys = dict[str, float | str | bool | None]
 
@@ -50,7 +50,12 @@ _BRIDGE_SECTIONS = {
     ),
 }
 # What the other frameworks have no one setting for.
-MEGATRON_ONLY = (Habits.ep_overlap, Habits.cuda_graphs, Habits.sequence_parallel, Parallel.dp_mode)
+MEGATRON_ONLY = (
+    Switches.ep_overlap,
+    Switches.cuda_graphs,
+    Switches.sequence_parallel,
+    Parallel.dp_mode,
+)
 
 
 def spelt(
@@ -115,16 +120,16 @@ def _megatron(framework: str, option: Option, new: Row) -> _Keys:
             f"{prefix}_method": "block" if layers else None,
             f"{prefix}_num_layers": layers,
         }
-    if option == Habits.dispatcher:
+    if option == Switches.dispatcher:
         flex: _Keys = {"moe_token_dispatcher_type": "flex", "moe_flex_dispatcher_backend": value}
         return {"moe_token_dispatcher_type": value} if value == "alltoall" else flex
     if option == Parallel.dp_mode:
         shards: _Keys = {"use_distributed_optimizer": True}
         return {"optim.name": "mcore_distributed_optim"} if framework == NEMO else shards
     switches: dict[Option, _Keys] = {
-        Habits.ep_overlap: dict.fromkeys(_EP_OVERLAP_KEYS, bool(value) or None),
-        Habits.cuda_graphs: {"cuda_graph_impl": "transformer_engine"},
-        Habits.sequence_parallel: {"sequence_parallel": True},
+        Switches.ep_overlap: dict.fromkeys(_EP_OVERLAP_KEYS, bool(value) or None),
+        Switches.cuda_graphs: {"cuda_graph_impl": "transformer_engine"},
+        Switches.sequence_parallel: {"sequence_parallel": True},
     }
     return switches.get(option) or {_MEGATRON_KEYS[option]: value}
 
@@ -147,8 +152,8 @@ def _torchtitan(changed: Sequence[Option], new: Row, dp: float) -> _Keys:
         keys["parallelism.pipeline_parallel_schedule"] = schedule
     if Parallel.recompute in changed:
         keys["activation_checkpoint.mode"] = new[Parallel.recompute]
-    if Habits.dispatcher in changed:
-        backend = new[Habits.dispatcher].replace("alltoall", "standard")
+    if Switches.dispatcher in changed:
+        backend = new[Switches.dispatcher].replace("alltoall", "standard")
         keys["parallelism.expert_parallel_comm_backend"] = backend
     return keys
 

@@ -27,7 +27,7 @@ _CHANGED: dict[Column, Option] = {
         default=None, why_default="the nearest to the framework and its settings"
     ),
     Placement.placement: Placement.placement.replace(
-        flag_default=(), why_default="no topology says otherwise"
+        flag_default=(), why_default="it holds until --topology shows the real one"
     ),
     **{option: option.replace(echo="always") for option in ShapeFlags},
 }

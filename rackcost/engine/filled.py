@@ -30,8 +30,8 @@ def _parse_entries(text: str) -> str:
 
 FILLED_IN = Option(
     "name",
-    "Written by rackcost, for sheets that are fed back: the inputs that it worked out. A cell "
-    "that still holds the value listed here is worked out again. Empty it to pin them all.",
+    "Written by rackcost: the inputs that it worked out. When the sheet is fed back, those are "
+    "worked out again unless you edited them. Clear this cell to keep them all as they are.",
     name="filled_in",
     parser=_parse_entries,
     echo="last",

@@ -1,4 +1,4 @@
-"""The time of a collective, inside and across NVLink domains. docs/collectives.md derives it.
+"""The time of a collective, inside and across NVLink domains.
 
 Sizes are those of nccl-tests: the whole buffer. Each algorithm gives a ``Route``: its latency, and
 the ``Load`` that it puts on each kind of link. No term falls when a group loses local GPUs or

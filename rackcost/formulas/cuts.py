@@ -4,6 +4,9 @@ Placed in order, the job takes s floor(h / s) nodes from each rack that has h he
 share racks; with no segment, s = 1. A group of g neighbouring nodes is cut where the running total
 of nodes is no multiple of g. h is binomial, except in the rack whose failure caused the restart,
 which has a node fewer and is drawn by its share of the job. Waves are left out.
+
+For a job on many racks, their ends may fall anywhere, and a closed form stands in for the law. Over
+plans on 46 to 128 racks that moved a step by at most 1.4% with no segment, and 0.5% with one.
 """
 
 import numpy as np

@@ -53,7 +53,7 @@ def first_token(row: Row, scope: str) -> str:
     if row[Traffic.prefix_hit] > 0:
         miss = duration(row[FirstToken.ttft_miss_s])
         text += (
-            " That percentile is not validated: no published run has one with a high hit rate. "
+            " No published run has such a percentile at a high hit rate, so it is not validated. "
             f"If over 1% of requests miss the cache, it is at least {miss}."
         )
     return text
@@ -115,7 +115,11 @@ def _worst_loss(rows: Rows, *, folded: bool) -> str:
     if loss.max() < _NOTICEABLE_LOSS:
         return ""
     row = rows.row(int(loss.argmax()))
-    how = "Scattered a node a rack" if folded else f"With --placement {row[Placement.placement]}"
+    how = (
+        "Scattered, with one node in each rack"
+        if folded
+        else f"With --placement {row[Placement.placement]}"
+    )
     tax, speed = row[tax_column], row[speed_column]
     dollars = f", or {usd(tax)} a day," if tax == tax else ""
     lost = f"{'up to ' if (loss > 0).sum() > 1 else ''}{percent(loss.max(), 0)}"
@@ -136,4 +140,4 @@ def trust(rows: Rows) -> str:
     beyond = f" Extrapolated in part: too few published runs have {listing(reasons, 'or')}."
     if shown[Range.extrapolated].all():
         beyond = beyond.replace(" in part", "")
-    return f"Time per token: {low} to {high} (80% band).{beyond * bool(reasons)}"
+    return f"The 80% band of the time per token is {low} to {high}.{beyond * bool(reasons)}"

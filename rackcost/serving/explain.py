@@ -51,7 +51,7 @@ _USABLE = {
 def explain(result: Result[None]) -> list[Block]:
     first = result.rows.take(np.arange(1))
     row = first.row()
-    title = row.format(" on {system}, batch {batch:,.0f}, {placement}")
+    title = row.format(" on {system}, batch {batch:,.0f}, {mode}, {placement}")
     title = f"{'First row: ' * (result.rows.size > 1)}{replica_words(first).at(0)}{title}"
     return [
         *working(title, _memory(row)),

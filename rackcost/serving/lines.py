@@ -12,7 +12,6 @@ from rackcost.inputs.labels import Labels
 from rackcost.network.placements import PACKED, SCATTERED, Placement
 from rackcost.serving.columns import (
     CHOSEN,
-    DISAGGREGATED,
     LAYOUT,
     SPEED,
     Choice,
@@ -56,9 +55,8 @@ def lines_of(compared: Rows, buys: Rows, rows: Rows) -> tuple[Rows, Rows]:
 
 
 def replica_words(rows: Rows) -> Labels:
-    """Such as "dp32 ep32 +P". Degrees of 1 are left out."""
-    fed = (" +P" * (mode == DISAGGREGATED) for mode in rows[Choice.mode].tolist())
-    written = Labels.of(map(_words, *(rows[option].tolist() for option in LAYOUT), fed))
+    """Such as "dp32 ep32". Degrees of 1 are left out."""
+    written = Labels.of(map(_words, *(rows[option].tolist() for option in LAYOUT)))
     return written.where(rows.blank(Latency.tpot_s), "")
 
 
@@ -68,9 +66,9 @@ def prefill_words(rows: Rows) -> Labels:
     return written.where(rows.blank(Deployment.prefill_tp), "")
 
 
-def _words(tp: float, dp: float, ep: float, suffix: str = "") -> str:
+def _words(tp: float, dp: float, ep: float) -> str:
     degrees = [f"{name}{n:.0f}" for name, n in (("tp", tp), ("dp", dp), ("ep", ep)) if n > 1]
-    return " ".join(degrees or ["1 GPU"]) + suffix
+    return " ".join(degrees or ["1 GPU"])
 
 
 def _folded(rows: Rows) -> Rows:

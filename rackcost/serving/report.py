@@ -10,7 +10,7 @@ import numpy as np
 from rackcost.engine.calculator import Result
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.models import MODEL
-from rackcost.engine.rows import Rows
+from rackcost.engine.rows import Rows, join
 from rackcost.errors import listing
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
@@ -55,6 +55,7 @@ _GENERATED = Field(Prices.usd_per_million_generated_tokens, "generated", usd)
 _EXTRA = Field(Verdict.extra_cost, "extra", lambda extra: percent(extra, 0, signed=True))
 _BARE = Field(Cost.usd_per_million_output_tokens, "$ per\n1M\noutput", usd)
 _RATE = Field(RATE, "output\ntok/s\na GPU", number)
+_SEPARATE_PREFILL = Field(Choice.mode, "prefill\nGPUs", lambda mode: yes_no(mode == DISAGGREGATED))
 _SETTINGS: dict[Option, str] = {
     MODEL: "{}",
     Hardware.system: "on {}",
@@ -149,6 +150,7 @@ def _fields(lines: Rows) -> list[Field]:
     is_crowded = has_target and has_ratio and has_loss and not lines.given(Choice.batch).any()
     wanted = [
         (Field(Line.replica, "replica"), True),
+        (_SEPARATE_PREFILL, _has_both_modes(lines)),
         (Field(Choice.batch, "batch", count), not is_crowded),
         (Field(Memory.fits, "fits", yes_no), (lines[Memory.fits] == 0).any()),
         (Field(SPEED, "tok/s\na user", number), not has_target or one_system),
@@ -157,11 +159,15 @@ def _fields(lines: Rows) -> list[Field]:
         (Field(Tax.throughput_loss, "loss", _whole_percent), has_loss),
         (_BARE, True),
         (_ALL_IN, True),
-        (Field(Scattered.loss, "scatter\nloss", _whole_percent), folded),
+        (Field(Scattered.loss, "loss if\nscattered", _whole_percent), folded),
         (Field(FirstToken.ttft_mean_s, "first\ntoken", duration), one_system),
         (Field(Memory.memory_gib, "GiB a\nGPU", count), one_system),
     ]
     return [*_leading_fields(lines), *(field for field, is_wanted in wanted if is_wanted)]
+
+
+def _has_both_modes(lines: Rows) -> bool:
+    return len(lines.ok()[Choice.mode].compact().values) > 1
 
 
 def _whole_percent(share: float) -> str:
@@ -177,8 +183,10 @@ def _has_all_in(blocks: list[Block]) -> bool:
 def _legend(rows: Rows, *, has_all_in: bool) -> str:
     down = rows[Rates.unavailability]
     shares = " to ".join(dict.fromkeys(map(percent, (down.min(), down.max()))))
-    all_in = f"All-in adds the GPUs left over and the nodes that are down ({shares})."
-    prefill = "+P: with prefill GPUs, which the figures count."
+    all_in = f"All-in prices include left-over GPUs and broken nodes ({shares})."
+    prefill = "Separate prefill GPUs read the prompts, and the figures count them."
+    if _has_both_modes(rows):
+        prefill = "Where separate prefill GPUs read the prompts, the figures count them."
     has_prefill = rows[Choice.mode].isin(DISAGGREGATED).any()
     return " ".join([all_in] * has_all_in + [prefill] * bool(has_prefill))
 
@@ -190,6 +198,7 @@ def _better_buys(buys: Rows, lines: Rows, keys: list[Option]) -> list[Block]:
         *map(input_field, keys),  # named here, since they may not vary among so few rows
         *_leading_fields(lines),
         Field(Line.replica, "replica"),
+        *[_SEPARATE_PREFILL] * _has_both_modes(join([lines, buys], by_origin=False)),
         _ALL_IN,
         _BARE,
         _RATE,
@@ -197,8 +206,8 @@ def _better_buys(buys: Rows, lines: Rows, keys: list[Option]) -> list[Block]:
     ]
     these = "These replicas leave" if buys.size > 1 else "This replica leaves"
     return [
-        f"The better buy is not the line above, which has the most tokens a GPU. {these} fewer "
-        "GPUs idle, for the lowest all-in price:",
+        f"The table above has the most tokens a GPU. {these} fewer GPUs idle, for the lowest "
+        "all-in price:",
         *table(buys, [], fields),
     ]
 
@@ -242,7 +251,7 @@ def _prices(rows: Rows, keys: list[Option]) -> list[Block]:
         Field(Prices.usd_per_million_uncached_tokens, "uncached\ninput", usd),
         *[Field(Prices.usd_per_million_cached_tokens, "cached\ninput", usd)] * has_hits,
         _GENERATED,
-        _ALL_IN._replace(header="or all on\nthe output"),
+        _ALL_IN._replace(header="or one price,\non output"),
     ]
     return ["The all-in bill as prices for a million tokens:", *table(rows, keys, fields)]
 
@@ -273,6 +282,6 @@ def _reach(rows: Rows) -> str:
         f"{number(speed[systems.isin(name)].max())} on {name}" for name in systems.compact().values
     ]
     return (
-        f"The frontier ends at {listing(fastest).replace(' on ', ' tokens/s a user on ', 1)}; "
-        "--csv lists more of its points, and --plot draws it."
+        f"The top speed is {listing(fastest).replace(' on ', ' tokens/s a user on ', 1)}. "
+        "--csv lists the whole frontier of speed against throughput, and --plot draws it."
     )

@@ -41,9 +41,9 @@ def decision(lines: Rows, better_buys: Rows) -> str:
         return f"{_purchase(best)} {_runner_up(able)}".strip()
     if rivals.size and (cheapest := _cheapest(rivals, lines.size)):
         return f"{cheapest} {_price(best)} {_runner_up(able)}".strip() if is_one_case else cheapest
-    which = "On the cheapest line, a" if lines.size > 1 else "A"
+    which = "At the lowest price, a" if lines.size > 1 else "A"
     if better_buys.size and better_buys[ALL_IN].min() < best[ALL_IN]:
-        which, best = "As the better buy, a", leading_line(better_buys)
+        which, best = "At the lowest all-in price, a", leading_line(better_buys)
     return f"{which} {_replica(best)}"
 
 
@@ -74,7 +74,9 @@ def _runner_up(able: Rows) -> str:
     if not others.size:
         return ""
     row = others.row(int(others[Verdict.extra_cost].argmin()))
-    return f"The next best, {row[Hardware.system]}, costs {percent(row[Verdict.extra_cost])} more."
+    extra = row[Verdict.extra_cost]
+    more = f"{percent(extra)} more" if extra < 1 else f"{number(1 + extra, 2)} times as much"
+    return f"The next best, {row[Hardware.system]}, costs {more}."
 
 
 def _replica(row: Row) -> str:
@@ -97,8 +99,8 @@ def _cheapest(rivals: Rows, lines: int) -> str:
     each = [f"{name}{_where(best, winners.isin(name))}" for name in winners.values]
     all_fit, all_meet = rivals[Memory.fits].all(), rivals[Latency.meets_targets].all()
     among = " that meets the targets" if not all_meet else " that fits" * (not all_fit)
-    scope = " of the lines with a price and a rival," * (rivals.size < lines)
-    return f"All-in,{scope} the cheapest{among} is {'; '.join(each)}."
+    scope = ", where several have a price," * (rivals.size < lines)
+    return f"The cheapest system{among}{scope} is {'; '.join(each)}."
 
 
 def _where(cases: Rows, won: Bools) -> str:

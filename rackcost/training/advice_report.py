@@ -66,7 +66,7 @@ def _net_saving(row: Row) -> str:
     is_as_now = row.has(now) and usd(row[now]) == usd(idle)
     after = [f"{usd(idle)} of idle spares"] * (idle > 0 and not is_as_now)
     after += [f"a loss of {percent(left)} in speed"] * (left >= NEGLIGIBLE_LOSS)
-    net = f", after {' and '.join(after)}" * bool(after)
+    net = f", after allowing for {' and '.join(after)}" * bool(after)
     return saves + net
 
 
@@ -91,7 +91,7 @@ def default_batch_words(row: Row) -> str:
     return f"the default batch of {counted(batch, 'sequence')} ({tokens}{above})"
 
 
-def hangs_on(row: Row, conditions: Rows) -> Iterator[str]:
+def batch_dependence(row: Row, conditions: Rows) -> Iterator[str]:
     if not (other := that_matters(conditions, BATCH)):
         return
     tax, change = other[Condition.placement_tax_usd_per_day], other[Condition.price_change]
@@ -100,7 +100,7 @@ def hangs_on(row: Row, conditions: Rows) -> Iterator[str]:
     if other[Condition.advice_saves_usd_per_day] == 0:
         advice = "change nothing"
     yield (
-        f"This hangs on {default_batch_words(row)}. At --global-batch "
+        f"This depends on {default_batch_words(row)}. At --global-batch "
         f"{other[Condition.global_batch]:.0f} it loses {loss}, not "
         f"{percent(row[StepTime.throughput_loss])}; a token costs {percent(abs(change), 0)} "
         f"{'more' if change > 0 else 'less'}, and the advice is to {advice}. Give your own batch."

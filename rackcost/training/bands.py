@@ -24,10 +24,10 @@ from rackcost.training.columns import (
     LAYOUT,
     PACKED_STEP_S,
     STACK,
-    Habits,
     StepDetail,
     StepFacts,
     StepTime,
+    Switches,
     Training,
 )
 from rackcost.training.placed import PlacedStep, ResolvedLayout
@@ -175,7 +175,7 @@ def _dispatch_band(
     some, fabric = take(resolved, index), take(fabric_of(rows, spine_slowdown(rows)), index)
     packed, placed = take(packed, index), take(placed, index)
     has_dispatcher, has_overlap = (
-        rows.given(o)[index] for o in (Habits.dispatcher, Habits.ep_overlap)
+        rows.given(o)[index] for o in (Switches.dispatcher, Switches.ep_overlap)
     )
 
     def factor(dispatcher: float, overlaps: bool, share: float) -> Floats:

@@ -161,7 +161,7 @@ class Parallel(Columns, panel=_LAYOUT):
     )
 
 
-class Habits(Columns, release=2, panel=_SWITCHES, why_default="the stack's habit"):
+class Switches(Columns, release=2, panel=_SWITCHES, why_default="that of --stack"):
     sequence_parallel = Option("switch", "TP also splits the norms and the residual stream.")
     flash_attention = Option("switch", "Attention scores stay out of memory.")
     grad_precision = Option(
@@ -378,7 +378,7 @@ OPTIONS = (
     Hardware.price,
     *ShapeFlags,
     *Traffic,
-    *Habits,
+    *Switches,
     SHARD_GPUS,
     MEMORY_MARGIN,
     FILLED_IN.replace(release=2),

@@ -35,7 +35,7 @@ def memory_verdicts(rows: Rows, counts_rows: bool = True) -> Iterator[str]:
         least = roomy.row(int(np.argmin(roomy[Memory.headroom_gib])))
         more = " or more" * bool(np.ptp(roomy[Memory.headroom_gib]))
         left = f"{number(least[Memory.headroom_gib])} GiB{more} of memory stays free"
-        yield f"{left}; a search leaves {_margin(least)} (--memory-margin)."
+        yield f"{left}; the search keeps at least {_margin(least)} free (--memory-margin)."
     if (short := rows.take(rows.get(StepTime.fits) == 0)).size:
         row, many = short.row(), counts_rows and short.size > 1
         which = f"{short.size:,} rows DO NOT FIT. The first" if many else "DOES NOT FIT: it"

@@ -24,23 +24,23 @@ from rackcost.training.columns import (
     PACKED_STEP_S,
     RECOMPUTE_LEVELS,
     SHARD_GPUS,
-    Habits,
     Memory,
     Parallel,
     Search,
     StepDetail,
     StepFacts,
     StepTime,
+    Switches,
     Training,
 )
 from rackcost.training.cuts import Idle, with_cuts
-from rackcost.training.habits import with_ep_overlap
 from rackcost.training.measured_step import refuse_steps_over_peak
 from rackcost.training.memory import fewest_gpus, set_memory
 from rackcost.training.packed import packed
 from rackcost.training.placed import PlacedStep, ResolvedLayout, resolve
 from rackcost.training.search import fill_forced_options, is_open, least_recompute, search
 from rackcost.training.setup import Setup, check_layout, given_layout, setup_of, with_job
+from rackcost.training.switches import with_ep_overlap
 from rackcost.training.tax import set_step, slowed_part
 from rackcost.training.terms import GROUPS, keep_memory_terms, keep_model_terms
 
@@ -188,7 +188,7 @@ def _set_hybridep_blocks(rows: Rows, setup: Setup, span: Span) -> None:
     rows.note(
         "HybridEP needs an expert group's GPUs in each domain to divide the group evenly, and a "
         "placement cuts one unevenly: it is priced as equal blocks of hybridep_block_gpus.",
-        uneven & rows.given(Habits.dispatcher),
+        uneven & rows.given(Switches.dispatcher),
     )
 
 

@@ -1,4 +1,8 @@
-"""The arrangement that packed stands for: the aligned one, or a rival that is faster."""
+"""The arrangement that packed stands for: the aligned one, or a rival that is faster.
+
+An irregular split can still win by a hair, as when a pipeline stage ends inside a node. Its loss
+is then 0.
+"""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ from rackcost.output.terminal import (
     short_usd,
     usd,
 )
-from rackcost.training.advice_report import advice_fields, hangs_on, segment_advice
+from rackcost.training.advice_report import advice_fields, batch_dependence, segment_advice
 from rackcost.training.columns import (
     DEGREE_OPTIONS,
     GPUS,
@@ -77,7 +77,7 @@ def report(result: Result[None]) -> list[Block]:
         "\n".join([_heading(each[0]), *([] if is_workload(worst) else _layout_lines(each))]),
         Grid(["", *(row[Placement.placement] for row in each)], _lines(each)),
         _conclusion(worst, len(each) > 1),
-        *hangs_on(worst, conditions),
+        *batch_dependence(worst, conditions),
         "\n".join([*_caveats(rows), price_line(rows)]),
     ]
 
@@ -132,7 +132,11 @@ def _layout_lines(each: list[Row]) -> list[str]:
     if row[Search.retune] and len(each) > 1:
         return [f"Each placement has its own fastest layout, with {row[Parallel.dp_mode]}."]
     chosen = set(row[Search.searched].split()) - {"recompute"}
-    how = " (the fastest that fits)" if leaves_margin(row) else " (the leanest)"
+    how = (
+        " (the fastest that fits)"
+        if leaves_margin(row)
+        else " (the one that needs the least memory)"
+    )
     return [
         f"Layout{how * bool(chosen)}: {layout_sentence(row)}. {switch_sentence(row)}",
         memory_sentence(row),
@@ -205,8 +209,9 @@ def _advice(each: dict[int, Row], worst: Row, conditions: Rows) -> str:
     lines = []
     for scenario, row in placed:
         advice = segment_advice(row, conditions.take(conditions[Condition.scenario] == scenario))
-        where = _placed_as(row[Placement.placement])
-        lines.append(f"{where}: {advice[0].lower()}{advice[1:]}" if len(each) > 1 else advice)
+        placed_as = _placed_as(row[Placement.placement])
+        where = f"If the job is {placed_as[0].lower()}{placed_as[1:]}"
+        lines.append(f"{where}, {advice[0].lower()}{advice[1:]}" if len(each) > 1 else advice)
     return "\n".join(lines)
 
 
@@ -225,7 +230,7 @@ def _caveats(rows: Rows) -> Iterator[str]:
         )
     yield from stack_caveats(rows)
     if np.any(rows[Parallel.ep] > 1) and not rows.given(Training.imbalance).any():
-        yield "Routing is taken as balanced; real runs were 8-20% slower (--imbalance)."
+        yield "Expert routing is assumed balanced; real runs were 8-20% slower (--imbalance)."
 
 
 def _sweep(rows: Rows, ran: Rows, swept: list[Option]) -> list[Block]:

@@ -48,13 +48,13 @@ from rackcost.training.columns import (
     MEMORY_MARGIN,
     RECOMPUTE_LEVELS,
     SHARD_GPUS,
-    Habits,
     Parallel,
     StepDetail,
     StepFacts,
+    Switches,
     Training,
 )
-from rackcost.training.habits import ep_overlap_of, with_habits
+from rackcost.training.switches import ep_overlap_of, with_switches
 
 STUDY, MEMORY_STUDY = "training", "memory"
 _BEFORE_BLACKWELL = ("ampere", "hopper")
@@ -82,7 +82,7 @@ def with_job(rows: Rows) -> Rows:
     """Fill in the batch and check the job. Call it after with_system and with_model."""
     rows, stacks = rows.look_up(Training.stack, rows.catalog.stack)
     rows[Training.stack] = rows[Training.stack].map(lambda name: stacks[name].name)
-    rows = with_habits(rows)
+    rows = with_switches(rows)
     rows.fill({Training.seq_len: or_else(unrepeated(rows[Recipe.seq_len]), DEFAULT_SEQ_LEN)})
     rows.fill({Training.global_batch: default_batch(rows, rows[GPUS])})
     rows[StepDetail.peak_tflops] = _peak_tflops(rows)
@@ -186,13 +186,13 @@ def setup_of(rows: Rows) -> Setup:
         imbalance=rows[Training.imbalance],
         dp_mode=rows[Parallel.dp_mode].numbers(DP_MODES.index),
         matmul_bytes=rows[Training.precision].numbers(_MATMUL_BYTES.get),
-        flash_attention=rows[Habits.flash_attention],
-        sequence_parallel=rows[Habits.sequence_parallel],
-        gradient_bytes=rows[Habits.grad_precision].numbers(GRADIENT_BYTES.get),
+        flash_attention=rows[Switches.flash_attention],
+        sequence_parallel=rows[Switches.sequence_parallel],
+        gradient_bytes=rows[Switches.grad_precision].numbers(GRADIENT_BYTES.get),
         shard_gpus=np.fmin(unrepeated(rows[SHARD_GPUS]), np.inf),
-        dispatcher=rows[Habits.dispatcher].numbers(DISPATCHERS.index),
+        dispatcher=rows[Switches.dispatcher].numbers(DISPATCHERS.index),
         ep_overlap=ep_overlap_of(rows),
-        cuda_graphs=rows[Habits.cuda_graphs],
+        cuda_graphs=rows[Switches.cuda_graphs],
         selective_share=rows[Training.stack].numbers(lambda n: catalog.stack(n).selective_share),
         order=RankOrder(*(order.numbers(_place_of(name)) for name in RankOrder._fields)),
     )

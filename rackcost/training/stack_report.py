@@ -16,11 +16,11 @@ from rackcost.training.columns import (
     PACKED_STEP_S,
     SHARD_GPUS,
     STACK,
-    Habits,
     Parallel,
     Search,
     StepFacts,
     StepTime,
+    Switches,
     Training,
 )
 
@@ -33,19 +33,22 @@ _REASONS = {
 
 
 def switch_sentence(row: Row) -> str:
-    """The switches that bear on this layout, whether given or the stack's habit."""
+    """The switches that bear on this layout, whether given or the stack's default."""
 
     def on(is_on: float, words: str) -> str:
         return f"{words} {'on' if is_on else 'off'}"
 
-    switches = [on(row[Habits.cuda_graphs], "CUDA graphs")]
+    switches = [on(row[Switches.cuda_graphs], "CUDA graphs")]
     if row[Parallel.ep] > 1:
-        switches += [_DISPATCHERS[row[Habits.dispatcher]], on(row[Habits.ep_overlap], "EP overlap")]
+        switches += [
+            _DISPATCHERS[row[Switches.dispatcher]],
+            on(row[Switches.ep_overlap], "EP overlap"),
+        ]
     if row[Parallel.tp] > 1:
-        switches.append(on(row[Habits.sequence_parallel], "sequence parallelism"))
-    if not row[Habits.flash_attention]:
+        switches.append(on(row[Switches.sequence_parallel], "sequence parallelism"))
+    if not row[Switches.flash_attention]:
         switches.append("flash attention off")
-    switches.append(f"{row[Habits.grad_precision]} gradients")
+    switches.append(f"{row[Switches.grad_precision]} gradients")
     if row.has(SHARD_GPUS) and row[Parallel.dp_mode] != "ddp":
         switches.append(f"shards over {count(row[SHARD_GPUS])} GPUs")
     return f"Switches: {', '.join(switches)}."
@@ -56,7 +59,7 @@ def assumed_recompute(rows: Rows) -> Iterator[str]:
     assumed = rows[Search.searched].isin("recompute") & rows[Parallel.recompute].isin("full")
     assumed &= ~rows.given(Parallel.recompute_layers) & (rows[StepTime.fits] == 1)
     if assumed.any():
-        unsaid = rows[Habits.grad_precision].isin("fp32") & ~rows.given(Habits.grad_precision)
+        unsaid = rows[Switches.grad_precision].isin("fp32") & ~rows.given(Switches.grad_precision)
         leaner = "; --grad-precision bf16 needs less" * bool(np.any(assumed & unsaid))
         yield f"Full recompute is assumed, to fit{leaner}. Give --recompute if you know your run's."
 
@@ -72,16 +75,19 @@ def stack_caveats(rows: Rows) -> Iterator[str]:
     if (uneven := rows.take(~rows.blank(StepFacts.hybridep_block_gpus))).size:
         row = uneven.row()
         yield (
-            "HybridEP needs equal parts of an expert group in each NVLink domain, which "
-            f"{row[Placement.placement]} does not give: it is priced as blocks of "
-            f"{count(row[StepFacts.hybridep_block_gpus])} GPUs, and must be set up so."
+            f"Placement {row[Placement.placement]} splits an expert group unevenly, but HybridEP "
+            "needs equal parts. It is priced as, and must be set up with, blocks of "
+            f"{count(row[StepFacts.hybridep_block_gpus])} GPUs."
         )
     yield from assumed_recompute(rows)
     slowed = rows[StepFacts.slowed_part].isin(StepTime.ep_s.name)
-    switches = (Habits.dispatcher, Habits.ep_overlap)
+    switches = (Switches.dispatcher, Switches.ep_overlap)
     if left_out := [option.flag for option in switches if np.any(slowed & ~rows.given(option))]:
         yield f"The loss's band covers any {listing(left_out)}; give yours to narrow it."
     predicted = rows[StepFacts.band_widened_by][~rows.given(PACKED_STEP_S)]
     found = " ".join(map(str, predicted.compact().values)).split()
     if reasons := [words for reason, words in _REASONS.items() if reason in found]:
-        yield f"The step's band is wide because {listing(reasons)}. --packed-step-s anchors it."
+        yield (
+            f"The step's band is wide because {listing(reasons)}. Give a measured step "
+            "(--packed-step-s) to narrow it."
+        )

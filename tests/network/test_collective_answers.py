@@ -1,4 +1,4 @@
-"""Every answer of `collective`, worked from the equations in docs/collectives.md."""
+"""Every answer of `collective`, worked from its equations."""
 
 import csv
 from math import log2, sqrt

@@ -2,7 +2,6 @@
 
 import math
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -318,7 +317,7 @@ def test_the_page_sets_the_systems_side_by_side(cli, answers):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        (PAIR, "The frontier ends at"),
+        (PAIR, "The top speed is"),
         (f"{PAIR} {SPEEDS} 60,9000 --requests-per-s 500", "To serve 500 requests/s"),
         (f"{R1} {SPEEDS} 60 --retune", "With --placement scattered"),
         (f"{R1} --placement scattered", "some lines miss them"),
@@ -367,19 +366,19 @@ def test_the_lowest_all_in_price_is_named_or_with_a_demand_chosen(cli, answers):
     most, cheapest = max(pinned, key=lambda r: r[RATE]), min(pinned, key=lambda r: r[ALL_IN])
     assert most[ALL_IN] > 1.1 * cheapest[ALL_IN]
     assert answers(line)[0][RATE] == most[RATE]
-    named = "dp{attention_dp:.0f} ep{ep:.0f} +P ".format_map(cheapest) + f"${cheapest[ALL_IN]:.2f}"
-    assert named in cli(line).words.split("The better buy")[1]
+    named = "dp{attention_dp:.0f} ep{ep:.0f} ".format_map(cheapest) + f"${cheapest[ALL_IN]:.2f}"
+    assert named in cli(line).words.split("fewer GPUs idle")[1]
     line += " --requests-per-s 5000"
     lowest = min(row[ALL_IN] for row in answers(f"{line} --attention-dp 8,16,32,48,64,72"))
     assert answers(line)[0][ALL_IN] == lowest
-    assert "better buy" not in cli(line).words
+    assert "fewer GPUs idle" not in cli(line).words
 
 
 def test_all_in_is_explained_only_under_its_column(cli):
     assert "all-in" in cli(f"{LLAMA} --tp 4 --batch 32").out.split("---")[0]
     wide = cli(f"{PAIR} --tp 8 --batch 8 --engine vllm,sglang --kv-precision fp8,bf16").out
     assert "all-in" not in wide.split("---")[0]
-    assert "All-in adds" not in wide
+    assert "All-in prices include" not in wide
 
 
 def test_a_lone_point_is_drawn_over_its_frontier(cli, answers, tmp_path, monkeypatch):
@@ -393,14 +392,3 @@ def test_a_lone_point_is_drawn_over_its_frontier(cli, answers, tmp_path, monkeyp
     assert cli(f"{LLAMA} --tp 4 --batch 32 --plot {tmp_path}/point.svg").code == 0
     for line, batch in zip(drawn, ("", "--batch 32"), strict=True):
         assert line == pytest.approx([row[RATE] for row in answers(f"{LLAMA} --tp 4 {batch}")])
-
-
-def test_the_manuals_figures_are_the_commands(cli, answers):
-    manual = (Path(__file__).parents[2] / "docs" / "serving.md").read_text()
-    speeds, ratios = (
-        re.search(rf"^\| {name} \| (.*) \|$", manual, re.MULTILINE)[1].split(" | ")
-        for name in ("tokens/s a user", "rackcost")
-    )
-    rates = np.reshape([r[RATE] for r in answers(f"{PAIR} {SPEEDS} {','.join(speeds)}")], (2, -1))
-    assert [f"{ratio:.2f}" for ratio in np.divide(*rates)] == ratios
-    assert "peak is {:.2f}x, at {:g} tokens/s".format(*_peak(cli(PAIR))) in manual

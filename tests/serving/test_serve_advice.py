@@ -30,7 +30,7 @@ def test_the_cheapest_of_three_systems_is_recommended_and_named(cli, systems, sp
     rows = rackcost.serve(**R1, system=systems, **{TARGET: speed})
     assert rows[rows["recommended"]]["system"].tolist() == [winner]
     page = cli(f"{LINE} --system {','.join(systems)} --min-tokens-per-s-per-user {speed}")
-    assert f"the cheapest is {winner}." in page.words
+    assert f"The cheapest system is {winner}." in page.words
 
 
 @pytest.mark.parametrize("speed", [60, 92, 100, 150])
@@ -48,7 +48,7 @@ def test_a_winner_is_its_better_buy_under_every_placement(cli):
     rows = cli(f"{line} --csv --columns system,attention_dp,batch").rows
     chosen = {(int(r["attention_dp"]), int(r["batch"])) for r in rows if r["system"] == SYSTEMS[1]}
     assert chosen == {(alone["attention_dp"], alone["batch"])}
-    assert "better buy" not in cli(line).words
+    assert "fewer GPUs idle" not in cli(line).words
 
 
 def test_systems_are_compared_across_the_blocks_of_a_long_sweep(cli):

@@ -1,4 +1,4 @@
-"""The answer columns of ``serve``, against the arithmetic of docs/serving.md."""
+"""The answer columns of ``serve``, against their arithmetic written out."""
 
 import csv
 import math

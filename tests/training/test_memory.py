@@ -155,7 +155,7 @@ def test_every_search_leaves_the_margin(cli, line, flag, margin):
 
 @pytest.mark.parametrize("command", ["step-time", "cost", "plan"])
 def test_the_page_states_the_margin(cli, command):
-    assert "a search leaves 5%" in cli(f"{command} --model llama3-8b --gpus 16").words
+    assert "keeps at least 5% free" in cli(f"{command} --model llama3-8b --gpus 16").words
 
 
 @pytest.mark.parametrize("command", ["step-time", "cost", "plan"])

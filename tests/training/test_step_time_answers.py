@@ -1,4 +1,4 @@
-"""Every answer of step-time, against the equations of docs/training.md written out in full.
+"""Every answer of step-time, against the equations written out in full.
 
 Fitted constants are read from their files, and one transfer's time from `collective`.
 """

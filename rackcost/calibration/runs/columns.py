@@ -18,8 +18,12 @@ RUN_FILES = FILES.replace(
     help="Sheets of step-time's inputs with measured_step_time_s, or logs: one for each run."
 )
 _INPUTS = tuple(option for option in diagnose.RUN_OPTIONS if option != PACKED_STEP_S)
+_AS_READ = "what the files say, or else as in `diagnose`"
 # A typed one holds for every run.
-RUN_OPTIONS = tuple(option.replace(echo="never", default=None) for option in _INPUTS)
+RUN_OPTIONS = tuple(
+    option.replace(echo="never", default=None, why_default=_AS_READ if option.why_default else "")
+    for option in _INPUTS
+)
 
 
 class Actions(Columns, echo="never", release=2):

@@ -45,9 +45,9 @@ def report(result: Result[None]) -> list[Block]:
             f"{any_of(row[SLICE], 'node')} free, and {count(row[Wanted.want])} wanted."
         ]
     return [
-        *_racks(cluster_of(scenarios), plan, int(row[SLICE])),
-        *_jobs(plan, row),
         _conclusion(plan, row),
+        *_jobs(plan, row),
+        *_racks(cluster_of(scenarios), plan, int(row[SLICE])),
         f"The other choices:\n- Wait: {_waiting(row)}\n- Run scattered: {_scattered(row)}",
         _policy(row) if row.has(Policy.net_usd_per_day) else "",
         f"{_assumptions(plan, row)} {price_line(scenarios)}",
@@ -115,7 +115,7 @@ def _conclusion(plan: Plan, row: Row) -> str:
     cost, free = row[Planned.plan_cost_usd], row[Planned.free_slices]
     price = usd(cost) if cost == cost else f"{number(row[Summary.plan_node_hours])} node-hours"
     doubt = f"Time ran out: a plan up to {percent(max(plan.gap, 1e-4), 2)} cheaper may exist."
-    room = "What is preempted can move to other free nodes."
+    room = "The preempted work can move to other free nodes."
     if waiting := row[Summary.waiting_jobs]:
         room = f"{any_of(waiting, 'job')} must then wait for room; that delay is not priced."
     return (

@@ -14,13 +14,13 @@ class WhatIf(Columns):
         "Racks in the what-if.",
         low=1,
         high=1_000_000,
-        why_default="128 racks of NVL72 are about 10,000 GPUs",
+        why_default="128, which on NVL72 is about 10,000 GPUs",
     )
     occupancy = Option(
         "share",
         "Share of the nodes that do work, in the what-if.",
         high=1,
-        why_default="80% is a round figure for a busy cluster; give your own",
+        why_default="80%, a round figure for a busy cluster",
     )
     job_mix = Option(
         "name",

@@ -26,7 +26,7 @@ from rackcost.output.terminal import Block, count, share, usd
 
 _MOST_SPANNING = 10
 _TERMS = (
-    "Stranded nodes do no work, but form no whole slice; they lose money as far as waiting jobs "
+    "Stranded nodes are free, but form no whole slice; they cost money only if waiting jobs "
     "want them. A blind scheduler takes any free nodes; a packing one takes the fullest rack "
     "that fits."
 )
@@ -57,8 +57,8 @@ def report(result: Result[None]) -> list[Block]:
         _FREE,
     ]
     return [
-        *table(rows, columns.OPTIONS, fields),
         _what_if_conclusion(ran),
+        *table(rows, columns.OPTIONS, fields),
         f"{_assumptions(ran)} {_demand(ran)} {_SPARES} {price_line(ran)}",
     ]
 
@@ -81,9 +81,11 @@ def _demand(rows: Rows) -> str:
     if not rows.blank(WAITING_SLICES).all():
         return f"Waiting jobs want {wanted}."
     if not has_files(rows).any():
-        return f"The mix's largest job is taken to wait, for {wanted} (--waiting-slices)."
+        return (
+            f"One job of the mix's largest size is assumed to wait for {wanted} (--waiting-slices)."
+        )
     if cluster_of(rows).snapshot.waiting is None:
-        return f"One job is taken to wait, for {wanted} (--waiting-slices)."
+        return f"One job is assumed to wait for {wanted} (--waiting-slices)."
     return f"The pending jobs want {wanted} (--waiting-slices)."
 
 
@@ -102,7 +104,7 @@ def _what_if_conclusion(rows: Rows) -> str:
         for row in each
     ]
     if (rounding := each[-1][Stranded.rounding_nodes]) >= 0.5:
-        sentences.append(f"Rounding, which is room that no job fills, strands {count(rounding)}.")
+        sentences.append(f"Jobs that do not fill their last slice strand {count(rounding)}.")
     return " ".join(sentences)
 
 
@@ -128,10 +130,10 @@ def _snapshot(rows: Rows, racks: Rows, jobs: Rows) -> list[Block]:
     counts = {"free": cluster.free, "slices": racks[Free.free_slices], "stranded": stranded}
     cut = f"These are the {MOST_RACKS} racks with the most stranded nodes; --plot draws them all."
     return [
-        *rack_map(cluster, in_order, np.argsort(-stranded, kind="stable").tolist(), counts),
-        cut if racks.size > MOST_RACKS else "",
         _totals(rows.row()),
         _why_it_waits(rows.row()),
+        *rack_map(cluster, in_order, np.argsort(-stranded, kind="stable").tolist(), counts),
+        cut if racks.size > MOST_RACKS else "",
         _spanning(cluster, in_order, jobs) if jobs.size else "",
         f"{_demand(rows)} {price_line(rows)}",
     ]

@@ -37,7 +37,7 @@ _CHANGES = {
     "pack_small_jobs": "Pack small jobs into few racks, or free slices with `rackcost defrag`, so "
     "that large jobs start",
     "save_on_preemption": "Let preempted jobs save first, with a GraceTime on their partition",
-    "save_before_timeout": "If they do not yet, have jobs save before their time limit (--signal)",
+    "save_before_timeout": "Have every job save before its time limit (sbatch --signal)",
 }
 
 
@@ -45,12 +45,12 @@ def report(result: Result[Any]) -> list[Block]:
     totals = result.table(Summary).row()
     return [
         _headline(totals),
+        _advice(result.table(Change)),
         *_ledger(result.rows, totals),
         *_placement(result, totals),
         _waits(totals),
         *_failures(result, totals),
         _rates(result.table(Rate)),
-        _advice(result.table(Change)),
         price_line(_first(result.rows, 1)),
     ]
 
@@ -190,7 +190,7 @@ def _failures(result: Result[Any], row: Row) -> list[Block]:
         Field(Failing.failures, "failures", count),
         Field(Failing.runs_ended, "runs\nended", count),
         Field(Failing.down_hours, "hours\ndown", number),
-        Field(Failing.suspect, "more than\nchance", lambda is_so: "yes" if is_so else "no"),
+        Field(Failing.suspect, "more often\nthan chance", lambda is_so: "yes" if is_so else "no"),
     ]
     nodes = _first(result.table(Failing), min(int(repeating), _MOST_NODES))
     more = " (--table nodes has all)" * (repeating > _MOST_NODES)

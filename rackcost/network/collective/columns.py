@@ -48,7 +48,7 @@ class Collective(Columns):
         "they are copied.",
         low=1,
         high=2.0**50,
-        why_default="large enough to show the links, not the latency",
+        why_default="1 GiB, which is large enough to show the links and not the latency",
     )
 
 
@@ -58,18 +58,24 @@ class Routing(Columns, panel="Dispatch and combine"):
         "The tokens that each GPU routes.",
         low=1,
         high=1e8,
-        why_default="one sequence of DeepSeek-V3's training",
+        why_default="4096, one sequence of DeepSeek-V3's training",
     )
-    hidden = Option("count", "The values in a token.", low=1, high=1e6, why_default="DeepSeek-V3's")
+    hidden = Option(
+        "count", "The values in a token.", low=1, high=1e6, why_default="7168, as in DeepSeek-V3"
+    )
     dtype = Option(
         "name",
         "The format in which tokens travel.",
         choices=tuple(VALUE_BYTES),
         synonyms={"fp16": "bf16", "mxfp8": "fp8", "fp4": "nvfp4"},
-        why_default="DeepSeek-V3 dispatches in fp8 and combines in bf16",
+        why_default="fp8 for dispatch and bf16 for combine, as in DeepSeek-V3",
     )
     top_k = Option(
-        "count", "The experts that a token goes to.", low=1, high=1024, why_default="DeepSeek-V3's"
+        "count",
+        "The experts that a token goes to.",
+        low=1,
+        high=1024,
+        why_default="8, as in DeepSeek-V3",
     )
     reach = Option(
         "share",

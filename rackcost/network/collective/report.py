@@ -61,9 +61,9 @@ TOKEN_OPTIONS = (Routing.tokens_per_gpu, Routing.hidden, Routing.dtype)
 def report(result: Result[None]) -> list[Block]:
     ran, keys = result.rows.ok(), key_options(result.rows)
     return [
+        " ".join(filter(None, [_conclusion(ran, keys), *_hints(ran)])),
         _title(ran, keys),
         *table(result.rows, keys, _FIELDS),
-        " ".join(filter(None, [_conclusion(ran, keys), *_hints(ran)])),
         _accuracy(ran),
     ]
 

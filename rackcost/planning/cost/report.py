@@ -39,7 +39,7 @@ from rackcost.reliability.checkpoint.columns import Goodput, GoodputTerms
 from rackcost.reliability.checkpoint.report import save_facts
 from rackcost.reliability.report import failure_facts, footer, is_common, rack_facts
 from rackcost.reliability.spares.columns import Spares, has_pool
-from rackcost.training.advice_report import advice_fields, hangs_on, request, segment_advice
+from rackcost.training.advice_report import advice_fields, batch_dependence, request, segment_advice
 from rackcost.training.columns import GPUS, Condition, StepTime
 from rackcost.training.memory_report import memory_verdicts
 from rackcost.training.stack_report import assumed_recompute
@@ -47,8 +47,8 @@ from rackcost.training.stack_report import assumed_recompute
 _MOST_SIDE_BY_SIDE = 4
 _SLOW_STEPS = "slow steps"  # the placement tax of a job that is packed already
 _CLUSTERS = {
-    BUSY: "a request gets only its guarantee, each slice in a rack of its own (--cluster busy)",
-    IDLE: "a request gets the healthy nodes in order, so slices share racks (--cluster idle)",
+    BUSY: "each slice lands in a different rack (--cluster busy)",
+    IDLE: "the job gets healthy nodes in order, so its slices may share a rack (--cluster idle)",
 }
 _FIELDS = (
     Field(Cost.total_usd_per_day, "total\na day", usd),
@@ -70,7 +70,7 @@ def report(result: Result[None]) -> list[Block]:
         if result.table(Remedy).row()[Remedy.remedy] == "resize_job":
             advice = f"{_too_large(row)} As for the segment, {advice[0].lower()}{advice[1:]}"
         page: list[Block] = [advice, heading(row), _ledger(row), largest]
-        page += [_tax(row), *hangs_on(row, conditions)]
+        page += [_tax(row), *batch_dependence(row, conditions)]
     else:
         page = [*_several(rows), largest]
     page += memory_verdicts(ran)
@@ -114,16 +114,16 @@ def _without_a_model(rows: Rows) -> str:
     unknown = rows.take(~rows.blank(Assumed.assumed_group_gpus))
     text = ""
     if unknown.size:
-        groups = "the job's groups"
+        groups = "its groups of GPUs"
         if is_common(unknown, Assumed.assumed_group_gpus):
             groups = f"groups of {counted(unknown[Assumed.assumed_group_gpus][0], 'GPU')}"
         text = (
-            f"Without a model, any slice that holds whole {groups} (--group-gpus) is taken to run "
-            "at the packed speed. "
+            f"Without --model, the job is assumed to need {groups} on one NVLink domain "
+            "(--group-gpus), and then to run at full speed. "
         )
     if rows[Cost.loss_source].isin(NONE).any():
         text += "No placement tax is priced: give --model, or --packed-step-s and --placed-step-s."
-    return text.replace("whole the", "the").strip()
+    return text.strip()
 
 
 def heading(row: Row) -> str:

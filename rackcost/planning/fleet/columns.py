@@ -14,7 +14,7 @@ from rackcost.reliability.checkpoint.columns import Saves
 from rackcost.reliability.columns import Rates, Soft
 from rackcost.reliability.spares.columns import Fleet
 from rackcost.serving.columns import Serving, Target, Traffic
-from rackcost.training.columns import Habits, Training
+from rackcost.training.columns import Switches, Training
 
 TRAIN, SERVE = "train", "serve"
 ALL_HOURS, USED_HOURS = "all", "used"
@@ -118,7 +118,7 @@ def _handed_on(panel: str, *options: Option) -> tuple[Option, ...]:
     )
 
 
-TRAINING_OPTIONS = _handed_on("Training, with a model", *Training, *Habits, Scheduling.cluster)
+TRAINING_OPTIONS = _handed_on("Training, with a model", *Training, *Switches, Scheduling.cluster)
 TRAINING_OPTIONS = tuple(option for option in TRAINING_OPTIONS if option != Work.precision)
 SPEED = Target.min_tokens_per_s_per_user.replace(
     help="The speed that users need.", why_default=f"{USUAL_TOKENS_PER_S_PER_USER:.0f}"

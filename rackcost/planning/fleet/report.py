@@ -41,7 +41,7 @@ _TOKENS = (
     Field(Tokens.useful_tokens_per_day_per_mw, "tokens\na day\nper MW", large),
     Field(
         Verdict.premium_vs_best,
-        "over\nthe best",
+        "extra\ncost",
         lambda value: percent(value, 0, True) if value else BLANK,
     ),
     Field(Verdict.system_verdict, "", lambda text: text.replace(TOO_CLOSE, "too close")),
@@ -99,7 +99,7 @@ def _reversals(lines: Rows) -> Block:
         ]
         for line in map(lines.row, range(min(lines.size, _MOST_REVERSALS)))
     ]
-    return Grid(["what would reverse it", "likely range", "at"], cells, (0, 1, 2)) if cells else ""
+    return Grid(["input", "likely range", "the advice changes"], cells, (0, 1, 2)) if cells else ""
 
 
 def _layouts(rivals: Rows) -> list[str]:

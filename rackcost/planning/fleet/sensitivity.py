@@ -28,7 +28,12 @@ class _Input(NamedTuple):
     of_one_system: bool = False  # then both ranges are factors on its value
 
 
-# docs/fleet.md has the source of each range.
+# Where the likely ranges come from, all second-hand:
+# - capital: a large GPU cloud paid 35% more than hyperscalers for H200;
+# - life and cost of capital: CoreWeave, Epoch, Lenovo, Nebius; SemiAnalysis's debt and equity;
+# - PUE, electricity, colocation and support: Lenovo, Epoch and CBRE;
+# - utilization and residual value: the trade press, which is weak evidence;
+# - rent, its decline, and power are judgements.
 _INPUTS = (
     _Input("capex_usd_per_gpu", (1 - PRICE_ERROR, 1.35), of_one_system=True),
     _Input(_PRICE, (1 - PRICE_ERROR, 1 + PRICE_ERROR), of_one_system=True),

@@ -171,10 +171,10 @@ def _buy_or_rent(row: Row, rivals: Rows) -> str:
         )
         if not close[Verdict.choice].isin(verdict).all():
             lead = f"Too close to call, with {row[Terms.rival]} ahead."
-        return f"{lead} {ways[0]} {fleet} {saves} (error {error})."
+        return f"{lead} {ways[0]} {fleet} {saves} (margin of error {error})."
     price = "" if row[Terms.bills_all_hours] else " by the hour"
     price = f" for {money(row[Bought.capex_usd])}" if verdict == BUY else price
-    return f"{verdict.capitalize()} {fleet}{price}. {ways[0]} {saves} (error {error})."
+    return f"{verdict.capitalize()} {fleet}{price}. {ways[0]} {saves} (margin of error {error})."
 
 
 def _which_system(best: Row, rivals: Rows) -> str:
@@ -191,7 +191,7 @@ def _which_system(best: Row, rivals: Rows) -> str:
     dearer = listing(
         f"{whole_percent(row[Verdict.premium_vs_best])} more on "
         f"{'rented ' * (row[Verdict.choice] == RENT)}{row[Terms.rival]} "
-        f"(error {whole_percent(row[Verdict.premium_error])})"
+        f"(margin of error {whole_percent(row[Verdict.premium_error])})"
         for row in named
     )
     if not close.size:
@@ -274,8 +274,8 @@ def work_words(rows: Rows) -> str:
     band = " to ".join(percent(row[c] - 1, 0, True) for c in (Terms.slow_factor, Terms.fast_factor))
     by = "replica from `serve`" if row[Work.workload] == SERVE else "plan from `plan`"
     return (
-        f"Tokens are {row[MODEL] or 'the model'}'s, {row[Tokens.work]}. Each system has its best "
-        f"{by}. Their 80% band on {row[Hardware.system]} is {band}"
+        f"The tokens are those of {row[MODEL] or 'the model'}, {row[Tokens.work]}. Each system has "
+        f"its best {by}. The 80% band of the tokens a day on {row[Hardware.system]} is {band}"
         f"{', extrapolated' * (row[Tokens.extrapolated] == 1)}."
     )
 
@@ -292,7 +292,7 @@ def owning_words(row: Row) -> str:
         f"{dollars(Owned.electricity_usd_per_gpu_hour)} electricity "
         f"({figure(row[Own.kw_per_gpu])} kW, PUE {figure(row[Own.pue])}), "
         f"{dollars(Owned.colocation_usd_per_gpu_hour)} colocation and "
-        f"{dollars(Owned.support_usd_per_gpu_hour)} support. There is no tax in it. {_payback(row)}"
+        f"{dollars(Owned.support_usd_per_gpu_hour)} support. Taxes are left out. {_payback(row)}"
     ).strip()
 
 
@@ -320,7 +320,7 @@ def renting_words(row: Row) -> str:
     even, decline = row[Rented.break_even_utilization], row[Rent.rent_decline]
     wins = f"above {percent(even, 0)} utilization" if even <= 1 else "at no utilization"
     trend = (
-        f"falls {share(decline)} a year" if decline else "is taken never to fall (--rent-decline)"
+        f"falls {share(decline)} a year" if decline else "is assumed never to fall (--rent-decline)"
     )
     hours = f"is billed only for the hours used, so owning wins {wins}."
     if row[Terms.bills_all_hours]:

@@ -128,7 +128,7 @@ def _conditions(best: Row, conditions: Rows) -> Iterator[str]:
         )
     if other := that_matters(conditions, BATCH):
         yield (
-            f"This hangs on {default_batch_words(best)}. At --global-batch "
+            f"This depends on {default_batch_words(best)}. At --global-batch "
             f"{other[Condition.global_batch]:.0f} the best for a job of this size is: "
             f"{then(other)}. Give your own batch."
         )
@@ -175,7 +175,7 @@ def _heading(plans: Rows) -> str:
     tokens = f", {run_tokens(row)} tokens" if row.has(Goal.tokens) else ""
     return (
         f"{row[MODEL] or 'Your model'} on {size}{tokens}, in {row[Training.precision]}. A slice is "
-        "the nodes that the job asks for in one rack (--segment); 1 asks for none."
+        "the nodes that the job takes from each rack (--segment); 1 means no segment."
     )
 
 
@@ -191,7 +191,7 @@ def _table(rows: Rows) -> list[Block]:
         Field(_LAYOUT, "layout"),
         Field(StepTime.tokens_per_s_per_gpu, "tokens/s\na GPU", count),
         Field(Cost.usable_fraction, "usable\nshare", percent),
-        Field(Goodput.goodput, "good-\nput", percent),
+        Field(Goodput.goodput, "goodput", percent),
     ]
     return table(rows.set({_LAYOUT: layouts}), OPTIONS, fields)
 
@@ -242,14 +242,19 @@ def _savings(row: Row) -> str:
 
 def _sensitivity(plans: Rows, inputs: Rows) -> list[Block]:
     cells = [_sensitivity_cells(inputs.row(at)) for at in range(inputs.size)]
-    verdict = f"How firm: {cells[0][0]} moves the cost of a token most, then {cells[1][0]}."
+    verdict = f"Sensitivity: {cells[0][0]} moves the cost of a token most, then {cells[1][0]}."
     plans = plans.take(~(plans[Comparison.premium_vs_best] < 0))
     if plans.size > 1:
         margin = plans.row(1)[Comparison.premium_vs_best]
         gap = f"is {percent(margin)} dearer" if margin >= TIE else "is a tie"
         gap = "has no price" if np.isnan(margin) else gap
         verdict += f" The runner-up, {rival_name(plans.row(1), plans.row())}, {gap}."
-    return [verdict, Grid(("", "likely range", "a token", "the winner changes"), cells, (0, 1, 3))]
+    return [
+        verdict,
+        Grid(
+            ("input", "likely range", "a token's cost", "the best plan changes"), cells, (0, 1, 3)
+        ),
+    ]
 
 
 def _sensitivity_cells(row: Row) -> tuple[str, ...]:

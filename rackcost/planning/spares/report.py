@@ -32,7 +32,7 @@ from rackcost.reliability.spares.columns import (
 _MOST_SLICES = 8
 _LARGEST_GAIN = 99.0  # beyond it whole racks hardly work at all, and the ratio says nothing
 _SLICE_MEANING = "A slice is the nodes that a job needs in one rack."
-_VERDICTS = (" ", "cuts groups", "<- use")
+_VERDICTS = (" ", "splits groups", "<- use")
 
 
 class _Cells(Columns):
@@ -48,14 +48,14 @@ _SLICE, _SPARES = Field(Fleet.slice, "slice\nnodes"), Field(Capacity.spares, "sp
 _USABLE = Field(Capacity.usable_fraction, "usable\nshare", percent)
 _NODES = Field(Capacity.usable_nodes, "usable\nnodes", lambda value: number(value, 3))
 _GAIN = Field(Capacity.gain_vs_full_rack, "vs whole\nracks", _gain)
-_SHORT = Field(Capacity.p_out_of_spares, "time a\nslice short", chance)
+_SHORT = Field(Capacity.p_out_of_spares, "time out\nof spares", chance)
 _IDLE = Field(Capacity.idle_usd_per_day, "idle\na day", usd)
 _VERDICT = Field(_Cells.verdict, "")
 _TO_BUY = Field(Capacity.racks_needed, "racks\nto buy", count)
-_IN_WAVES = Field(Advised.racks_needed_in_waves, "or, in\nwaves", count)
+_IN_WAVES = Field(Advised.racks_needed_in_waves, "or with\nwaves", count)
 _BOUGHT = Field(Capacity.needed_usd_per_day, "their cost\na day", usd)
 _SHORTFALLS = Field(Capacity.shortfalls_per_year, "shortfalls\na year", sentences.times)
-_FIELD_RANGE = Field(_Cells.field_range, "across\nfield MTBFs")
+_FIELD_RANGE = Field(_Cells.field_range, "at best to\nworst MTBF")
 _BREAK_EVEN = Field(Capacity.break_even_repair_days, "break-even\nrepair days", number)
 
 
@@ -116,7 +116,7 @@ def _rack_heading(rows: Rows) -> str:
     return (
         f"{racks} of {row[Hardware.system]} ({count(row[Hardware.nodes_per_domain])} nodes, "
         f"{count(gpus)} GPUs a rack){need}.\n{_SLICE_MEANING} The nodes left over stand by as "
-        "spares; when they run out, the rack is a slice short until a repair."
+        "spares; when they run out, the rack loses a slice until a repair."
     )
 
 
@@ -140,8 +140,7 @@ def _slice_fields(rows: Rows) -> list[Field]:
 def _pool_fields(rows: Rows) -> list[Field]:
     working = Field(Sizing.working_nodes, "working\nnodes", count)
     if rows.blank(Fleet.need_gpus).all():
-        short = _SHORT._replace(header="time out\nof spares")
-        return [Field(Fleet.racks, "nodes", count), working, _SPARES, _USABLE, short, _IDLE]
+        return [Field(Fleet.racks, "nodes", count), working, _SPARES, _USABLE, _SHORT, _IDLE]
     to_buy = _TO_BUY._replace(header="nodes\nto buy")
     return [working, to_buy, _IN_WAVES, _FIELD_RANGE, _BOUGHT, _SHORTFALLS]
 

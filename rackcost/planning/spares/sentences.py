@@ -48,12 +48,12 @@ def for_racks(rows: Rows, alternatives: Rows) -> list[Block]:
     points += [_against_whole_racks(row, others) * is_best, _running_out(row), _idle(row)]
     verdict = _buy(row) if needs else f"{'Use' if is_best else 'In'} {_capacity(row, others)}"
     if is_best:
-        verdict += _price_of_the_larger_slice(row, others)
+        points.insert(0, _price_of_the_larger_slice(row, others))
     else:
         racks = f" and {counted(best[Capacity.racks_needed], 'rack')} to buy" if needs else ""
         usable = percent(best[Capacity.usable_fraction])
         verdict += f" Recommended instead: {_cut(best)}, for {usable} usable{racks}."
-    return [f"{verdict}\n{_why(best)}", _bullets(points)]
+    return [verdict, _bullets([_why(best), *points])]
 
 
 def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
@@ -79,8 +79,8 @@ def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
 def for_several(rows: Rows) -> str:
     sizes = listing(map(count, sorted(set(rows[Sizing.recommended_slice].tolist()))), "or")
     if rows.blank(Assumed.assumed_group_gpus).all():
-        return f"Use slices of {sizes} nodes: the fewest dollars a useful token, as in `plan`."
-    groups = "the job's groups"
+        return f"Use slices of {sizes} nodes: that makes a useful token cheapest, as in `plan`."
+    groups = "its groups of GPUs"
     if is_common(rows, Assumed.assumed_group_gpus):
         groups = f"groups of {counted(rows[Assumed.assumed_group_gpus][0], 'GPU')}"
     return f"Use slices of {sizes} nodes. {_assumption(groups)}"
@@ -88,8 +88,9 @@ def for_several(rows: Rows) -> str:
 
 def _assumption(groups: str) -> str:
     return (
-        f"Assumed, without --model: a slice must hold {groups} whole (--group-gpus), and any that "
-        f"does runs at full speed. Within {share(NEAR_BEST)} of cost, the larger is the safer."
+        f"Without --model, the job is assumed to need {groups} on one NVLink domain "
+        f"(--group-gpus), and then to run at full speed. Of two slices within {share(NEAR_BEST)} "
+        "in cost, the larger is chosen, since it cannot be slower."
     )
 
 
@@ -134,7 +135,7 @@ def _buy(row: Row) -> str:
     priced = f" ({usd(cost)} a day)" if cost >= 0 else ""
     return (
         f"Buy {counted(row[Capacity.racks_needed], 'rack')}{priced} and use {_cut(row)}. "
-        f"They fall short of {counted(row[Sizing.slices_needed], 'slice')} "
+        f"You will drop below the {counted(row[Sizing.slices_needed], 'slice')} that you need "
         f"{_how_often(row)}.{_waves(row, 'rack')}"
     )
 
@@ -145,9 +146,9 @@ def _price_of_the_larger_slice(row: Row, others: dict[str, Row]) -> str:
         return ""
     cost = row[Capacity.needed_usd_per_day] - fewest[Capacity.needed_usd_per_day]
     return (
-        f" The larger slice takes {counted(more, 'rack')}{f' ({usd(cost)} a day)' * (cost > 0)} "
-        f"more than slices of {count(fewest[Fleet.slice])}, and repays that if it is "
-        f"{percent(more / fewest[Capacity.racks_needed])} faster."
+        f"Slices of {count(fewest[Fleet.slice])} would save {counted(more, 'rack')}"
+        f"{f' ({usd(cost)} a day)' * (cost > 0)}, but only pay if the job runs less than "
+        f"{percent(more / row[Capacity.racks_needed])} slower on them."
     )
 
 
@@ -209,9 +210,9 @@ def _why(row: Row) -> str:
     size = GPUS if isinstance(row[GPUS], float) and row[GPUS] > 0 else Fleet.need_gpus
     where = f"{count(row[size])} GPUs" if row.has(size) else "these racks"
     return (
-        f"For {row[MODEL]} on {where} that is the cheapest useful token"
+        f"For {row[MODEL]} on {where} that slice gives the cheapest useful token"
         + f", {usd(price)} a billion" * (price > 0)
-        + ", at the default batch and precision. `rackcost plan` gives the layout, and takes yours."
+        + ", at the default batch and precision. `rackcost plan` has the layout and more options."
     )
 
 
@@ -230,8 +231,8 @@ def _running_out(row: Row) -> str:
     if not (row[Capacity.p_out_of_spares] and row[Capacity.spares]):
         return ""
     return (
-        f"A rack is a slice short {chance(row[Capacity.p_out_of_spares])} of the time; a healthy "
-        f"one runs out of spares after {days(row[Capacity.days_to_out_of_spares])} on average. "
+        f"A rack is out of spares {chance(row[Capacity.p_out_of_spares])} of the time; a healthy "
+        f"one gets there after {days(row[Capacity.days_to_out_of_spares])} on average. "
         "The job is interrupted just as often with spares, but can restart before the node is "
         "fixed."
     )

@@ -24,9 +24,9 @@ _FIELDS = (
     Field(Goodput.best_interval_s, "best\ninterval", duration),
     Field(Goodput.goodput, "goodput", chance),
     Field(Losses.lost_usd_per_day, "lost\na day", usd),
-    Field(Losses.checkpoint_share, "saving", percent),
-    Field(Losses.rework_share, "redoing", percent),
-    Field(Losses.restart_share, "restart", percent),
+    Field(Losses.checkpoint_share, "time in\nsaves", percent),
+    Field(Losses.rework_share, "in work\nredone", percent),
+    Field(Losses.restart_share, "in\nrestarts", percent),
 )
 
 
@@ -35,7 +35,7 @@ def report(result: Result[None]) -> list[Block]:
     ran = rows.ok()
     page = table(rows, OPTIONS, _FIELDS)
     if ran.size == 1:
-        page += [_conclusion(ran.row()), _recoveries(ran.row(), result.table(Recovery))]
+        page = [_conclusion(ran.row()), *page, _recoveries(ran.row(), result.table(Recovery))]
     else:
         lowest, highest = (chance(float(end(ran[Goodput.goodput]))) for end in (np.min, np.max))
         at = "the best interval" if ran.blank(Saves.interval_s).all() else "each row's interval"

@@ -21,8 +21,8 @@ class Size(Columns):
 
 class Failures(Columns):
     days_between_failures = Column("number", "Mean days between failures of any node, soft or not.")
-    days_between_failures_low = Column("number", "The same at the worst MTBF in the field.")
-    days_between_failures_high = Column("number", "The same at the best MTBF in the field.")
+    days_between_failures_low = Column("number", "The same at the worst reported MTBF.")
+    days_between_failures_high = Column("number", "The same at the best reported MTBF.")
     p_failure = Column("share", "Chance of at least one failure within the window.")
     expected_failures = Column("number", "Mean failures within the window.")
 

@@ -27,7 +27,7 @@ def report(result: Result[None]) -> list[Block]:
     if not ran.blank(Soft.soft_mtbf_days).all():
         fields.append(Field(Repairs.days_between_repairs, "a repair\nevery", days))
     facts = [*failure_facts(ran, repairs=False), "nodes fail independently, at a constant rate"]
-    return [*table(rows, OPTIONS, fields), _conclusion(ran), assumed(facts)]
+    return [_conclusion(ran), *table(rows, OPTIONS, fields), assumed(facts)]
 
 
 def _conclusion(rows: Rows) -> str:

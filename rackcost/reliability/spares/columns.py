@@ -49,7 +49,8 @@ class Spares(Columns):
     )
     availability = Option(
         "share",
-        "Share of the time in which --need-gpus must be there, or a pool must have a spare.",
+        "Share of the time in which --need-gpus must be there, or a pool must have a spare. In "
+        "cost and plan it counts only if given, for a job's own pool on an HGX system.",
         default=0.99,
         low=0.01,
         high=0.999999,
@@ -69,7 +70,9 @@ class Capacity(Columns):
     gain_vs_full_rack = Column("share", "More usable nodes than whole-rack jobs have.")
     gain_with_backfill = Column("share", "The same, counting backfilled nodes on both sides.")
     break_even_repair_days = Column("number", "Whole racks win with repairs shorter than this.")
-    p_out_of_spares = Column("share", "Share of the time that a rack is short of a slice.")
+    p_out_of_spares = Column(
+        "share", "Share of the time that a rack has more nodes down than spares."
+    )
     days_to_out_of_spares = Column("number", "Mean days until then, from a healthy rack.")
     p_no_slice = Column("share", "Share of the time that a rack has no whole slice at all.")
     days_to_no_slice = Column("number", "Mean days until then, from a healthy rack.")
@@ -77,8 +80,8 @@ class Capacity(Columns):
     backfill_usd_per_day = Column("usd", "What preemptible work wins back of that.")
     down_usd_per_day = Column("usd", "Nodes that are broken.")
     racks_needed = Column("count", "Racks that hold need_gpus in whole slices, often enough.")
-    racks_needed_low = Column("count", "The same at the field's best MTBF, 1,000 days a 4 GPUs.")
-    racks_needed_high = Column("count", "The same at the field's worst MTBF, 100 days a 4 GPUs.")
+    racks_needed_low = Column("count", "The same at the best reported MTBF: 1,000 days for 4 GPUs.")
+    racks_needed_high = Column("count", "The same at the worst reported MTBF: 100 days for 4 GPUs.")
     needed_usd_per_day = Column("usd", "The cost of racks_needed.")
     shortfalls_per_year = Column("number", "Times a year that racks_needed drop below the need.")
     holds_groups = Column("switch", "Whether the slice holds whole groups of group_gpus.")
@@ -101,7 +104,7 @@ class Advised(Columns, release=2):
 
 class Alternatives(Columns):
     case = CASE
-    alternative = Column("text", "What sets this choice apart.")
+    alternative = Column("text", "recommended, fewest racks, whole racks, or failures in waves.")
     slice = Column("count", "Nodes that a job needs in one rack.")
     group_gpus = Column("count", "GPUs of the job's largest group that must stay on NVLink.")
     spares = Capacity.spares

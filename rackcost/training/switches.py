@@ -11,27 +11,27 @@ from rackcost.formulas import layout as grid
 from rackcost.formulas.arrays import Floats, unrepeated
 from rackcost.inputs.columns import Values
 from rackcost.inputs.options import Option
-from rackcost.training.columns import Habits, Training
+from rackcost.training.columns import Switches, Training
 
 
-def with_habits(rows: Rows) -> Rows:
+def with_switches(rows: Rows) -> Rows:
     """Fill each from the stack's field of that name. A fed-back sheet follows an edited stack."""
 
-    def habit(option: Option) -> Values:
+    def of_the_stack(option: Option) -> Values:
         stacks = rows[Training.stack]
         each = stacks.numbers if option.is_numeric else stacks.map
         return each(lambda name: getattr(rows.catalog.stack(name), option.name))
 
-    rows = forget_filled(rows, *Habits)
-    return fill_and_list(rows, {option: habit(option) for option in Habits})
+    rows = forget_filled(rows, *Switches)
+    return fill_and_list(rows, {option: of_the_stack(option) for option in Switches})
 
 
 def ep_overlap_of(rows: Rows) -> Floats:
     """As given; or the stack's default, which holds only on layouts that allow it."""
     usual = rows[Training.stack].numbers(lambda name: rows.catalog.stack(name).ep_overlap)
     usual = unrepeated(usual) * (unrepeated(shape_of(rows).experts) > 0) * grid.WHERE_ALLOWED
-    is_given = rows.given(Habits.ep_overlap)
-    return np.where(is_given, rows[Habits.ep_overlap], usual) if is_given.any() else usual
+    is_given = rows.given(Switches.ep_overlap)
+    return np.where(is_given, rows[Switches.ep_overlap], usual) if is_given.any() else usual
 
 
 def with_ep_overlap(rows: Rows, job: grid.Job, layout: grid.Layout) -> Rows:
@@ -46,5 +46,5 @@ def with_ep_overlap(rows: Rows, job: grid.Job, layout: grid.Layout) -> Rows:
     )
     if not np.any(turned_off := ruled_out & (job.ep_overlap == grid.WHERE_ALLOWED)):
         return rows
-    is_on = np.where(turned_off, 0.0, rows[Habits.ep_overlap])
-    return fill_and_list(forget_filled(rows, Habits.ep_overlap), {Habits.ep_overlap: is_on})
+    is_on = np.where(turned_off, 0.0, rows[Switches.ep_overlap])
+    return fill_and_list(forget_filled(rows, Switches.ep_overlap), {Switches.ep_overlap: is_on})

@@ -5,23 +5,23 @@ import pytest
 import rackcost
 
 JOB = {"model": "llama3-8b", "system": "dgx-h100", "gpus": 16, "placement": "packed"}
-HABITS = ["sequence_parallel", "flash_attention", "grad_precision"]
+SWITCHES = ["sequence_parallel", "flash_attention", "grad_precision"]
 
 
-def test_each_defaults_to_its_stacks_habit():
+def test_each_defaults_to_that_of_its_stack():
     found = rackcost.step_time(**JOB, stack=["megatron-22", "megatron-25"])
-    assert found[HABITS].values.tolist() == [[False, False, "bf16"], [True, True, "fp32"]]
+    assert found[SWITCHES].values.tolist() == [[False, False, "bf16"], [True, True, "fp32"]]
 
 
 @pytest.mark.parametrize("command", [rackcost.step_time, rackcost.cost])
-def test_a_habit_follows_an_edited_stack_unless_it_was_given(command):
+def test_a_switch_follows_an_edited_stack_unless_it_was_given(command):
     sheet = command(**JOB, flash_attention=True).assign(stack="megatron-22")
-    assert command(sheet)[HABITS].values.tolist() == [[False, True, "bf16"]]
+    assert command(sheet)[SWITCHES].values.tolist() == [[False, True, "bf16"]]
 
 
-def test_an_edited_habit_is_kept():
+def test_an_edited_switch_is_kept():
     sheet = rackcost.step_time(**JOB).assign(grad_precision="bf16", sequence_parallel=False)
-    assert rackcost.step_time(sheet)[HABITS].values.tolist() == [[False, True, "bf16"]]
+    assert rackcost.step_time(sheet)[SWITCHES].values.tolist() == [[False, True, "bf16"]]
 
 
 def test_shard_gpus_must_divide_the_copies_and_the_search_obeys():
