@@ -26,6 +26,7 @@ class Command(NamedTuple):
     example: str
     picture: str = ""
     advice_path: str = ""  # "module" or "module:NAME", under rackcost
+    more_examples: tuple[str, ...] = ()
     has_summary: bool = False  # its workbook opens with a sheet from its module ``summary``
 
     def module(self, name: str) -> Any:
@@ -83,6 +84,11 @@ _COMMANDS = (
         " --mtp 3 --min-tokens-per-s-per-user 25,60,125,200",
         "throughput against interactivity",
         advice_path="serving.advice",
+        more_examples=(
+            "rackcost serve --model glm-5 --precision fp8 --input-len 100k --output-len 600"
+            " --prefix-hit 90% --requests-per-s 300 --min-tokens-per-s-per-user 50"
+            " --max-ttft-p99-s 5",
+        ),
     ),
     Command(
         "collective",
@@ -108,6 +114,7 @@ _COMMANDS = (
         "rackcost spares --racks 128",
         "usable capacity against repair time for each slice",
         advice_path="planning.spares.advice",
+        more_examples=("rackcost spares --need-gpus 8192",),
     ),
     Command(
         "checkpoint",
@@ -126,6 +133,10 @@ _COMMANDS = (
         "rackcost cost --model deepseek-v3 --gpus 256 --placement in-order",
         "the dollar waterfall",
         advice_path="planning.cost.advice",
+        more_examples=(
+            "rackcost cost --model deepseek-v3 --gpus 128 --placement 18+14",
+            "rackcost cost --gpus 512 --packed-step-s 1.39 --placed-step-s 1.59",
+        ),
     ),
     Command(
         "plan",

@@ -32,8 +32,12 @@ def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
 
     names = list(dict.fromkeys(known))
     typed = name.lower()[:_LONGEST_QUOTE]
-    starts = [each for each in names if len(typed) > 2 and typed in each.lower()]
-    near = starts[:3] or get_close_matches(typed, names, n=1, cutoff=0.7)
+    word, family = typed.lstrip("-"), typed.partition("-")[0]
+    near = (
+        [each for each in names if len(word) > 2 and word in each.lower()][:3]
+        or get_close_matches(typed, names, n=1, cutoff=0.7)
+        or [each for each in names if family and each.startswith(f"{family}-")][:3]
+    )
     if near:
         return f"did you mean {listing(near, 'or')}?"
     if otherwise and (not names or len(names) > _MOST_NAMES_LISTED):

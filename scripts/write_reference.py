@@ -33,7 +33,8 @@ def options_table(options: list[Option]) -> list[str]:
 def section(command: Command, described: dict[str, str]) -> list[str]:
     """An option that an earlier command describes in the same words is only named."""
     calculator = command.calculator()
-    lines = [f"## {command.name}", "", command.summary, "", f"    {command.example}", ""]
+    examples = [f"    {line}" for line in (command.example, *command.more_examples)]
+    lines = [f"## {command.name}", "", command.summary, "", *examples, ""]
     lines += [f"`--plot FILE` draws {command.picture}.", ""] if command.picture else []
     borrowed: dict[str, list[Option]] = {}
     for option in calculator.options:

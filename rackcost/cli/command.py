@@ -26,6 +26,11 @@ _METAVARS = {
     "texts": "TEXT",
     "gb_s": "GB/S",
 }
+_OTHER_TOOLS_FLAGS = {
+    "--nodes": "--gpus",
+    "--batch-size": "--global-batch",
+    **dict.fromkeys(("--rps", "--qps", "--request-rate", "--users"), "--requests-per-s"),
+}
 _SWITCH_VALUE = "switch_value"  # typer refuses a value on a switch, so it comes in through this
 
 
@@ -85,12 +90,13 @@ def typer_command(command: Command, line: Sequence[str] | None = None) -> Any:
     parameters.append(_parameter(_SWITCH_VALUE, _hidden(_SWITCH_VALUE)))
     vars(call)["__signature__"] = Signature(parameters)
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    examples = command.example, *command.more_examples
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.command(
         command.name.rpartition(" ")[2],
         cls=Parser,
         help=command.summary,
-        epilog=_LISTS * calculator.takes_sheet + f"Example: {command.example}",
+        epilog=_LISTS * calculator.takes_sheet + "\n\n".join(f"Example: {e}" for e in examples),
         context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
     )(call)
     return typer.main.get_command(app)
@@ -180,4 +186,6 @@ def _unknown(command: Command, word: str, flags: list[str]) -> InputError:
         )
     flag = word.partition("=")[0]
     fix = suggest(flag, flags, f"`rackcost {command.name} --help` lists them")
+    if (ours := _OTHER_TOOLS_FLAGS.get(flag)) in flags:
+        fix = f"give {ours} instead"
     return InputError(f"{command.name} has no option {quote(flag)}: {fix}")

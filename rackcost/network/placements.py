@@ -82,6 +82,13 @@ def check_placement(rows: Rows, gpus: Column[Floats] = _GPUS) -> Rows:
         lambda label: sum(domain_nodes(label)) if "+" in label else None
     )
     nodes = np.ceil(rows[gpus] / rows[Hardware.gpus_per_node])
+    counts = [text for text in map(str, labels.values) if text.isdecimal()]
+    if len(counts) == len(labels.values) > 1 and Placement.placement.name in rows.context.typed:
+        rows.note(
+            f"--placement {','.join(counts)} is a list of cases. For one job that is split so, "
+            f"write {'+'.join(counts)}.",
+            nodes == sum(map(int, counts)),
+        )
     return rows.refuse(
         ~np.isnan(listed) & (listed != nodes),
         "--placement {placement} adds up to {listed} nodes, but {job} GPUs of {system} are "

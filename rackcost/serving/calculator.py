@@ -82,8 +82,8 @@ def _check_traffic(rows: Rows) -> Rows:
     )
     return rows.refuse(
         ~rows.blank(Traffic.concurrency) & ~(rows[Traffic.concurrency] >= rows[Choice.batch]),
-        "--concurrency {concurrency} counts the requests that decode and those that wait: give a "
-        "--batch of at most that",
+        "--concurrency {concurrency} counts the requests that decode and those that wait, in one "
+        "replica: give a --batch of at most that, or size a whole service with --requests-per-s",
     )
 
 

@@ -53,7 +53,7 @@ def for_racks(rows: Rows, alternatives: Rows) -> list[Block]:
         racks = f" and {counted(best[Capacity.racks_needed], 'rack')} to buy" if needs else ""
         usable = percent(best[Capacity.usable_fraction])
         verdict += f" Recommended instead: {_cut(best)}, for {usable} usable{racks}."
-    return [verdict, _bullets([_why(best), *points])]
+    return [verdict + _how_to_buy(row), _bullets([_why(best), *points])]
 
 
 def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
@@ -64,6 +64,7 @@ def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
     if not row.has(Fleet.need_gpus):
         pool = row[Capacity.spares]
         verdict = f"Hold back {count(pool)} as spares: jobs can count on {working} {often}."
+        verdict += _how_to_buy(row).replace("racks", "nodes")
         points = [_pool_in_waves(others), "--need-gpus sizes the pool on top of a job instead."]
     else:
         pool = others["recommended"][Alternatives.spares]
@@ -84,6 +85,15 @@ def for_several(rows: Rows) -> str:
     if is_common(rows, Assumed.assumed_group_gpus):
         groups = f"groups of {counted(rows[Assumed.assumed_group_gpus][0], 'GPU')}"
     return f"Use slices of {sizes} nodes. {_assumption(groups)}"
+
+
+def _how_to_buy(row: Row) -> str:
+    """--gpus describes a job, and is easily taken for the size of a purchase."""
+    gpus = row[GPUS] if isinstance(row[GPUS], float) else 0
+    paid_nodes = row[SpareTerms.paid_racks] * row[Hardware.nodes_per_domain]
+    if row.has(Fleet.need_gpus) or not gpus > paid_nodes * row[Hardware.gpus_per_node]:
+        return ""
+    return f" To count the racks to buy, give --need-gpus {gpus:.0f}."
 
 
 def _assumption(groups: str) -> str:

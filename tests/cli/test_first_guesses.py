@@ -1,0 +1,31 @@
+"""What a newcomer tries first leads to the command that answers the question."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("spares --mtbf 300", "--node-mtbf-days"),
+        ("cost --model deepseek-v3 --nodes 32", "give --gpus"),
+        ("serve --model glm-5 --rps 50", "give --requests-per-s"),
+        ("serve --model glm-5 --ttft 5", "--max-ttft-s"),
+        ("serve --model glm-5 --concurrency 2000", "--requests-per-s"),
+        ("serve --model qwen3-coder", "did you mean qwen3-"),
+    ],
+)
+def test_a_wrong_guess_names_the_right_one(refused, line, fix):
+    assert fix in refused(line)
+
+
+@pytest.mark.parametrize("system", ["gb200-nvl72", "dgx-h100"])
+def test_a_jobs_size_is_not_silently_taken_for_a_purchase(cli, system):
+    assert "give --need-gpus 8192" in cli(f"spares --system {system} --gpus 8192").words
+    assert "give --need-gpus" not in cli(f"spares --system {system} --need-gpus 8192").words
+
+
+@pytest.mark.parametrize("command", ["step-time", "cost"])
+def test_a_split_with_a_comma_gets_a_note(cli, command):
+    job = f"{command} --model llama3-8b --gpus 128 --placement"
+    assert "write 18+14" in cli(f"{job} 18,14").err
+    assert "write" not in cli(f"{job} 16,8").err
