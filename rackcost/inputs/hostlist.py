@@ -25,7 +25,7 @@ _TYPED_RANGE = re.compile(
     re.I,
 )
 _ADDRESS = re.compile(r"\d+([.-])\d+\1\d+\1\d+")  # 10.0.10.5 repeats its stem too
-_SHORT_RANGE = re.compile(r"(\D*|.*[^\W\d])(\d{1,18})-(?P<last>\d{1,18})(?P<ending>)")
+_SHORT_RANGE = re.compile(r"(\D*|.*[^\W\d])(\d{1,18})[-:](?P<last>\d{1,18})(?P<ending>)")
 
 _Run = tuple[range, int]  # numbers, and the digits to which they are padded
 

@@ -1,8 +1,6 @@
 """Configs with each kind of layer. Weights are as transformers 5.27 builds them on the meta device;
 caches and states are arithmetic on the same layers."""
 
-import json
-
 import pytest
 
 SIZES = {"num_hidden_layers": 12, "hidden_size": 1024, "num_attention_heads": 16}
@@ -152,25 +150,6 @@ PARAMS = {
 
 def config_of(model_type, **changes):
     return {"model_type": model_type} | SIZES | CONFIGS[model_type][0] | changes
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(config, name="config.json"):
-        (tmp_path / name).write_text(json.dumps(config))
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
-def shown(cli, write):
-    def shown(config):
-        outcome = cli(f"show models {write(config)} --csv")
-        assert outcome.code == 0, outcome.err
-        return outcome.rows[0] | {"notes": outcome.err}
-
-    return shown
 
 
 @pytest.mark.parametrize("model_type", CONFIGS)

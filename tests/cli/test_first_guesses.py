@@ -29,3 +29,8 @@ def test_a_split_with_a_comma_gets_a_note(cli, command):
     job = f"{command} --model llama3-8b --gpus 128 --placement"
     assert "write 18+14" in cli(f"{job} 18,14").err
     assert "write" not in cli(f"{job} 16,8").err
+
+
+def test_a_range_with_a_colon_is_not_read_as_one_node(refused, tmp_path):
+    (tmp_path / "a.csv").write_text("node,rack,state\ngb01:18,r1,idle\n")
+    assert "gb[01-18]" in refused(f"fragmentation --topology {tmp_path}/a.csv")
