@@ -183,8 +183,8 @@ def expert_exchange(
     >>> round(float(expert_exchange(job, *rest).waiting_s), 6)  # 6 ms x (1 - 0.5 x 2/3)
     0.004
     """
-    domains = transfers.dispatch_span(job, span).domains
-    slowdown = 1 + stack.ep_slowdown_per_doubling * np.log2(domains)
+    span = transfers.dispatch_span(job, span)
+    slowdown = 1 + stack.ep_slowdown_per_doubling * np.log2(span.domains)
     each_s = slowdown * transfers.ep_layer_s(job, layout, span, fabric)
     paired = np.maximum(1 - 1 / grid.micro_batches(job, layout), 0)
     cover_s = np.maximum(work.layer_s, work.launch_s)

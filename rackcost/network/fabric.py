@@ -10,7 +10,7 @@ from rackcost.catalog.records import System
 from rackcost.catalog.tables import Catalog
 from rackcost.engine.hardware import Hardware, of_system
 from rackcost.engine.rows import Rows
-from rackcost.formulas.arrays import BITS_PER_BYTE, GIGA, MICRO, Numbers
+from rackcost.formulas.arrays import BITS_PER_BYTE, GIGA, MICRO, Numbers, where
 from rackcost.formulas.collectives import Fabric
 from rackcost.inputs.columns import Column, Columns
 from rackcost.inputs.options import Option
@@ -50,7 +50,7 @@ def with_fabric(rows: Rows) -> Rows:
     """Set ``effective_nic_gbps``. Call it after ``with_system``."""
     own = of_system(rows, lambda system: system.nic_gbps)
     return rows.set(
-        {Nic.effective_nic_gbps: np.where(rows.blank(Nic.nic_gbps), own, rows[Nic.nic_gbps])}
+        {Nic.effective_nic_gbps: where(rows.blank(Nic.nic_gbps), own, rows[Nic.nic_gbps])}
     )
 
 
