@@ -68,19 +68,27 @@ def domain_nodes(label: str) -> list[int]:
     return [] if label in _NAMED or not label else [int(count) for count in label.split("+")]
 
 
+def split_nodes(label: str) -> int | None:
+    """The nodes that a split such as 18+14 adds up to."""
+    return sum(domain_nodes(label)) if "+" in label else None
+
+
 def check_placement(rows: Rows, gpus: Column[Floats] = _GPUS) -> Rows:
     """Refuse a placement that the system, or the job in column ``gpus``, cannot have."""
     labels = rows[Placement.placement]
-    largest = labels.numbers(lambda label: max(domain_nodes(label), default=1))
+    rows = rows.refuse(
+        (labels.numbers(split_nodes) == rows[gpus]) & (rows[Hardware.gpus_per_node] > 1),
+        "--placement {placement} adds up to the GPUs, but it counts nodes: divide each part by "
+        "{gpus_per_node}",
+    )
+    largest = rows[Placement.placement].numbers(lambda label: max(domain_nodes(label), default=1))
     rows = rows.refuse(
         largest > rows[Hardware.nodes_per_domain],
         "--placement {placement} puts {largest} nodes in one NVLink domain, but one of {system} "
         "holds {nodes_per_domain}: use at most that, or packed",
         largest=largest,
     )
-    listed = rows[Placement.placement].numbers(
-        lambda label: sum(domain_nodes(label)) if "+" in label else None
-    )
+    listed = rows[Placement.placement].numbers(split_nodes)
     nodes = np.ceil(rows[gpus] / rows[Hardware.gpus_per_node])
     counts = [text for text in map(str, labels.values) if text.isdecimal()]
     if len(counts) == len(labels.values) > 1 and Placement.placement.name in rows.context.typed:

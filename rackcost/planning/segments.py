@@ -1,11 +1,13 @@
 """The segment that a job should ask for, and what that saves: the advice of every command."""
 
+import math
+
 import numpy as np
 
 from rackcost.engine.distinct import distinct_values
 from rackcost.engine.rows import Rows, join
 from rackcost.formulas.arrays import Bools, Floats, Ints
-from rackcost.network.placements import PACKED, Placement
+from rackcost.network.placements import PACKED, Placement, domain_nodes
 from rackcost.planning import objective
 from rackcost.planning.columns import (
     NONE,
@@ -132,9 +134,10 @@ def _without_a_step(rows: Rows) -> Rows:
 
 
 def _holds_its_groups(rows: Rows) -> Bools:
-    """By the user's word: a segment or slice that holds them, or a placement of packed."""
+    """By the user's word: a segment, slice or split that holds them, or a placement of packed."""
     placement = rows[Placement.placement]
     is_segment = placement.numbers(str.isdigit) == 1
     asked = is_segment | (rows.given(Job.slice) & placement.isin("", PACKED))
-    holds = asked & (rows[Job.slice] % assumed_group_nodes(rows) == 0)
+    parts = placement.numbers(lambda text: math.gcd(*domain_nodes(text)) if "+" in text else None)
+    holds = np.where(asked, rows[Job.slice], parts) % assumed_group_nodes(rows) == 0
     return np.asarray(holds | (placement.isin(PACKED) & ~rows.given(Job.slice)))

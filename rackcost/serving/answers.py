@@ -78,8 +78,8 @@ def with_answers(rows: Rows) -> Rows:
     set_prices(rows, replica, point)
     set_working_set(rows, replica, point, loaded)
     rows.note(
-        "Not every row has the GPU memory that its --prefix-hit needs: see working_set_fits and "
-        "offload_gib.",
+        "--prefix-hit needs more cache than the GPUs hold. The column offload_gib has the host "
+        "memory that it takes.",
         rows[WorkingSet.working_set_fits] == 0,
     )
     if rows.context.explaining:

@@ -12,7 +12,7 @@ from rackcost.engine.rows import Rows
 from rackcost.formulas.arrays import or_else
 from rackcost.inputs.labels import Labels
 from rackcost.network.fabric import with_fabric
-from rackcost.network.placements import Placement, check_placement, domain_nodes
+from rackcost.network.placements import Placement, check_placement, split_nodes
 from rackcost.reliability.rates import with_repairs
 from rackcost.serving.answers import with_answers
 from rackcost.serving.choice import with_choices
@@ -111,12 +111,9 @@ def _check_pins(rows: Rows) -> Rows:
         "{attention_dp}): make the three agree",
         gpus=gpus,
     )
-    split_nodes = rows[Placement.placement].numbers(
-        lambda label: sum(domain_nodes(label)) if "+" in label else None
-    )
-    gpus = rows[Choice.tp] * rows[Choice.attention_dp]
-    rows[Internal.split_nodes] = split_nodes
-    rows[Internal.pinned_gpus] = or_else(gpus, split_nodes * rows[Hardware.gpus_per_node])
+    gpus = rows[Choice.tp] * rows[Choice.attention_dp]  # again, without the refused rows
+    rows[Internal.split_nodes] = nodes = rows[Placement.placement].numbers(split_nodes)
+    rows[Internal.pinned_gpus] = or_else(gpus, nodes * rows[Hardware.gpus_per_node])
     return check_placement(rows, Internal.pinned_gpus)
 
 

@@ -16,9 +16,11 @@ from rackcost.serving.columns import (
     Demand,
     Deployment,
     FirstToken,
+    Fleet,
     Latency,
     Memory,
     Range,
+    Serving,
     Target,
     Traffic,
     WorkingSet,
@@ -59,6 +61,22 @@ def first_token(row: Row, scope: str) -> str:
     return text
 
 
+def margin(row: Row) -> str:
+    if not row.has(Fleet.racks_needed):
+        return ""
+    alone = " One replica decodes, so a failure in it stops the service until it restarts."
+    return (
+        "The purchase is enough with the mean share of nodes down; `rackcost spares` sizes a "
+        "margin for bad days."
+    ) + alone * (row[Fleet.replicas_needed] == 1)
+
+
+def precision(rows: Rows) -> str:
+    if rows.given(Serving.precision).any() or not rows[Serving.precision].isin("bf16").all():
+        return ""
+    return "If you serve a quantised checkpoint, give --precision: it takes far fewer GPUs."
+
+
 def working_set(row: Row, scope: str) -> str:
     if not row.has(WorkingSet.working_set_fits):
         return ""
@@ -71,8 +89,11 @@ def working_set(row: Row, scope: str) -> str:
     else:
         text += (
             f"cannot fit in the {room} that the GPUs hold. Keep at least "
-            f"{size(row[WorkingSet.offload_gib] * GIB)} in host memory, or the hit rate collapses."
+            f"{size(row[WorkingSet.offload_gib] * GIB)} in host memory, over all nodes, or the hit "
+            "rate collapses."
         )
+    if pause_s := row[Traffic.pause_s]:
+        text += f" That is for a pause of {duration(pause_s)} between turns (--pause-s)."
     shared = " If prefill GPUs cannot fetch each other's prefixes, give --routing sticky."
     return text + shared * (row.has(Demand.requests_per_s) and row[Traffic.routing] != STICKY)
 

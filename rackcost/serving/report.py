@@ -29,6 +29,7 @@ from rackcost.serving.columns import (
     Choice,
     Cost,
     Demand,
+    Deployment,
     FirstToken,
     Fleet,
     Latency,
@@ -91,11 +92,12 @@ def report(result: Result[None]) -> list[Block]:
     is_asked = best.has(Demand.requests_per_s) or best.has(Target.max_ttft_s)
     return [
         " ".join(filter(None, [decision(ran, better_buys), cautions.misfits(ran)])),
-        _heading(ran),
+        f"{_heading(ran)} {cautions.precision(rows.ok())}".strip(),
         *tables,
         _legend(ran, has_all_in=bool(better_buys.size) or _has_all_in(tables)),
         " ".join(filter(None, [_reach(rows), throughput_lead(result, ran)])),
         *_better_buys(better_buys, lines, keys),
+        cautions.margin(best),
         cautions.first_token(best, scope) * (not is_frontier(rows) or is_asked),
         cautions.working_set(best, scope),
         cautions.placement(ran),
@@ -251,7 +253,7 @@ def _prices(rows: Rows, keys: list[Option]) -> list[Block]:
         Field(Prices.usd_per_million_uncached_tokens, "uncached\ninput", usd),
         *[Field(Prices.usd_per_million_cached_tokens, "cached\ninput", usd)] * has_hits,
         _GENERATED,
-        _ALL_IN._replace(header="or one price,\non output"),
+        _ALL_IN._replace(header="generated, if\ninput is free"),
     ]
     return ["The all-in bill as prices for a million tokens:", *table(rows, keys, fields)]
 
@@ -259,7 +261,8 @@ def _prices(rows: Rows, keys: list[Option]) -> list[Block]:
 def _deployment(rows: Rows, keys: list[Option]) -> list[Block]:
     has_pool = rows[Choice.mode].isin(DISAGGREGATED).any()
     wanted = [
-        (Field(Line.replica, "replica"), True),
+        (Field(Line.replica, "decode\nreplica"), True),
+        (Field(Deployment.replica_gpus, "GPUs\neach", count), True),
         (Field(Fleet.replicas_needed, "how\nmany", count), True),
         (Field(Choice.batch, "batch", count), True),
         (Field(Line.prefill, "prefill\nreplica"), has_pool),
@@ -269,7 +272,7 @@ def _deployment(rows: Rows, keys: list[Option]) -> list[Block]:
         (Field(Tax.throughput_loss, "loss", _whole_percent), (rows[Tax.throughput_loss] > 0).any()),
     ]
     fields = [*_leading_fields(rows), *(field for field, is_wanted in wanted if is_wanted)]
-    return ["How to run it:", *table(rows, keys, fields)]
+    return ["How to run it, with the rates of a full batch:", *table(rows, keys, fields)]
 
 
 def _reach(rows: Rows) -> str:

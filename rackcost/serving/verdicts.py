@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rackcost.engine.calculator import Result
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Row, Rows
 from rackcost.errors import listing
-from rackcost.formulas.arrays import Bools
+from rackcost.formulas.arrays import Bools, Floats
+from rackcost.inputs.columns import Column
 from rackcost.inputs.quantities import plain
 from rackcost.output.terminal import count, duration, number, percent, usd
 from rackcost.serving.columns import (
@@ -18,9 +21,11 @@ from rackcost.serving.columns import (
     Cost,
     Demand,
     Deployment,
+    FirstToken,
     Fleet,
     Latency,
     Memory,
+    Target,
     WorkingSet,
 )
 from rackcost.serving.groups import is_frontier
@@ -41,6 +46,8 @@ def decision(lines: Rows, better_buys: Rows) -> str:
         return f"{_purchase(best)} {_runner_up(able)}".strip()
     if rivals.size and (cheapest := _cheapest(rivals, lines.size)):
         return f"{cheapest} {_price(best)} {_runner_up(able)}".strip() if is_one_case else cheapest
+    if not able.blank(Fleet.racks_needed).any() and not able.blank(ALL_IN).any():
+        return _purchases(able)
     which = "At the lowest price, a" if lines.size > 1 else "A"
     if better_buys.size and better_buys[ALL_IN].min() < best[ALL_IN]:
         which, best = "At the lowest all-in price, a", leading_line(better_buys)
@@ -58,9 +65,24 @@ def _purchase(row: Row) -> str:
     power = f" and {count(row[Fleet.power_kw])} kW" * row.has(Fleet.power_kw)
     dollars = f", for {usd(row[Fleet.total_usd_per_day])} a day" * row.has(ALL_IN)
     offload = " Its prefix cache needs host memory too." * (row[WorkingSet.working_set_fits] == 0)
+    if (miss_s := row[FirstToken.ttft_miss_s]) > row[Target.max_ttft_p99_s]:
+        offload += (
+            f" A request that misses the cache waits {duration(miss_s)}, so the 99th percentile "
+            "holds only while under 1% do."
+        )
     return (
         f"Buy {count(racks)} {unit}{'s' * (racks > 1)} of {row[Hardware.system]}: "
         f"{count(row[Fleet.gpus_needed])} GPUs{power}{dollars}.{offload}"
+    )
+
+
+def _purchases(lines: Rows) -> str:
+    def span(column: Column[Floats], show: Callable[[float], str]) -> str:
+        return " to ".join(dict.fromkeys(map(show, (lines[column].min(), lines[column].max()))))
+
+    return (
+        f"These cases take {span(Fleet.gpus_needed, count)} GPUs, for "
+        f"{span(Fleet.total_usd_per_day, usd)} a day."
     )
 
 

@@ -66,7 +66,7 @@ def _net_saving(row: Row) -> str:
     is_as_now = row.has(now) and usd(row[now]) == usd(idle)
     after = [f"{usd(idle)} of idle spares"] * (idle > 0 and not is_as_now)
     after += [f"a loss of {percent(left)} in speed"] * (left >= NEGLIGIBLE_LOSS)
-    net = f", after allowing for {' and '.join(after)}" * bool(after)
+    net = f" on the same work, after allowing for {' and '.join(after)}" * bool(after)
     return saves + net
 
 

@@ -34,7 +34,8 @@ CEILINGS = {
     "throughput": (0.18, 0.48),
 }
 HEADLINES = ["dense step", "MoE step", "first-ranked layout", "peak memory", "256 MiB and up"]
-HEADLINES += ["time per output token", "typical first token"]
+HEADLINES += ["time per output token", "time per token, new layers and long prompts"]
+HEADLINES += ["typical first token"]
 
 
 @pytest.fixture(scope="module")

@@ -34,3 +34,22 @@ def test_a_split_with_a_comma_gets_a_note(cli, command):
 def test_a_range_with_a_colon_is_not_read_as_one_node(refused, tmp_path):
     (tmp_path / "a.csv").write_text("node,rack,state\ngb01:18,r1,idle\n")
     assert "gb[01-18]" in refused(f"fragmentation --topology {tmp_path}/a.csv")
+
+
+def test_a_split_in_gpus_is_named_as_that(refused):
+    assert "divide each part by 4" in refused("cost --model llama3-8b --gpus 128 --placement 72+56")
+
+
+@pytest.mark.parametrize("model", ["", "--model deepseek-v3"])
+def test_a_need_that_divides_badly_is_set_against_a_rounder_one(cli, model):
+    size = 5120 if model else 5024
+    rows = cli(f"spares --need-gpus {size} {model} --csv").rows
+    (best,) = (row for row in rows if row["recommended"] == "true")
+    rounder = f"For {size:,} GPUs, buy {best['racks_needed']} racks"
+    assert rounder in cli(f"spares --need-gpus 5000 {model}").words
+
+
+def test_plan_says_when_a_size_rules_out_large_segments(cli):
+    job = "plan --model llama3-8b --csv --gpus"
+    assert "try a multiple of 64" in cli(f"{job} 500").err
+    assert "try a multiple of 64" not in cli(f"{job} 512").err

@@ -133,3 +133,15 @@ def test_a_given_availability_buys_a_job_on_single_nodes_its_own_pool(cli, tmp_p
     (tmp_path / "a.csv").write_text(shared.out)
     for (row,) in (shared.rows, cli(f"cost --from {tmp_path}/a.csv --csv").rows):
         assert float(row["total_usd_per_day"]) == pytest.approx(1024 * 24 / 0.98)
+
+
+@pytest.mark.parametrize(("split", "packed"), [("16+16", True), ("18+14", False), ("8+8+16", True)])
+def test_a_split_that_keeps_groups_whole_is_not_blamed_for_a_slow_step(split, packed):
+    (row,) = rackcost.cost(gpus=128, placement=split, packed_step_s=4, placed_step_s=5).itertuples()
+    assert (row.already_packed, row.advice_saves_usd_per_day == 0) == (packed, packed)
+
+
+def test_a_layout_that_was_not_given_is_shown(cli):
+    job = "cost --model llama3-70b --gpus 64 --placement scattered"
+    assert "Assumed layout" in cli(job).words
+    assert "Assumed layout" not in cli(f"{job} --tp 4 --cp 1 --pp 4 --vpp 5 --micro-batch 1").words

@@ -172,3 +172,17 @@ def test_the_conclusion_is_about_the_slice_that_was_asked_for(cli):
     own = cli("spares --need-gpus 8192 --slice 18 --csv").rows[0]["racks_needed"]
     assert f"Buy {own} racks" in page
     assert "Recommended instead: slices of 16 nodes" in page
+
+
+def test_the_racks_named_for_waves_are_those_that_the_flag_gives(cli):
+    rows = cli("spares --need-gpus 8192 --correlation 0.0124 --csv").rows
+    (best,) = (row for row in rows if row["recommended"] == "true")
+    advice = f"buy {best['racks_needed']} racks and use slices of {best['slice']}:"
+    assert advice in cli("spares --need-gpus 8192").words
+
+
+def test_of_the_slices_asked_for_the_page_leads_with_the_cheapest_token(cli):
+    line = "spares --need-gpus 768 --model llama3-70b --slice 4,6,8,16"
+    rows = cli(f"{line} --csv").rows
+    best = min(rows, key=lambda row: float(row["usd_per_billion_tokens"]))
+    assert f"use slices of {best['slice']} nodes" in cli(line).words.split(". ")[0]

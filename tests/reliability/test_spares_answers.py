@@ -160,7 +160,7 @@ def test_the_count_in_waves_is_that_at_the_traces_correlation_and_needs_a_need()
 
 def test_the_alternatives_weigh_slices_that_were_not_asked_for():
     table = rackcost.spares(need_gpus=288, slice=[3, 5], repair_days=[10, 9], table="alternatives")
-    assert table.case.tolist() == ["repair days 10"] * 3 + ["repair days 9"] * 3
+    assert table.case.tolist() == ["repair days 10"] * 4 + ["repair days 9"] * 4
     first = table[:3].set_index("alternative")
     assert first.slice.to_dict() == {"recommended": 8, "fewest racks": 8, "whole racks": 18}
     assert first.usable_fraction.tolist() == pytest.approx([usable(s, 0.02) for s in first.slice])

@@ -245,3 +245,21 @@ def test_a_quantised_checkpoint_is_served_in_its_own_format(tmp_path):
     row = serve(model=str(tmp_path / "config.json"), tp=2, batch=1)
     assert row["precision"] == "fp8"
     assert row["memory_gib"] == approx(33.88, rel=0.01)  # the weights in vLLM's log
+
+
+def test_the_verdict_says_when_a_cache_miss_would_break_the_target(cli):
+    line = (
+        "serve --model kimi-k2 --precision fp8 --input-len 60k --output-len 800 --prefix-hit 95% "
+        "--requests-per-s 40 --min-tokens-per-s-per-user 40 --placement packed --max-ttft-p99-s"
+    )
+    for target_s in (4, 30):
+        (row,) = cli(f"{line} {target_s} --csv").rows
+        verdict = " ".join(cli(f"{line} {target_s}").out.split("\n\n")[0].split())
+        assert ("misses the cache" in verdict) == (float(row["ttft_miss_s"]) > target_s)
+        assert ("misses the cache" in verdict) == (target_s == 4)
+
+
+def test_a_sweep_of_demands_leads_with_what_its_rows_buy(cli):
+    line = "serve --model llama3-70b --min-tokens-per-s-per-user 40 --requests-per-s 100,2000"
+    few, many = (int(row["gpus_needed"]) for row in cli(f"{line} --placement packed --csv").rows)
+    assert cli(line).words.startswith(f"These cases take {few:,} to {many:,} GPUs")

@@ -40,8 +40,9 @@ from rackcost.reliability.checkpoint.report import save_facts
 from rackcost.reliability.report import failure_facts, footer, is_common, rack_facts
 from rackcost.reliability.spares.columns import Spares, has_pool
 from rackcost.training.advice_report import advice_fields, batch_dependence, request, segment_advice
-from rackcost.training.columns import GPUS, Condition, StepTime
+from rackcost.training.columns import GPUS, Condition, Search, StepTime
 from rackcost.training.memory_report import memory_verdicts
+from rackcost.training.report import layout_words
 from rackcost.training.stack_report import assumed_recompute
 
 _MOST_SIDE_BY_SIDE = 4
@@ -69,7 +70,7 @@ def report(result: Result[None]) -> list[Block]:
         advice = _advice(row, conditions)
         if result.table(Remedy).row()[Remedy.remedy] == "resize_job":
             advice = f"{_too_large(row)} As for the segment, {advice[0].lower()}{advice[1:]}"
-        page: list[Block] = [advice, heading(row), _ledger(row), largest]
+        page: list[Block] = [advice, heading(row) + _layout(row), _ledger(row), largest]
         page += [_tax(row), *batch_dependence(row, conditions)]
     else:
         page = [*_several(rows), largest]
@@ -133,6 +134,18 @@ def heading(row: Row) -> str:
     if row[Job.fleet_gpus] > row[GPUS]:
         return f"{job}, scaled to a fleet of {count(row[Job.fleet_gpus])} GPUs."
     return f"{job}, alone on {own_racks(row)}." if row.has(Job.racks) else f"{job}."
+
+
+def _layout(row: Row) -> str:
+    """The tax depends on the layout, so one that the user did not give must be shown."""
+    if row[Cost.loss_source] != PREDICTED or not row.has(StepTime.dp):
+        return ""
+    if not set(row[Search.searched].split()) - {"recompute"}:
+        return ""
+    return (
+        f"\nAssumed layout, the fastest when {'so placed' if row[Search.retune] else 'packed'}: "
+        f"{layout_words(row)}. If yours differs, give --tp, --pp and --ep."
+    )
 
 
 def own_racks(row: Row) -> str:
@@ -238,7 +251,8 @@ def _remedy(row: Row, remedy: Row) -> str:
     resize = "`rackcost plan` sizes the job to the racks."
     match remedy[Remedy.remedy]:
         case "change_slice":
-            return f"Asking for {request(value)} is the best trade of speed against idle spares."
+            ask = "With this layout, asking" if row[Cost.loss_source] == PREDICTED else "Asking"
+            return f"{ask} for {request(value)} is the best trade of speed against idle spares."
         case "pack":
             return "Packing the job under the same leaf switches removes it."
         case "profile":

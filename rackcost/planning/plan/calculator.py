@@ -4,7 +4,7 @@ import numpy as np
 
 from rackcost.engine.calculator import Calculator
 from rackcost.engine.filled import forget_filled
-from rackcost.engine.hardware import Priced
+from rackcost.engine.hardware import Hardware, Priced
 from rackcost.engine.models import with_model
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError
@@ -24,10 +24,12 @@ from rackcost.planning.plan.limits import within_limits
 from rackcost.planning.plan.ranking import best_of_each_slice, ranked, with_savings
 from rackcost.planning.pricing import with_inputs, with_own_pool
 from rackcost.planning.racks import job_nodes, rack_gpus
+from rackcost.planning.requests import legal_slices
 from rackcost.training.columns import GPUS, Training
 from rackcost.training.setup import with_priced_precision
 
 _MOST_SCENARIOS = 2_000
+_LARGE_SLICE, _LARGE_JOB_NODES = 8, 80  # rounding such a job to such slices adds under a tenth
 
 
 def _compute(rows: Rows) -> Rows:
@@ -55,6 +57,7 @@ def _compute(rows: Rows) -> Rows:
         "--slice {slice} does not divide the nodes of --gpus {gpus}, so the scheduler would "
         "reject the job: use a divisor, or leave it out",
     )
+    _note_odd_sizes(rows)
     found = finalists(rows)
     plans = best_of_each_slice(found.take(found.blank(PlanTerms.baseline)))
     return ranked(within_limits(with_savings(plans, found), rows))
@@ -85,4 +88,16 @@ def _with_equal_clusters(rows: Rows) -> Rows:
 
 
 # Plans are ranked together, so they must all be in the first block.
+def _note_odd_sizes(rows: Rows) -> None:
+    row, size = legal_slices(rows)
+    has_large_slice = np.bincount(row, size >= _LARGE_SLICE, rows.size) > 0
+    rows.note(
+        f"No segment of {_LARGE_SLICE} nodes or more divides --gpus, so the fastest layouts are "
+        "ruled out. A size close to it may be much cheaper: try a multiple of 64 GPUs.",
+        ~has_large_slice
+        & (rows[Hardware.nodes_per_domain] >= _LARGE_SLICE)
+        & (job_nodes(rows) >= _LARGE_JOB_NODES),
+    )
+
+
 CALCULATOR = Calculator(OPTIONS, ANSWERS, _compute, block_rows=_MOST_SCENARIOS + 1)

@@ -4,8 +4,9 @@ import numpy as np
 
 from rackcost.engine.calculator import Advice, SecondTable
 from rackcost.engine.hardware import Hardware
+from rackcost.engine.models import MODEL
 from rackcost.engine.rows import Rows, join
-from rackcost.formulas.arrays import Floats, Numbers, or_else, take
+from rackcost.formulas.arrays import Bools, Floats, Numbers, or_else, take
 from rackcost.formulas.fleet import p_enough_slices, racks_needed
 from rackcost.inputs.columns import Column
 from rackcost.planning.columns import Assumed
@@ -26,6 +27,7 @@ from rackcost.reliability.spares.columns import (
 from rackcost.reliability.spares.racks import rack_of
 
 _LARGEST_POOL_IN_WAVES = 200_000  # nodes; a table of larger ones would take minutes
+_FEWEST_GROUPS_TO_ROUND = 10  # so that rounding adds under a tenth
 
 
 def _advise(rows: Rows) -> Rows:
@@ -82,7 +84,29 @@ def _for_racks(cases: Rows) -> Rows:
     )
     whole = slices.take(slices[Fleet.slice] == slices[Hardware.nodes_per_domain])
     fewest = _least(bought, bought[Capacity.racks_needed])
-    return _named({"recommended": best, "fewest racks": fewest, "whole racks": whole})
+    choices = {"recommended": best, "fewest racks": fewest, "whole racks": whole}
+    return _named(choices | _other_purchases(cases.copy().set({Fleet.racks: owned})))
+
+
+def _other_purchases(cases: Rows) -> dict[str, Rows]:
+    """The best slice if failures come in waves, and for a need that divides better."""
+    need, group = cases[Fleet.need_gpus], cases[Spares.group_gpus]
+    calm = ~np.isnan(need) & (cases[Rates.correlation] == 0)
+    odd = (need % group > 0) & (need >= _FEWEST_GROUPS_TO_ROUND * group)
+    odd &= ~cases.given(Spares.group_gpus)
+    # A model's layouts need more divisors than its groups do.
+    coarse = 2 ** np.floor(np.log2(need / _FEWEST_GROUPS_TO_ROUND))
+    step = np.where(cases.blank(MODEL), group, np.maximum(group, coarse))
+    changes: dict[str, tuple[Bools, dict[Column, Numbers]]] = {
+        "failures in waves": (calm, {Rates.correlation: FIELD_CORRELATION}),
+        "rounder size": (odd, {Fleet.need_gpus: (np.ceil(need / step) * step)[odd]}),
+    }
+    found = {
+        name: _changed(cases.take(where), {Fleet.slice: np.nan} | change)
+        for name, (where, change) in changes.items()
+        if where.any()
+    }
+    return {name: rows.take(rows.get(Capacity.recommended) == 1) for name, rows in found.items()}
 
 
 def _changed(cases: Rows, changes: dict[Column, Numbers]) -> Rows:

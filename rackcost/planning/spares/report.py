@@ -32,7 +32,7 @@ from rackcost.reliability.spares.columns import (
 _MOST_SLICES = 8
 _LARGEST_GAIN = 99.0  # beyond it whole racks hardly work at all, and the ratio says nothing
 _SLICE_MEANING = "A slice is the nodes that a job needs in one rack."
-_VERDICTS = (" ", "splits groups", "<- use")
+_VERDICTS = (" ", "splits a group", "<- use")
 
 
 class _Cells(Columns):
@@ -52,10 +52,10 @@ _SHORT = Field(Capacity.p_out_of_spares, "time out\nof spares", chance)
 _IDLE = Field(Capacity.idle_usd_per_day, "idle\na day", usd)
 _VERDICT = Field(_Cells.verdict, "")
 _TO_BUY = Field(Capacity.racks_needed, "racks\nto buy", count)
-_IN_WAVES = Field(Advised.racks_needed_in_waves, "or with\nwaves", count)
+_IN_WAVES = Field(Advised.racks_needed_in_waves, "to buy\nin waves", count)
 _BOUGHT = Field(Capacity.needed_usd_per_day, "their cost\na day", usd)
 _SHORTFALLS = Field(Capacity.shortfalls_per_year, "shortfalls\na year", sentences.times)
-_FIELD_RANGE = Field(_Cells.field_range, "at best to\nworst MTBF")
+_FIELD_RANGE = Field(_Cells.field_range, "to buy at best\nto worst MTBF")
 _BREAK_EVEN = Field(Capacity.break_even_repair_days, "break-even\nrepair days", number)
 
 
@@ -105,7 +105,8 @@ def _is_one_case(rows: Rows) -> bool:
 
 def _rack_heading(rows: Rows) -> str:
     row = rows.row()
-    racks = counted(row[Fleet.racks], "rack") if row.has(Fleet.racks) else "Racks"
+    is_owned = row.has(Fleet.racks) and not row.has(Fleet.need_gpus)
+    racks = counted(row[Fleet.racks], "rack") if is_owned else "Racks"
     gpus = row[Hardware.nodes_per_domain] * row[Hardware.gpus_per_node]
     need = (
         f", to keep {count(row[Fleet.need_gpus])} GPUs in whole slices "
@@ -134,7 +135,7 @@ def _slice_fields(rows: Rows) -> list[Field]:
         return [_SLICE, _SPARES, _USABLE, price_field(rows), *racks, _VERDICT]
     if rows.blank(Fleet.need_gpus).all():
         return [_SLICE, _SPARES, _NODES, _USABLE, _GAIN, _SHORT, _IDLE, _VERDICT]
-    return [_SLICE, _SPARES, _USABLE, _TO_BUY, _IN_WAVES, _BOUGHT, _SHORTFALLS, _VERDICT]
+    return [_SLICE, _SPARES, _USABLE, _TO_BUY, _BOUGHT, _SHORTFALLS, _IN_WAVES, _VERDICT]
 
 
 def _pool_fields(rows: Rows) -> list[Field]:
@@ -142,7 +143,7 @@ def _pool_fields(rows: Rows) -> list[Field]:
     if rows.blank(Fleet.need_gpus).all():
         return [Field(Fleet.racks, "nodes", count), working, _SPARES, _USABLE, _SHORT, _IDLE]
     to_buy = _TO_BUY._replace(header="nodes\nto buy")
-    return [working, to_buy, _IN_WAVES, _FIELD_RANGE, _BOUGHT, _SHORTFALLS]
+    return [working, to_buy, _BOUGHT, _SHORTFALLS, _IN_WAVES, _FIELD_RANGE]
 
 
 def _table(rows: Rows, fields: list[Field]) -> list[Block]:
@@ -172,7 +173,7 @@ def _several_cases(rows: Rows) -> list[Block]:
     if ran.blank(Fleet.need_gpus).all():
         fields = [_SLICE, _USABLE, _GAIN, *verdict, _IDLE, _SHORT, _BREAK_EVEN]
     else:
-        fields = [_SLICE, _USABLE, _TO_BUY, _IN_WAVES, *verdict, _FIELD_RANGE, _BOUGHT, _SHORTFALLS]
+        fields = [_SLICE, _USABLE, _TO_BUY, _BOUGHT, _IN_WAVES, *verdict, _FIELD_RANGE, _SHORTFALLS]
     heading = _SLICE_MEANING
     if not kept.all():
         heading += " Each case shows its recommended slice; --csv has them all."

@@ -40,20 +40,23 @@ def for_racks(rows: Rows, alternatives: Rows) -> list[Block]:
     if "recommended" not in others:
         return []
     is_best, best = bool(rows[Capacity.recommended].any()), others["recommended"]
-    row = rows.row(
-        int(np.argmax(rows[Capacity.recommended if is_best else Capacity.usable_fraction]))
-    )
+    prices = rows.get(Capacity.racks_needed), rows.get(Plan.gpu_hours_per_billion_tokens)
+    order = np.lexsort((-rows[Capacity.usable_fraction], *prices, -rows[Capacity.recommended]))
+    row = rows.row(int(order[0]))
     needs = row.has(Fleet.need_gpus)
-    points = [_owned(row, "rack"), _field_range(row, "racks")] if needs else []
+    points = [_field_range(row, "racks")] if needs else []
     points += [_against_whole_racks(row, others) * is_best, _running_out(row), _idle(row)]
-    verdict = _buy(row) if needs else f"{'Use' if is_best else 'In'} {_capacity(row, others)}"
+    verdict = (
+        _buy(row, others) if needs else f"{'Use' if is_best else 'In'} {_capacity(row, others)}"
+    )
     if is_best:
         points.insert(0, _price_of_the_larger_slice(row, others))
     else:
         racks = f" and {counted(best[Capacity.racks_needed], 'rack')} to buy" if needs else ""
         usable = percent(best[Capacity.usable_fraction])
-        verdict += f" Recommended instead: {_cut(best)}, for {usable} usable{racks}."
-    return [verdict + _how_to_buy(row), _bullets([_why(best), *points])]
+        verdict += f"\nRecommended instead: {_cut(best)}, for {usable} usable{racks}."
+    lines = [_owned(row, "rack") + verdict + _how_to_buy(row), _rounder_size(best, others)]
+    return ["\n".join(filter(None, lines)), _bullets([_why(best), *points])]
 
 
 def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
@@ -69,10 +72,10 @@ def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
     else:
         pool = others["recommended"][Alternatives.spares]
         verdict = (
-            f"Buy {counted(row[Capacity.racks_needed], 'node')}, {count(pool)} of them spare, to "
-            f"have {working} up {often}.{_waves(row, 'node')}"
+            f"{_owned(row, 'node')}Buy {counted(row[Capacity.racks_needed], 'node')}, "
+            f"{count(pool)} of them spare, to have {working} up {often}.{_waves(row, 'node')}"
         )
-        points = [_field_range(row, "nodes"), _owned(row, "node")]
+        points = [_field_range(row, "nodes")]
     short = f"The pool runs dry {_how_often(row)}."
     return [verdict, _bullets([short, _idle(row), *points])]
 
@@ -140,13 +143,31 @@ def _capacity(row: Row, others: dict[str, Row]) -> str:
     )
 
 
-def _buy(row: Row) -> str:
+def _buy(row: Row, others: dict[str, Row]) -> str:
     cost = row[Capacity.needed_usd_per_day]
     priced = f" ({usd(cost)} a day)" if cost >= 0 else ""
+    in_waves = others.get("failures in waves") if row[Capacity.recommended] else None
     return (
         f"Buy {counted(row[Capacity.racks_needed], 'rack')}{priced} and use {_cut(row)}. "
         f"You will drop below the {counted(row[Sizing.slices_needed], 'slice')} that you need "
-        f"{_how_often(row)}.{_waves(row, 'rack')}"
+        f"{_how_often(row)}.{_waves(row, 'rack', in_waves)}"
+    )
+
+
+def _rounder_size(best: Row, others: dict[str, Row]) -> str:
+    """A need such as 5,000 GPUs rules out the slices that real jobs use."""
+    if not (rounded := others.get("rounder size")) or rounded[Fleet.slice] == best[Fleet.slice]:
+        return ""
+    price = rounded[Plan.usd_per_billion_tokens]
+    against = (
+        f", for {usd(price)} a billion tokens against {usd(best[Plan.usd_per_billion_tokens])}"
+    )
+    return (
+        f"{count(best[Fleet.need_gpus])} GPUs do not divide into groups of "
+        f"{count(best[Spares.group_gpus])}, which rules out the usual slices. For "
+        f"{count(rounded[Fleet.need_gpus])} GPUs, buy "
+        f"{counted(rounded[Capacity.racks_needed], 'rack')} and use slices of "
+        f"{counted(rounded[Fleet.slice], 'node')}{against * (price > 0)}."
     )
 
 
@@ -162,19 +183,22 @@ def _price_of_the_larger_slice(row: Row, others: dict[str, Row]) -> str:
     )
 
 
-def _waves(row: Row, noun: str) -> str:
+def _waves(row: Row, noun: str, best: Row | None = None) -> str:
     """Goes with the headline: the one public trace shows independent failures to be hopeful."""
     if row[Rates.correlation]:
         return f" That allows for waves, at a correlation of {figure(row[Rates.correlation])}."
     needed = row[Advised.racks_needed_in_waves]
     waves = (
-        f" {_WAVES}, as in one real trace (--correlation {figure(row[Advised.wave_correlation])}),"
+        f"\n{_WAVES}, as in one real trace (--correlation {figure(row[Advised.wave_correlation])}),"
     )
     if needed <= row[Capacity.racks_needed]:
         return f"{waves} that is still enough."
+    buy = counted(needed, noun) if needed > 0 else "millions"
+    if best and best[Capacity.racks_needed] < needed:
+        racks = counted(best[Capacity.racks_needed], noun)
+        buy = f"{racks} and use slices of {count(best[Fleet.slice])}"
     return (
-        f"{waves} buy {counted(needed, noun) if needed > 0 else 'millions'}: "
-        f"{count(row[Capacity.racks_needed])} would be enough only "
+        f"{waves} buy {buy}: {count(row[Capacity.racks_needed])} would be enough only "
         f"{chance(row[Advised.availability_in_waves])} of the time."
     )
 
@@ -193,7 +217,7 @@ def _owned(row: Row, noun: str) -> str:
     if np.isnan(over):
         return ""
     verdict = f"{count(-over)} too few" if over < 0 else f"enough, with {count(over)} over"
-    return f"The {counted(row[Fleet.racks], noun)} of --racks: {verdict}."
+    return f"You have {counted(row[Fleet.racks], noun)}: that is {verdict}.\n"
 
 
 def _field_range(row: Row, noun: str) -> str:
@@ -205,7 +229,7 @@ def _field_range(row: Row, noun: str) -> str:
     takes = f"from {low} to {high} {noun}" if low != high else f"the same number of {noun}"
     return (
         f"Clusters report MTBFs from {best} down to {worst} days for such a node, which takes "
-        f"{takes}. `rackcost calibrate outages` measures yours."
+        f"{takes}. `rackcost calibrate outages` measures yours, and its waves."
     )
 
 
@@ -220,7 +244,8 @@ def _why(row: Row) -> str:
     size = GPUS if isinstance(row[GPUS], float) and row[GPUS] > 0 else Fleet.need_gpus
     where = f"{count(row[size])} GPUs" if row.has(size) else "these racks"
     return (
-        f"For {row[MODEL]} on {where} that slice gives the cheapest useful token"
+        f"For {row[MODEL]} on {where}, slices of {count(row[Fleet.slice])} give the cheapest "
+        "useful token"
         + f", {usd(price)} a billion" * (price > 0)
         + ", at the default batch and precision. `rackcost plan` has the layout and more options."
     )

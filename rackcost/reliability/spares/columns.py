@@ -104,7 +104,11 @@ class Advised(Columns, release=2):
 
 class Alternatives(Columns):
     case = CASE
-    alternative = Column("text", "recommended, fewest racks, whole racks, or failures in waves.")
+    alternative = Column(
+        "text",
+        "recommended, fewest racks, whole racks, failures in waves, or rounder size: need_gpus "
+        "rounded up, where it is no multiple of group_gpus.",
+    )
     slice = Column("count", "Nodes that a job needs in one rack.")
     group_gpus = Column("count", "GPUs of the job's largest group that must stay on NVLink.")
     spares = Capacity.spares
@@ -114,6 +118,8 @@ class Alternatives(Columns):
     break_even_repair_days = Capacity.break_even_repair_days
     racks_needed = Capacity.racks_needed
     needed_usd_per_day = Capacity.needed_usd_per_day
+    need_gpus = Column("count", "The GPUs that racks_needed are for.")
+    usd_per_billion_tokens = Column("usd", "With a model: the price of a useful token.")
 
 
 class SpareTerms(Columns):
