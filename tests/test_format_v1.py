@@ -118,3 +118,34 @@ def test_a_model_and_gpus_in_a_sheet_for_spares_keep_their_headers_and_places(cl
         assert list(row.items())[:2] == [("Model", "GB200 rev B"), ("GPUs", gpus)]
         assert not {"model", "gpus"} & set(row)
         path.write_text(outcome.out)
+
+
+def test_stored_steps_feed_cost_although_the_model_was_fitted_again(cli, tmp_path):
+    row = stored_rows("step-time")[-1] | {"throughput_loss": "0.9"}
+    with open(tmp_path / "a.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([row, row.values()])
+    outcome = cli(f"cost --from {tmp_path}/a.csv --csv")
+    (again,) = cli(f"step-time --from {tmp_path}/a.csv --csv").rows
+    assert outcome.rows[0]["throughput_loss"] == again["throughput_loss"]
+    assert "predicted again" in outcome.err
+
+
+def test_the_columns_of_a_pipe_keep_their_places(cli, tmp_path):
+    stored = list(cli(f"cost --from {V1}/output/step-time.csv --csv").rows[0])
+    (tmp_path / "a.csv").write_text(cli(f"step-time --from {V1}/output/step-time.csv --csv").out)
+    piped = list(cli(f"cost --from {tmp_path}/a.csv --csv").rows[0])
+    for name in ("model", "total_usd_per_day", "status"):
+        assert piped.index(name) == stored.index(name)
+
+
+@pytest.mark.parametrize("line", ["show systems {} gb200-nvl72", "show models {} llama3-8b"])
+def test_bare_words_may_still_follow_their_flag(cli, line):
+    assert cli(line.format("--names")) == cli(line.format(""))
+    assert len(cli(line.format("--csv --names")).rows) == 1
+
+
+def test_own_columns_of_a_data_folder_may_resemble_later_ones(tmp_path):
+    (tmp_path / "models.csv").write_text(
+        "name,layers,hidden,heads,value_dim,mtp_layers\nmine,10,1024,8,64,1\n"
+    )
+    assert open_catalog(tmp_path).model("mine").layers == 10

@@ -31,6 +31,7 @@ _OTHER_TOOLS_FLAGS = {
     "--batch-size": "--global-batch",
     **dict.fromkeys(("--rps", "--qps", "--request-rate", "--users"), "--requests-per-s"),
 }
+_AS_FLAG = "__flag"  # ends the name of the parameter that takes the bare words' option as a flag
 _SWITCH_VALUE = "switch_value"  # typer refuses a value on a switch, so it comes in through this
 
 
@@ -119,6 +120,7 @@ def _parameters(command: Command, option: Option) -> Iterator[Parameter]:
             None, metavar=option.name.upper(), help=option.help, autocompletion=complete
         )
         yield _parameter(option.name, argument)
+        yield _parameter(f"{option.name}{_AS_FLAG}", _hidden(option.name))
         return
     flag = typer.Option(
         False if option.kind == "switch" else None,
@@ -150,7 +152,11 @@ def _parameter(name: str, info: Any) -> Parameter:
 def _typed(parsed: dict[str, Any], options: dict[str, Option]) -> dict[str, list[str]]:
     """What was typed for each name. A flag that is repeated adds to its list."""
     valued = parsed.pop(_SWITCH_VALUE, [])
-    typed = {name: ["true"] if words is True else list(words) for name, words in parsed.items()}
+    typed: dict[str, list[str]] = {}
+    for name, words in parsed.items():
+        typed.setdefault(name.removesuffix(_AS_FLAG), []).extend(
+            ["true"] if words is True else words
+        )
     for name, _, value in (word.partition("=") for word in valued):
         typed.setdefault(name, []).append(value)
     for name, words in typed.items():

@@ -138,7 +138,7 @@ def _write_workbook(
 
 def _labelled(call: Call, rows: Rows) -> Rows:
     """A sheet's first column, if it is the user's own, names the rows of a terminal table."""
-    own = call.passed_through(rows)[:1]
+    own = call.passed_through(rows)[0][:1]
     if own and call.sheet and own[0][0] == call.sheet.headers[0]:
         cells = (
             "" if cell is None else " ".join(plain(cell).split()) for cell in own[0][1].tolist()

@@ -24,11 +24,12 @@ from rackcost.formulas.arrays import Ints
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.scenarios import ScenarioTable
 from rackcost.inputs.sheets.headers import Headers, sort_headers
-from rackcost.inputs.sheets.name_clashes import PREFIX, kept_in_place, users_own
+from rackcost.inputs.sheets.name_clashes import PREFIX, kept_in_place, later_answers, users_own
 from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 
 MOST_COMPARED_ROWS = 200_000  # held in memory together, for advice that compares rows
 _NO_ADVICE = Advice()
+_Cells = list[tuple[str, Any]]
 _LARGE_ARRAY_BYTES = 31 * 2**20  # just under the most that glibc adapts to
 
 
@@ -60,17 +61,20 @@ class Call:
         self.renamed: dict[str, str] = {}  # our columns whose names the sheet has for its own
         headers, kept = Headers({}, []), {}
         self.passed_names: dict[int, str] = {}
+        self._last: set[int] = set()
         if self.sheet:
             headers = self._sort_headers(self.sheet, flags, other_names)
-            kept = kept_in_place(self.sheet, headers, calculator.options, flags)
+            kept = kept_in_place(self.sheet, headers, (*calculator.options, *self.answers), flags)
             passed = self._name_passed(self.sheet, headers)
             passed |= {at: self.sheet.headers[at] for at in kept}
             self.passed_names = dict(sorted(passed.items()))
+            self._last = later_answers(self.sheet, headers, other_names)
         self.scenarios = ScenarioTable(
             calculator.options, flags, self.sheet, headers, self.context.note
         )
         self.context.supplied, self.context.typed = self.scenarios.supplied, self.scenarios.typed
         self.context.swept, self.context.from_sheet = self.scenarios.swept, bool(self.sheet)
+        self.context.passed = frozenset(self.passed_names.values())
         columns = calculator.columns(self.context.supplied, advice.columns)
         self.columns = [column for column in columns if column.name not in kept.values()]
         if calculator.pick_columns:
@@ -130,12 +134,16 @@ class Call:
             raise InputError(f"--table {quote(name)} is not known: {fix}")
         return tables[name.lower()]
 
-    def passed_through(self, rows: Rows) -> list[tuple[str, Any]]:
-        """The sheet's other columns, under their own headers, lined up with ``rows``."""
-        if not self.sheet:
-            return []
-        index = self.scenarios.sheet_row(rows.origin)
-        return [(name, self.sheet.columns[at][index]) for at, name in self.passed_names.items()]
+    def passed_through(self, rows: Rows) -> tuple[_Cells, _Cells]:
+        """The sheet's other columns, under their own headers, lined up with ``rows``: those that
+        go before ours, and those that go after."""
+        first: _Cells = []
+        last: _Cells = []
+        if self.sheet:
+            index = self.scenarios.sheet_row(rows.origin)
+            for at, name in self.passed_names.items():
+                (last if at in self._last else first).append((name, self.sheet.columns[at][index]))
+        return first, last
 
     def _advised(self, block: Rows) -> Rows:
         ran = block[STATUS].isin(OK)

@@ -17,6 +17,7 @@ class Context:
         self.typed: frozenset[str] = frozenset()  # those that came as a flag
         self.swept: frozenset[str] = frozenset()  # those that may differ between the call's rows
         self.from_sheet = False
+        self.passed: frozenset[str] = frozenset()  # the sheet's headers that pass through
         self.explaining = False  # --explain: keep the terms that only it prints
         self.notes: dict[str, None] = dict.fromkeys(catalog.notes)  # an ordered set, for stderr
         self.refused: list[Any] = []  # blocks of rows, each with its status

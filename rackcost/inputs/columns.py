@@ -39,6 +39,7 @@ class Column(Generic[T_co]):
     needs: tuple[Column, ...] = ()  # in the output only when one of these is supplied
     unless: tuple[Column, ...] = ()  # absent when one of these is
     release: int = 1  # later ones come later in the output, so that released ones never move
+    passes_through: bool = False  # a later column that stored sheets often have: it stays in place
 
     if TYPE_CHECKING:  # the kind decides what mypy takes the values for
 

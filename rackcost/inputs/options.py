@@ -37,7 +37,6 @@ class Option(Column[T_co]):
     aliases: tuple[str, ...] = ()
     flag_default: tuple[Value, ...] = ()  # swept when neither it nor a sheet is given
     echo: Literal["always", "given", "last", "never"] = "always"  # whether the output repeats it
-    passes_through: bool = False  # a later option whose name stored sheets often have as a label
     panel: str = ""  # its heading in --help, for commands with many options
 
     if TYPE_CHECKING:

@@ -26,8 +26,10 @@ class Output(NamedTuple):
 
 def outputs(call: Call, rows: Rows, wanted: Sequence[str] = ()) -> list[Output]:
     """The sheet's other columns, the inputs and the answers; or only those ``wanted``."""
-    passed = [Output(name, None, cells) for name, cells in call.passed_through(rows)]
-    return chosen([*passed, *own_outputs(call, rows)], wanted)
+    first, last = (
+        [Output(name, None, cells) for name, cells in part] for part in call.passed_through(rows)
+    )
+    return chosen([*first, *own_outputs(call, rows), *last], wanted)
 
 
 def own_outputs(call: Call, rows: Rows) -> list[Output]:

@@ -69,7 +69,8 @@ def _answers(call: Call) -> list[tuple[str, Any]]:
             yield own_outputs(call, rows)
 
     ours = _gathered(blocks(), call.scenarios.size)
-    return [*call.passed_through(Rows(call.context, np.concatenate(origins), {})), *ours]
+    first, last = call.passed_through(Rows(call.context, np.concatenate(origins), {}))
+    return [*first, *ours, *last]
 
 
 def _gathered(blocks: Iterable[list[Output]], expected_rows: int) -> list[tuple[str, Any]]:

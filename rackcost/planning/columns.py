@@ -204,5 +204,5 @@ HEADROOM = (
     step_time.Memory.recompute_layers_to_leave_margin,
     step_time.Memory.gpus_to_leave_margin,
 )
-_GPUS_TO_FIT = step_time.StepTime.gpus_to_fit.replace(release=2)
+_GPUS_TO_FIT = step_time.StepTime.gpus_to_fit.replace(release=2, passes_through=True)
 ANSWERS = (*Cost, *Goodput, Rates.mtbf_days, *Priced, *Breakdown, *HEADROOM, _GPUS_TO_FIT)

@@ -29,6 +29,7 @@ def with_loss(rows: Rows) -> Rows:
     described = ~rows.blank(MODEL) | ~rows.blank(ShapeFlags.layers) | describes_traffic(rows)
     rows[LedgerTerms.stated_loss] = rows[Job.throughput_loss]
     rows = rows.branch(described & rows.blank(Job.placed_step_s), _predicted, _as_given)
+    rows = _without_an_earlier_prediction(rows)
     rows = rows.refuse(
         np.abs(rows[LedgerTerms.stated_loss] - rows[LedgerTerms.found_loss]) > _ROUNDING,
         "--throughput-loss is {stated_loss}, but the {loss_source} steps, {packed_step_time_s} s "
@@ -39,6 +40,21 @@ def with_loss(rows: Rows) -> Rows:
     rows[Job.throughput_loss] = np.where(stands, rows[LedgerTerms.stated_loss], np.nan)
     loss = np.minimum(rows[LedgerTerms.found_loss], Job.throughput_loss.high)
     return fill_and_list(rows, {Job.throughput_loss: loss})
+
+
+def _without_an_earlier_prediction(rows: Rows) -> Rows:
+    """In step-time's output the loss is an answer, which another release or input may change."""
+    context, stated = rows.context, rows[LedgerTerms.stated_loss]
+    if StepTime.packed_step_time_s.name not in context.passed or (
+        Job.throughput_loss.name in context.typed
+    ):
+        return rows
+    predicted = rows[Cost.loss_source].isin(PREDICTED)
+    rows.note(
+        "The sheet's throughput_loss is an earlier answer of step-time, so it was predicted again.",
+        predicted & (np.abs(stated - rows[LedgerTerms.found_loss]) > _ROUNDING),
+    )
+    return rows.set({LedgerTerms.stated_loss: np.where(predicted, np.nan, stated)})
 
 
 def with_slice(rows: Rows) -> Rows:

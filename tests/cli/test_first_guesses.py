@@ -40,9 +40,15 @@ def test_a_split_in_gpus_is_named_as_that(refused):
     assert "divide each part by 4" in refused("cost --model llama3-8b --gpus 128 --placement 72+56")
 
 
-@pytest.mark.parametrize("model", ["", "--model deepseek-v3"])
-def test_a_need_that_divides_badly_is_set_against_a_rounder_one(cli, model):
-    size = 5120 if model else 5024
+@pytest.mark.parametrize("need", [1000, 5000, 10_000])
+def test_a_round_need_keeps_the_default_groups(cli, need):
+    rows = cli(f"spares --need-gpus {need} --csv").rows
+    (best,) = (row for row in rows if row["recommended"] == "true")
+    assert int(best["slice"]) * 4 % 32 == 0
+
+
+def test_a_job_that_divides_badly_is_set_against_a_rounder_one(cli):
+    size, model = 5120, "--model deepseek-v3"
     rows = cli(f"spares --need-gpus {size} {model} --csv").rows
     (best,) = (row for row in rows if row["recommended"] == "true")
     rounder = f"For {size:,} GPUs, buy {best['racks_needed']} racks"

@@ -145,3 +145,8 @@ def test_a_micro_batch_that_no_trainer_could_run_is_searched_instead():
     plans = rackcost.plan(**job, micro_batch=3)
     assert (512 / plans.dp % plans.micro_batch == 0).all()
     assert any("searched instead" in note for note in plans.attrs["notes"])
+
+
+def test_a_save_that_is_quicker_than_the_least_allowed_is_still_planned():
+    plans = rackcost.plan(model="llama3-8b", gpus=64, storage_gb_s=1e6)
+    assert set(plans.checkpoint_s) == {0.001}

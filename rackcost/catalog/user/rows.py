@@ -14,11 +14,12 @@ from rackcost.inputs.options import Option
 from rackcost.inputs.sheets.cells import cell_place, parse_column
 from rackcost.inputs.sheets.header_names import column_name
 from rackcost.inputs.sheets.headers import option_positions
-from rackcost.inputs.sheets.misspellings import is_misspelling, meant_option
+from rackcost.inputs.sheets.misspellings import is_misspelling, meant_option, similarity
 from rackcost.inputs.sheets.sheet import Sheet, read_sheet
 
 MOST_TABLE_ROWS = 10_000
 
+_SURE_SLIP = 0.9  # less alike than this, a header may be the user's own from before that column
 _TABLES = (*FORMATS, *OTHER_TABLES)
 # A folder may be older than the stacks table, and have a file of that name, or near it, of its own.
 _FIRST_TABLES = tuple(table for table in _TABLES if table != "stacks")
@@ -115,7 +116,12 @@ def _positions(sheet: Sheet, table: TableFormat) -> dict[str, int]:
     taken = {at for positions in found.values() for at in positions}
     for at, header in enumerate(sheet.headers):
         is_own = at not in taken and column_name(header) not in table.ignored
-        if is_own and (meant := meant_option(header, lacking)):
+        near = [
+            c
+            for c in lacking
+            if c.release == 1 or similarity(column_name(header), c.name) >= _SURE_SLIP
+        ]
+        if is_own and (meant := meant_option(header, near)):
             raise InputError(
                 f"{sheet.name}: column {quote(header)} looks like a misspelling of {meant}: "
                 f"correct it, or call it run_{column_name(header)} to have it ignored"

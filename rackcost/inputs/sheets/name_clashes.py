@@ -4,7 +4,7 @@ The sheet was stored before that, so its column keeps its header and passes thro
 read and written under ``PREFIX``.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def users_own(sheet: Sheet, columns: Sequence[Column], flags: Collection[str]) -
         if PREFIX + column.name in sheet.headers:
             return True
         if not isinstance(column, Option):
-            return not is_new_output
+            return not (is_new_output or column.passes_through)
         if column.needs and not any(needed.name in given for needed in column.needs):
             return True
         return _holds_other_values(sheet, at, column)
@@ -75,14 +75,25 @@ def _is_slip(cell: str, option: Option) -> bool:
 
 
 def kept_in_place(
-    sheet: Sheet, headers: Headers, options: Sequence[Option], flags: Collection[str]
+    sheet: Sheet, headers: Headers, columns: Sequence[Column], flags: Collection[str]
 ) -> dict[int, str]:
-    """Columns that are read as a later option, but also pass through as they did before it."""
+    """Columns that a later option reads, or a later answer has, but that pass through as before."""
     echoed_from = sheet.headers.index("status") if "status" in sheet.headers else len(sheet.headers)
+    places = {header: [at] for at, header in enumerate(sheet.headers)} | headers.options
     return {
-        at: option.name
-        for option in options
-        if option.passes_through and option.name not in flags
-        for at in headers.options.get(option.name, ())
-        if at < echoed_from or sheet.headers[at] != option.name
+        at: column.name
+        for column in columns
+        if column.passes_through and column.name not in flags
+        for at in places.get(column.name, ())
+        if at < echoed_from or sheet.headers[at] != column.name
     }
+
+
+def later_answers(sheet: Sheet, headers: Headers, known: Callable[[], Collection[str]]) -> set[int]:
+    """Another command's columns that follow its status. They stay last, so that the released
+    columns of a pipe keep their places."""
+    if "status" not in sheet.headers:
+        return set()
+    after = [at for at in headers.passed if at > sheet.headers.index("status")]
+    names = known() if after else ()
+    return {at for at in after if sheet.headers[at] in names}

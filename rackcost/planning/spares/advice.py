@@ -10,7 +10,7 @@ from rackcost.formulas.arrays import Bools, Floats, Numbers, or_else, take
 from rackcost.formulas.fleet import p_enough_slices, racks_needed
 from rackcost.inputs.columns import Column
 from rackcost.planning.columns import Assumed
-from rackcost.planning.spares.calculator import CALCULATOR, job_gpus
+from rackcost.planning.spares.calculator import CALCULATOR, MANY_GROUPS, job_gpus
 from rackcost.planning.spares.columns import OPTIONS
 from rackcost.reliability.cases import one_row_a_case
 from rackcost.reliability.columns import FIELD_CORRELATION, Rates
@@ -27,7 +27,6 @@ from rackcost.reliability.spares.columns import (
 from rackcost.reliability.spares.racks import rack_of
 
 _LARGEST_POOL_IN_WAVES = 200_000  # nodes; a table of larger ones would take minutes
-_FEWEST_GROUPS_TO_ROUND = 10  # so that rounding adds under a tenth
 
 
 def _advise(rows: Rows) -> Rows:
@@ -89,14 +88,11 @@ def _for_racks(cases: Rows) -> Rows:
 
 
 def _other_purchases(cases: Rows) -> dict[str, Rows]:
-    """The best slice if failures come in waves, and for a need that divides better."""
+    """The best slice if failures come in waves, and for a model's job that divides better."""
     need, group = cases[Fleet.need_gpus], cases[Spares.group_gpus]
     calm = ~np.isnan(need) & (cases[Rates.correlation] == 0)
-    odd = (need % group > 0) & (need >= _FEWEST_GROUPS_TO_ROUND * group)
-    odd &= ~cases.given(Spares.group_gpus)
-    # A model's layouts need more divisors than its groups do.
-    coarse = 2 ** np.floor(np.log2(need / _FEWEST_GROUPS_TO_ROUND))
-    step = np.where(cases.blank(MODEL), group, np.maximum(group, coarse))
+    odd = (need % group > 0) & (need >= MANY_GROUPS * group) & ~cases.blank(MODEL)
+    step = np.maximum(group, 2 ** np.floor(np.log2(need / MANY_GROUPS)))
     changes: dict[str, tuple[Bools, dict[Column, Numbers]]] = {
         "failures in waves": (calm, {Rates.correlation: FIELD_CORRELATION}),
         "rounder size": (odd, {Fleet.need_gpus: (np.ceil(need / step) * step)[odd]}),

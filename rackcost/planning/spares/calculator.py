@@ -27,6 +27,7 @@ from rackcost.reliability.spares.columns import Fleet, Sizing, Spares, has_pool
 from rackcost.reliability.spares.racks import rack_of
 from rackcost.training.columns import GPUS
 
+MANY_GROUPS = 10  # from which rounding up to whole groups adds under a tenth
 _SLICES = 1_000  # more than any rack has, to number a job's slices apart from the next job's
 
 
@@ -53,9 +54,10 @@ def _compute(rows: Rows) -> Rows:
 
 
 def job_gpus(rows: Rows) -> Floats:
-    """--need-gpus is one job, unless the groups that were given show that it cannot be."""
-    need = rows[Fleet.need_gpus]
-    several = rows.given(Spares.group_gpus) & (need % rows[Spares.group_gpus] > 0)
+    """--need-gpus is one job, unless it is no multiple of the groups and either those were given
+    or it is large: a round figure such as 5,000 is the size of a fleet."""
+    need, group = rows[Fleet.need_gpus], rows[Spares.group_gpus]
+    several = (rows.given(Spares.group_gpus) | (need >= MANY_GROUPS * group)) & (need % group > 0)
     gpus = numbers_in(rows, GPUS)
     return or_else(
         np.where(gpus > 0, gpus, np.nan), np.where(several & rows.blank(MODEL), np.nan, need)

@@ -88,12 +88,10 @@ def _with_state_write(rows: Rows) -> Rows:
     write_s = checkpoints.write_s(params, rows[Saves.storage_gb_s])
     rows[GoodputTerms.state_params] = params
     rows[GoodputTerms.state_write_s] = write_s
-    rows = rows.refuse(
+    write_s = np.clip(write_s, Saves.checkpoint_s.low, Saves.checkpoint_s.high)
+    rows = fill_and_list(rows, {Saves.checkpoint_s: write_s})
+    return rows.refuse(
         np.abs(rows[Saves.checkpoint_s] - write_s) > _ROUNDING * write_s,
         "the model's state takes {state_write_s} s at --storage-gb-s {storage_gb_s}, but "
         "--checkpoint-s is {checkpoint_s}: keep one",
     )
-    write_s = np.clip(
-        rows[GoodputTerms.state_write_s], Saves.checkpoint_s.low, Saves.checkpoint_s.high
-    )
-    return fill_and_list(rows, {Saves.checkpoint_s: write_s})

@@ -107,7 +107,7 @@ class Alternatives(Columns):
     alternative = Column(
         "text",
         "recommended, fewest racks, whole racks, failures in waves, or rounder size: need_gpus "
-        "rounded up, where it is no multiple of group_gpus.",
+        "rounded up, where a model's job is no multiple of group_gpus.",
     )
     slice = Column("count", "Nodes that a job needs in one rack.")
     group_gpus = Column("count", "GPUs of the job's largest group that must stay on NVLink.")
