@@ -13,7 +13,7 @@ import pandas as pd
 from rackcost.engine.call import Call
 from rackcost.engine.rows import Rows
 from rackcost.errors import InputError
-from rackcost.formulas.arrays import Bools, Floats, unrepeated
+from rackcost.formulas.arrays import Bools, Floats, repeated, unrepeated
 from rackcost.inputs.labels import Labels
 from rackcost.inputs.sheets.sheet import Sheet
 from rackcost.output.answers import Output, declared_outputs, own_outputs
@@ -23,9 +23,10 @@ _BLOCKS_AT_ONCE = 4  # nothing streams here, and larger blocks repeat less of th
 
 def answer_frame(call: Call, scenarios: object, table: str | None) -> pd.DataFrame:
     """The output columns of a call, or those of one of its second tables."""
-    call.calculator = call.calculator._replace(
-        block_rows=call.calculator.block_rows * _BLOCKS_AT_ONCE
-    )
+    # Equal blocks, since a small last one would cost as much to set up as the others.
+    size, least = call.scenarios.size, call.calculator.block_rows * _BLOCKS_AT_ONCE
+    block_rows = max(-(-size // max(size // least, 1)), least)
+    call.calculator = call.calculator._replace(block_rows=block_rows)
     if table:
         group = call.second_table(table).columns
         rows = call.result(call.all_rows()).table(group)
@@ -99,7 +100,7 @@ class _Texts(list[Labels]):
         if len(values) != 1:
             return values.take(labels.codes)
         # pandas fills gaps twice as fast as it repeats.
-        return values.take(np.full(len(labels), -1), allow_fill=True, fill_value=values[0])
+        return values.take(repeated(-1, len(labels)), allow_fill=True, fill_value=values[0])
 
 
 class _Numbers:

@@ -7,7 +7,7 @@ import numpy as np
 from rackcost.engine.hardware import MOST_GPUS, Hardware
 from rackcost.engine.rows import Rows
 from rackcost.formulas import transformer
-from rackcost.formulas.arrays import GIB, Floats, Ints, take, unrepeated
+from rackcost.formulas.arrays import GIB, Bools, Floats, Ints, take, unrepeated
 from rackcost.formulas.layout import Layout
 from rackcost.formulas.peak_memory import LEAST_STATE_BYTES, Footprint, Peak
 from rackcost.inputs.labels import Labels
@@ -32,6 +32,7 @@ _NEXT_COUNTS = 8  # tried first; each further round tries twice as many
 _MOST_ROUNDS = 5
 _MOST_GPUS_IN_A_NODE = 128  # that are tried one by one
 _ROWS_AT_ONCE = 256
+_FEW_ROWS = 0.3  # picking out a larger share costs more than working on all
 
 MISFIT_NOTE = (
     "A layout does not fit in memory: its time stands, with fits false and the gap in "
@@ -57,18 +58,24 @@ def set_memory(rows: Rows, setup: Setup, layout: Layout, held: Footprint, peak: 
     rows[StepTime.fits] = headroom >= 0
     inside_margin = peak.total_bytes > setup.budget_bytes
     rows[Memory.memory_is_tight] = (headroom >= 0) & inside_margin
-    layers = np.full(rows.size, np.nan)
-    if len(short := np.flatnonzero(np.broadcast_to(inside_margin, rows.size))):
-        layers[short] = layers_to_recompute(
-            take(setup, short), take(layout, short), take(held, short)
-        )
-    rows[Memory.recompute_layers_to_leave_margin] = layers
+    rows[Memory.recompute_layers_to_leave_margin] = _layers_to_leave_margin(
+        setup, layout, held, np.broadcast_to(inside_margin, rows.size)
+    )
     rows.note(MISFIT_NOTE, headroom < 0)
     rows.note(
         "A layout leaves less memory free than --memory-margin, so it may run out: see "
         "memory_is_tight and headroom_gib.",
         rows[Memory.memory_is_tight] == 1,
     )
+
+
+def _layers_to_leave_margin(setup: Setup, layout: Layout, held: Footprint, short: Bools) -> Floats:
+    if short.mean() > _FEW_ROWS:
+        return np.where(short, layers_to_recompute(setup, layout, held), np.nan)
+    layers = np.full(len(short), np.nan)
+    if short.any():
+        layers[short] = layers_to_recompute(*take((setup, layout, held), short))
+    return layers
 
 
 def counted_gib(rows: Rows, kind: Labels, scale: float = 1.0) -> Floats:
