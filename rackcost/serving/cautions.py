@@ -74,7 +74,7 @@ def margin(row: Row) -> str:
 def precision(rows: Rows) -> str:
     if rows.given(Serving.precision).any() or not rows[Serving.precision].isin("bf16").all():
         return ""
-    return "If you serve a quantised checkpoint, give --precision: it takes far fewer GPUs."
+    return "If you serve a quantised checkpoint, give --precision: it may take far fewer GPUs."
 
 
 def working_set(row: Row, scope: str) -> str:

@@ -121,7 +121,7 @@ def _cheapest(rivals: Rows, lines: int) -> str:
     each = [f"{name}{_where(best, winners.isin(name))}" for name in winners.values]
     all_fit, all_meet = rivals[Memory.fits].all(), rivals[Latency.meets_targets].all()
     among = " that meets the targets" if not all_meet else " that fits" * (not all_fit)
-    scope = ", where several have a price," * (rivals.size < lines)
+    scope = ", where several compete," * (rivals.size < lines)
     return f"The cheapest system{among}{scope} is {'; '.join(each)}."
 
 
