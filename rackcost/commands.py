@@ -29,6 +29,10 @@ class Command(NamedTuple):
     more_examples: tuple[str, ...] = ()
     has_summary: bool = False  # its workbook opens with a sheet from its module ``summary``
 
+    @property
+    def examples(self) -> tuple[str, ...]:
+        return self.example, *self.more_examples
+
     def module(self, name: str) -> Any:
         """Its ``calculator``, ``report``, ``explain`` or ``plot``."""
         return import_module(f"rackcost.{self.package.partition(':')[0]}.{name}")

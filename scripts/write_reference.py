@@ -33,7 +33,7 @@ def options_table(options: list[Option]) -> list[str]:
 def section(command: Command, described: dict[str, str]) -> list[str]:
     """An option that an earlier command describes in the same words is only named."""
     calculator = command.calculator()
-    examples = [f"    {line}" for line in (command.example, *command.more_examples)]
+    examples = [f"    {line}" for line in command.examples]
     lines = [f"## {command.name}", "", command.summary, "", *examples, ""]
     lines += [f"`--plot FILE` draws {command.picture}.", ""] if command.picture else []
     borrowed: dict[str, list[Option]] = {}

@@ -22,7 +22,7 @@ def blocks(page, language):
 
 def examples():
     """Those that need none of the reader's files."""
-    lines = [line for each in COMMANDS.values() for line in (each.example, *each.more_examples)]
+    lines = [line for each in COMMANDS.values() for line in each.examples]
     for page in PAGES:
         lines += "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     lines += re.findall(r"\| `(rackcost .*)` \|", PAGES[0].read_text(encoding="utf-8"))

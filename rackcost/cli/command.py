@@ -91,13 +91,13 @@ def typer_command(command: Command, line: Sequence[str] | None = None) -> Any:
     parameters.append(_parameter(_SWITCH_VALUE, _hidden(_SWITCH_VALUE)))
     vars(call)["__signature__"] = Signature(parameters)
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    examples = command.example, *command.more_examples
+    examples = "\n\n".join(f"Example: {line}" for line in command.examples)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.command(
         command.name.rpartition(" ")[2],
         cls=Parser,
         help=command.summary,
-        epilog=_LISTS * calculator.takes_sheet + "\n\n".join(f"Example: {e}" for e in examples),
+        epilog=_LISTS * calculator.takes_sheet + examples,
         context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
     )(call)
     return typer.main.get_command(app)

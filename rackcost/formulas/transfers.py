@@ -125,7 +125,8 @@ def ep_layer_s(job: Job, layout: Layout, span: Span, fabric: Fabric) -> Floats:
     """ways x (dispatch + combine) of the busiest GPU's tokens: h values each, or a latent MoE's.
 
     DeepEP and HybridEP send a token once to each domain and GPU, in FP8 when the job's precision
-    allows. A plain all-to-all sends it once for each of its experts, in 16 bits.
+    allows. A plain all-to-all sends it once for each of its experts, in 16 bits. ``span`` is the
+    one that ``dispatch_span`` gives.
 
     >>> job, layout, spans, fabric = example_links(moe=True, ep=2)
     >>> links = layout, spans.ep, fabric  # at top 2, 1 - 1/2^2 of the tokens cross
@@ -140,7 +141,7 @@ def ep_layer_s(job: Job, layout: Layout, span: Span, fabric: Fabric) -> Floats:
         shape.expert_groups > 0, shape.top_groups / np.maximum(shape.expert_groups, 1), 1.0
     )
     top_k, out_bytes = shape.routed_top_k, shape.routed_hidden * np.maximum(job.matmul_bytes, 1)
-    span, back_bytes = dispatch_span(job, span), shape.routed_hidden * BF16_BYTES
+    back_bytes = shape.routed_hidden * BF16_BYTES
     pair_s = dispatch.round_trip_s(tokens, out_bytes, back_bytes, top_k, span, fabric, reach)
     if np.any(plain):
         each_s = collectives.all_to_all_s(tokens * top_k * back_bytes, span, fabric)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
@@ -193,6 +193,16 @@ def short_usd(value: float, digits: int = 2) -> str:
     """
     size, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
     return f"${number(value / size, digits)}{suffix}" if math.isfinite(value) else BLANK
+
+
+def span(values: Iterable[float], show: Callable[[float], str]) -> str:
+    """From the least to the most, or one figure if they read the same.
+
+    >>> span([0.04, 0.02], percent), span([2.0, 2.2], count)
+    ('2.0% to 4.0%', '2')
+    """
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(map(show, (ordered[0], ordered[-1]))))
 
 
 def duration(seconds: float) -> str:

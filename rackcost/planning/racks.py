@@ -48,7 +48,7 @@ def with_gpus_beside(rows: Rows) -> Rows:
 
 def _in_shared_fleet(rows: Rows) -> Rows:
     """Each GPU that the job holds brings its share of the fleet's idle and broken ones."""
-    rows = rows.branch(rows.get(LedgerTerms.own_pool) == 1, _with_own_pool, lambda same: same)
+    rows = rows.branch(rows.get(LedgerTerms.own_pool) == 1, _with_pool_shares, lambda same: same)
     most_gpus = fleet.MOST_RACKS * rack_gpus(rows) * rows[Cost.usable_fraction]
     rows = rows.refuse(
         rows[LedgerTerms.held_gpus] > most_gpus,
@@ -60,7 +60,7 @@ def _in_shared_fleet(rows: Rows) -> Rows:
     return rows
 
 
-def _with_own_pool(rows: Rows) -> Rows:
+def _with_pool_shares(rows: Rows) -> Rows:
     """The job and its pool are all that is paid for, so the job counts as wholly usable."""
     rows = with_nodes_needed(rows, rows[GPUS])
     rows[Cost.usable_fraction] = usable = job_nodes(rows) / rows[Capacity.racks_needed]

@@ -15,7 +15,7 @@ from rackcost.errors import listing
 from rackcost.inputs.options import Option
 from rackcost.inputs.quantities import plain
 from rackcost.output.pages import Field, input_field, price_line, table, varying, yes_no
-from rackcost.output.terminal import Block, Grid, count, duration, number, percent, share, usd
+from rackcost.output.terminal import Block, Grid, count, duration, number, percent, share, span, usd
 from rackcost.reliability.columns import Rates
 from rackcost.serving import cautions
 from rackcost.serving.columns import (
@@ -183,8 +183,7 @@ def _has_all_in(blocks: list[Block]) -> bool:
 
 
 def _legend(rows: Rows, *, has_all_in: bool) -> str:
-    down = rows[Rates.unavailability]
-    shares = " to ".join(dict.fromkeys(map(percent, (down.min(), down.max()))))
+    shares = span(rows[Rates.unavailability], percent)
     all_in = f"All-in prices include left-over GPUs and broken nodes ({shares})."
     prefill = "Separate prefill GPUs read the prompts, and the figures count them."
     if _has_both_modes(rows):

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rackcost.engine.calculator import Result
 from rackcost.engine.hardware import Hardware
 from rackcost.engine.rows import Row, Rows
 from rackcost.errors import listing
-from rackcost.formulas.arrays import Bools, Floats
-from rackcost.inputs.columns import Column
+from rackcost.formulas.arrays import Bools
 from rackcost.inputs.quantities import plain
-from rackcost.output.terminal import count, duration, number, percent, usd
+from rackcost.output.terminal import count, duration, number, percent, span, usd
 from rackcost.serving.columns import (
     ALL_IN,
     MIN_SPEED,
@@ -77,12 +74,9 @@ def _purchase(row: Row) -> str:
 
 
 def _purchases(lines: Rows) -> str:
-    def span(column: Column[Floats], show: Callable[[float], str]) -> str:
-        return " to ".join(dict.fromkeys(map(show, (lines[column].min(), lines[column].max()))))
-
     return (
-        f"These cases take {span(Fleet.gpus_needed, count)} GPUs, for "
-        f"{span(Fleet.total_usd_per_day, usd)} a day."
+        f"These cases take {span(lines[Fleet.gpus_needed], count)} GPUs, for "
+        f"{span(lines[Fleet.total_usd_per_day], usd)} a day."
     )
 
 

@@ -112,6 +112,11 @@ def layout_words(row: Row) -> str:
     return " ".join(f"{o.name}{row[o]:.0f}" for o in _GRID if row[o] > 1) or "dp only"
 
 
+def has_searched_layout(row: Row) -> bool:
+    """Whether the search chose more than the recompute."""
+    return bool(set(row[Search.searched].split()) - {"recompute"})
+
+
 def layout_sentence(row: Row) -> str:
     dense = (Parallel.tp, Parallel.cp, Parallel.pp)
     grid = [f"{option.name} {row[option]:.0f}" for option in dense if row[option] > 1]
@@ -131,14 +136,13 @@ def _layout_lines(each: list[Row]) -> list[str]:
     row = each[0]
     if row[Search.retune] and len(each) > 1:
         return [f"Each placement has its own fastest layout, with {row[Parallel.dp_mode]}."]
-    chosen = set(row[Search.searched].split()) - {"recompute"}
     how = (
         " (the fastest that fits)"
         if leaves_margin(row)
         else " (the one that needs the least memory)"
     )
     return [
-        f"Layout{how * bool(chosen)}: {layout_sentence(row)}. {switch_sentence(row)}",
+        f"Layout{how * has_searched_layout(row)}: {layout_sentence(row)}. {switch_sentence(row)}",
         memory_sentence(row),
     ]
 

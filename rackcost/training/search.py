@@ -42,11 +42,11 @@ _ROUNDING = 1e-9
 def fill_forced_options(experts: Floats, given: Layout) -> Layout:
     """``given``, with the options filled in that have only one sensible value."""
     dense = unrepeated(np.asarray(experts)) == 0
-    _, _, _, ep, etp, vpp, *_ = known = squeeze(given)
+    known = squeeze(given)
     forced = given._replace(
-        ep=where(dense, 1.0, ep),
-        etp=where(dense | (np.isnan(etp) & (known.tp == 1)), 1.0, etp),
-        vpp=where(np.isnan(vpp) & (known.pp == 1), 1.0, vpp),
+        ep=where(dense, 1.0, known.ep),
+        etp=where(dense | (np.isnan(known.etp) & (known.tp == 1)), 1.0, known.etp),
+        vpp=where(np.isnan(known.vpp) & (known.pp == 1), 1.0, known.vpp),
     )
     return unsqueeze(forced, len(given.tp))
 

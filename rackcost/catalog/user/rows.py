@@ -115,16 +115,14 @@ def _positions(sheet: Sheet, table: TableFormat) -> dict[str, int]:
         lacking = [column for column in lacking if column.release == 1]
     taken = {at for positions in found.values() for at in positions}
     for at, header in enumerate(sheet.headers):
-        is_own = at not in taken and column_name(header) not in table.ignored
-        near = [
-            c
-            for c in lacking
-            if c.release == 1 or similarity(column_name(header), c.name) >= _SURE_SLIP
-        ]
-        if is_own and (meant := meant_option(header, near)):
+        name = column_name(header)
+        if at in taken or name in table.ignored:
+            continue
+        near = [c for c in lacking if c.release == 1 or similarity(name, c.name) >= _SURE_SLIP]
+        if meant := meant_option(header, near):
             raise InputError(
                 f"{sheet.name}: column {quote(header)} looks like a misspelling of {meant}: "
-                f"correct it, or call it run_{column_name(header)} to have it ignored"
+                f"correct it, or call it run_{name} to have it ignored"
             )
     for name, positions in found.items():
         if len(positions) > 1:

@@ -78,7 +78,7 @@ def kept_in_place(
     sheet: Sheet, headers: Headers, columns: Sequence[Column], flags: Collection[str]
 ) -> dict[int, str]:
     """Columns that a later option reads, or a later answer has, but that pass through as before."""
-    echoed_from = sheet.headers.index("status") if "status" in sheet.headers else len(sheet.headers)
+    echoed_from = _status_place(sheet)
     places = {header: [at] for at, header in enumerate(sheet.headers)} | headers.options
     return {
         at: column.name
@@ -92,8 +92,12 @@ def kept_in_place(
 def later_answers(sheet: Sheet, headers: Headers, known: Callable[[], Collection[str]]) -> set[int]:
     """Another command's columns that follow its status. They stay last, so that the released
     columns of a pipe keep their places."""
-    if "status" not in sheet.headers:
-        return set()
-    after = [at for at in headers.passed if at > sheet.headers.index("status")]
+    status = _status_place(sheet)
+    after = [at for at in headers.passed if at > status]
     names = known() if after else ()
     return {at for at in after if sheet.headers[at] in names}
+
+
+def _status_place(sheet: Sheet) -> int:
+    """Past the last column, if it has none."""
+    return sheet.headers.index("status") if "status" in sheet.headers else len(sheet.headers)

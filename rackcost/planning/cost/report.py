@@ -1,5 +1,7 @@
 """The page of ``cost``: the ledger, its largest avoidable part, and what would remove that."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rackcost.engine.calculator import Result
@@ -42,7 +44,7 @@ from rackcost.reliability.spares.columns import Spares, has_pool
 from rackcost.training.advice_report import advice_fields, batch_dependence, request, segment_advice
 from rackcost.training.columns import GPUS, Condition, Search, StepTime
 from rackcost.training.memory_report import memory_verdicts
-from rackcost.training.report import layout_words
+from rackcost.training.report import has_searched_layout, layout_words
 from rackcost.training.stack_report import assumed_recompute
 
 _MOST_SIDE_BY_SIDE = 4
@@ -113,18 +115,20 @@ def _too_large(row: Row) -> str:
 
 def _without_a_model(rows: Rows) -> str:
     unknown = rows.take(~rows.blank(Assumed.assumed_group_gpus))
-    text = ""
-    if unknown.size:
-        groups = "its groups of GPUs"
-        if is_common(unknown, Assumed.assumed_group_gpus):
-            groups = f"groups of {counted(unknown[Assumed.assumed_group_gpus][0], 'GPU')}"
-        text = (
-            f"Without --model, the job is assumed to need {groups} on one NVLink domain "
-            "(--group-gpus), and then to run at full speed. "
-        )
+    text = assumed_groups(unknown[Assumed.assumed_group_gpus].tolist()) if unknown.size else ""
     if rows[Cost.loss_source].isin(NONE).any():
-        text += "No placement tax is priced: give --model, or --packed-step-s and --placed-step-s."
+        text += " No placement tax is priced: give --model, or --packed-step-s and --placed-step-s."
     return text.strip()
+
+
+def assumed_groups(group_gpus: Sequence[float]) -> str:
+    """What stands in for a model, given each row's assumed_group_gpus."""
+    is_one_size = all(gpus == group_gpus[0] for gpus in group_gpus)
+    groups = f"groups of {counted(group_gpus[0], 'GPU')}" if is_one_size else "its groups of GPUs"
+    return (
+        f"Without --model, the job is assumed to need {groups} on one NVLink domain "
+        "(--group-gpus), and then to run at full speed."
+    )
 
 
 def heading(row: Row) -> str:
@@ -140,7 +144,7 @@ def _layout(row: Row) -> str:
     """The tax depends on the layout, so one that the user did not give must be shown."""
     if row[Cost.loss_source] != PREDICTED or not row.has(StepTime.dp):
         return ""
-    if not set(row[Search.searched].split()) - {"recompute"}:
+    if not has_searched_layout(row):
         return ""
     return (
         f"\nAssumed layout, the fastest when {'so placed' if row[Search.retune] else 'packed'}: "

@@ -15,7 +15,7 @@ from rackcost.formulas.arrays import Floats
 from rackcost.formulas.ownership import MONTHS_PER_YEAR
 from rackcost.inputs.columns import Column
 from rackcost.output.pages import price_line
-from rackcost.output.terminal import BLANK, counted, figure, number, percent, share, usd
+from rackcost.output.terminal import BLANK, counted, figure, number, percent, share, span, usd
 from rackcost.planning.fleet.columns import (
     BROKEN,
     BUY,
@@ -122,8 +122,9 @@ def _overview(best: Rows) -> str:
     for verdict in (BUY, RENT, TOO_CLOSE, NO_RENT):
         if (some := best.take(best[Verdict.verdict].isin(verdict))).size:
             count = f"{some.size:,}" + f" of {best.size:,} cases" * (not parts)
-            ends = dict.fromkeys(whole_percent(f(some[Verdict.margin])) for f in (min, max))
-            saves = f", saving {' to '.join(ends)}" * (verdict in (BUY, RENT))
+            saves = f", saving {span(some[Verdict.margin], whole_percent)}" * (
+                verdict in (BUY, RENT)
+            )
             parts.append(f"{verdict} in {'every case' if some.size == best.size else count}{saves}")
     text = "; ".join(parts)
     raced = best.take(~best.blank(Verdict.system_verdict))

@@ -87,7 +87,6 @@ def _with_equal_clusters(rows: Rows) -> Rows:
     return rows.set({Job.racks: np.ceil(rows[Job.racks] * largest / gpus)})
 
 
-# Plans are ranked together, so they must all be in the first block.
 def _note_odd_sizes(rows: Rows) -> None:
     row, size = legal_slices(rows)
     has_large_slice = np.bincount(row, size >= _LARGE_SLICE, rows.size) > 0
@@ -100,4 +99,5 @@ def _note_odd_sizes(rows: Rows) -> None:
     )
 
 
+# Plans are ranked together, so they must all be in the first block.
 CALCULATOR = Calculator(OPTIONS, ANSWERS, _compute, block_rows=_MOST_SCENARIOS + 1)

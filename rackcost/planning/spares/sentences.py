@@ -8,10 +8,11 @@ from rackcost.engine.rows import Row, Rows
 from rackcost.errors import listing
 from rackcost.output.terminal import Block, count, counted, figure, number, percent, share, usd
 from rackcost.planning.columns import Assumed
+from rackcost.planning.cost.report import assumed_groups
 from rackcost.planning.objective import NEAR_BEST
 from rackcost.planning.plan.columns import Plan
 from rackcost.reliability.columns import FieldRange, Rates
-from rackcost.reliability.report import chance, days, is_common
+from rackcost.reliability.report import chance, days
 from rackcost.reliability.spares.columns import (
     Advised,
     Alternatives,
@@ -55,7 +56,7 @@ def for_racks(rows: Rows, alternatives: Rows) -> list[Block]:
         racks = f" and {counted(best[Capacity.racks_needed], 'rack')} to buy" if needs else ""
         usable = percent(best[Capacity.usable_fraction])
         verdict += f"\nRecommended instead: {_cut(best)}, for {usable} usable{racks}."
-    lines = [_owned(row, "rack") + verdict + _how_to_buy(row), _rounder_size(best, others)]
+    lines = [_owned(row, "rack") + verdict + _how_to_buy(row, "rack"), _rounder_size(best, others)]
     return ["\n".join(filter(None, lines)), _bullets([_why(best), *points])]
 
 
@@ -67,7 +68,7 @@ def for_pool(rows: Rows, alternatives: Rows) -> list[Block]:
     if not row.has(Fleet.need_gpus):
         pool = row[Capacity.spares]
         verdict = f"Hold back {count(pool)} as spares: jobs can count on {working} {often}."
-        verdict += _how_to_buy(row).replace("racks", "nodes")
+        verdict += _how_to_buy(row, "node")
         points = [_pool_in_waves(others), "--need-gpus sizes the pool on top of a job instead."]
     else:
         pool = others["recommended"][Alternatives.spares]
@@ -84,26 +85,22 @@ def for_several(rows: Rows) -> str:
     sizes = listing(map(count, sorted(set(rows[Sizing.recommended_slice].tolist()))), "or")
     if rows.blank(Assumed.assumed_group_gpus).all():
         return f"Use slices of {sizes} nodes: that makes a useful token cheapest, as in `plan`."
-    groups = "its groups of GPUs"
-    if is_common(rows, Assumed.assumed_group_gpus):
-        groups = f"groups of {counted(rows[Assumed.assumed_group_gpus][0], 'GPU')}"
-    return f"Use slices of {sizes} nodes. {_assumption(groups)}"
+    return f"Use slices of {sizes} nodes. {_assumption(rows[Assumed.assumed_group_gpus].tolist())}"
 
 
-def _how_to_buy(row: Row) -> str:
+def _how_to_buy(row: Row, noun: str) -> str:
     """--gpus describes a job, and is easily taken for the size of a purchase."""
     gpus = row[GPUS] if isinstance(row[GPUS], float) else 0
     paid_nodes = row[SpareTerms.paid_racks] * row[Hardware.nodes_per_domain]
     if row.has(Fleet.need_gpus) or not gpus > paid_nodes * row[Hardware.gpus_per_node]:
         return ""
-    return f" To count the racks to buy, give --need-gpus {gpus:.0f}."
+    return f" To count the {noun}s to buy, give --need-gpus {gpus:.0f}."
 
 
-def _assumption(groups: str) -> str:
+def _assumption(group_gpus: list[float]) -> str:
     return (
-        f"Without --model, the job is assumed to need {groups} on one NVLink domain "
-        f"(--group-gpus), and then to run at full speed. Of two slices within {share(NEAR_BEST)} "
-        "in cost, the larger is chosen, since it cannot be slower."
+        f"{assumed_groups(group_gpus)} Of two slices within {share(NEAR_BEST)} in cost, the larger "
+        "is chosen, since it cannot be slower."
     )
 
 
@@ -237,9 +234,7 @@ def _why(row: Row) -> str:
     if row.has(Assumed.assumed_group_gpus):
         groups = row[Assumed.assumed_group_gpus]
         shrunk = f" The job is no multiple of {count(row[Spares.group_gpus])} GPUs."
-        return _assumption(f"groups of {counted(groups, 'GPU')}") + shrunk * (
-            groups != row[Spares.group_gpus]
-        )
+        return _assumption([groups]) + shrunk * (groups != row[Spares.group_gpus])
     price = row[Plan.usd_per_billion_tokens]
     size = GPUS if isinstance(row[GPUS], float) and row[GPUS] > 0 else Fleet.need_gpus
     where = f"{count(row[size])} GPUs" if row.has(size) else "these racks"
